@@ -1,0 +1,63 @@
+package gres
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Severity is the weight of a finding.
+type Severity string
+
+// The severities, lightest first.
+const (
+	Info    Severity = "info"
+	Warning Severity = "warning"
+	Error   Severity = "error"
+)
+
+// Position is a place in a configuration file. Line is 0 for the file as a whole.
+type Position struct {
+	File string `json:"file,omitempty"`
+	Line int    `json:"line,omitempty"`
+}
+
+func (p Position) String() string {
+	if p.Line == 0 {
+		return p.File
+	}
+	return fmt.Sprintf("%s:%d", p.File, p.Line)
+}
+
+// Finding is one thing that an admin should know. Code is stable; the wording is not.
+type Finding struct {
+	Severity Severity `json:"severity"`
+	Code     string   `json:"code"`
+	Device   string   `json:"device,omitempty"` // a PCI address
+	Position
+	Message string `json:"message"`
+	Remedy  string `json:"remedy,omitempty"`
+}
+
+// Summary is the finding without its remedy.
+func (f Finding) Summary() string {
+	s := f.Message
+	if f.Device != "" {
+		s = f.Device + ": " + s
+	}
+	if f.File != "" {
+		s = f.Position.String() + ": " + s
+	}
+	return s
+}
+
+// HasError reports whether any finding is an error.
+func HasError(findings []Finding) bool {
+	return slices.ContainsFunc(findings, func(f Finding) bool { return f.Severity == Error })
+}
+
+// Report adds a finding, unless the node has the very same one, as from another partition of a GPU.
+func (n *Node) Report(f Finding) {
+	if !slices.Contains(n.Findings, f) {
+		n.Findings = append(n.Findings, f)
+	}
+}

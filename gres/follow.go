@@ -1,0 +1,109 @@
+package gres
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gresgen/gresgen/internal/text"
+)
+
+// Follow sets each GPU's Type and Cores, and the node's Slurm field, to fit a declaration, which may be nil.
+// The policy wins over the declaration.
+func (n *Node) Follow(declared *Declared, p Policy) {
+	n.Declared = declared
+	d := cmp.Or(declared, &Declared{})
+	for i := range n.GPUs {
+		g := &n.GPUs[i]
+		g.Type = cmp.Or(p.Types[g.DefaultType()], d.TypeOf(*g), g.Type, g.DefaultType())
+	}
+	n.Slurm = Slurm{
+		Geometry: n.CPU.as(d.SocketUnit),
+		// MemTotal moves by some MiB between kernels, and a node below its RealMemory is invalid.
+		RealMemory:    n.MemoryMiB - min(n.MemoryMiB/200, 1024),
+		Gres:          n.resources(d, p),
+		Features:      n.features(p),
+		AutoDetectOff: cmp.Or(p.AutoDetectOff, n.autoDetectScope(d)),
+	}
+	// Links go by position, which Slurm changes when it regroups; and it drops GPUs whose Links differ from its AutoDetect's.
+	n.Slurm.OmitLinks = d.AutoDetect != "" || !n.keepsOrder(d) || !n.keepsOrder(&Declared{Gres: n.Slurm.Gres})
+	n.assignCores(d, p.OmitCores || d.AutoDetect != "")
+}
+
+func (n *Node) keepsOrder(d *Declared) bool {
+	return slices.IsSortedFunc(n.GPUs, func(a, b GPU) int { return d.CompareTypes(a.Type, b.Type) })
+}
+
+func (n *Node) resources(d *Declared, p Policy) []Resource {
+	if len(n.GPUs) == 0 {
+		return nil
+	}
+	var list []Resource
+	for _, g := range n.GPUs {
+		i := slices.IndexFunc(list, func(r Resource) bool { return r.Type == g.Type })
+		if i < 0 {
+			i, list = len(list), append(list, Resource{Name: "gpu", Type: g.Type})
+		}
+		list[i].Count++
+	}
+	// MIG needs ConstrainDevices, under which the order does not matter.
+	sliced := slices.ContainsFunc(n.GPUs, func(g GPU) bool { return g.MIG != nil })
+	if !sliced && !n.keepsOrder(&Declared{Gres: list}) {
+		n.Report(Finding{Severity: Warning, Code: "types-interleave",
+			Message: fmt.Sprintf("GPU types interleave, and Slurm would regroup Gres=%s out of the runtime's order; Gres= is untyped instead", Resources(list)),
+			Remedy:  "to request GPUs by type, arrange that equal ones are neighbours"})
+		list = []Resource{{Name: "gpu", Count: len(n.GPUs)}}
+	}
+	shards := Total(d.Gres, "shard")
+	if p.ShardsPerGPU != nil {
+		shards = *p.ShardsPerGPU * len(n.GPUs)
+	}
+	if shards > 0 {
+		list = append(list, Resource{Name: "shard", Count: shards})
+	}
+	return list
+}
+
+func (n *Node) features(p Policy) []string {
+	var features []string
+	add := func(feature string) {
+		if feature != "" && !slices.Contains(features, feature) {
+			features = append(features, feature)
+		}
+	}
+	for _, g := range n.GPUs {
+		add(string(g.Vendor))
+		add(g.Arch)
+		if gib := text.GiB(g.MemoryMiB); gib > 0 {
+			add(fmt.Sprintf("vram%dg", gib))
+		}
+		if g.Partition != nil {
+			add(strings.ToLower(g.Partition.Mode))
+			add(strings.ToLower(g.Partition.MemoryMode))
+		}
+		if g.MIG != nil {
+			add("mig")
+		}
+	}
+	for _, feature := range p.Features {
+		add(feature)
+	}
+	return features
+}
+
+// autoDetectScope avoids the one fatal case: two NodeName lines with different AutoDetect values.
+func (n *Node) autoDetectScope(d *Declared) Scope {
+	switch {
+	case len(n.GPUs) == 0:
+		return ScopeNone // The node may have GPUs of another make, for AutoDetect to find.
+	case d.AutoDetect != "":
+		n.Report(Finding{Severity: Warning, Code: "site-autodetect",
+			Message: fmt.Sprintf("gres.conf sets AutoDetect=%s for this node, so the fragment has no AutoDetect line, Cores or Links", d.AutoDetect),
+			Remedy:  "remove that AutoDetect from gres.conf"})
+		return ScopeNone
+	case d.GresConfUnread:
+		return ScopeGlobal // It yields to a NodeName line, and replaces an earlier global one.
+	}
+	return ScopeNode
+}

@@ -1,0 +1,164 @@
+package gres
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gresgen/gresgen/internal/text"
+)
+
+// Policy is the site's choices. The zero value is the default.
+type Policy struct {
+	// Vendor is "amd", "nvidia", "all", or "" for the one with more GPUs.
+	Vendor string
+	// Exclude and Include hold PCI addresses, device files, models or default types.
+	Exclude, Include []string
+	// ForceExclude accepts an exclusion that shifts job indexes.
+	ForceExclude bool
+	// Types maps a default type to the site's name for it.
+	Types map[string]string
+	// ShardsPerGPU overrides the declared shards, if not nil.
+	ShardsPerGPU *int
+	Features     []string
+	OmitCores    bool
+	// AutoDetectOff overrides the choice of the fragment's AutoDetect line.
+	AutoDetectOff Scope
+}
+
+// ExclusionError refuses a [Policy] that would put jobs on the wrong GPUs.
+type ExclusionError struct{ Excluded, Listed GPU }
+
+func (e *ExclusionError) Error() string {
+	return fmt.Sprintf("exclude leaves out %s ahead of %s, so jobs would land on the wrong GPUs; "+
+		"unbind it from its driver instead, or set force_exclude = yes", e.Excluded.Label(), e.Listed.Label())
+}
+
+// Excludes reports whether the policy leaves g out by name.
+func (p Policy) Excludes(g GPU) bool { return slices.ContainsFunc(p.Exclude, g.isCalled) }
+
+func (g GPU) isCalled(name string) bool {
+	name = strings.ToLower(name)
+	return name == g.PCI || "0000:"+name == g.PCI || name == g.Model || name == g.DefaultType() ||
+		slices.ContainsFunc(g.Files, func(file string) bool {
+			file = strings.ToLower(file)
+			return file == name || strings.HasSuffix(file, "/"+name)
+		})
+}
+
+// Select fills GPUs and LeftOut from found: every GPU in its runtime's order, with Links over that list.
+// The node is complete even when the result is an [ExclusionError].
+func (n *Node) Select(found []GPU, p Policy) error {
+	found = slices.Clone(found)
+	for _, name := range slices.Concat(p.Exclude, p.Include) {
+		if !slices.ContainsFunc(found, func(g GPU) bool { return g.isCalled(name) }) {
+			n.Report(Finding{Severity: Info, Code: "setting-unused", Message: fmt.Sprintf("exclude or include names %q, which is no GPU of this node", name)})
+		}
+	}
+	for i := range found {
+		n.omitByPolicy(&found[i], p)
+	}
+	n.chooseVendor(found, p)
+
+	var kept []int
+	for i, g := range found {
+		if g.Omitted == "" {
+			kept = append(kept, i)
+		}
+	}
+	for _, g := range found {
+		links := g.Links
+		g.Links = nil
+		if g.Omitted != "" {
+			n.LeftOut = append(n.LeftOut, g)
+			continue
+		}
+		if links != nil {
+			for _, peer := range kept {
+				g.Links = append(g.Links, links[peer])
+			}
+		}
+		n.GPUs = append(n.GPUs, g)
+	}
+	return n.reportShifts(p)
+}
+
+func (n *Node) omitByPolicy(g *GPU, p Policy) {
+	switch {
+	case p.Excludes(*g):
+		g.Omitted = OmitExcluded
+		n.Findings = slices.DeleteFunc(n.Findings, func(f Finding) bool { return f.Device == g.PCI && g.RuntimeIndex < 0 })
+		n.Report(Finding{Severity: Info, Code: "excluded", Device: g.PCI, Message: "left out by the exclude setting"})
+	case g.Omitted == "" && g.Integrated && !slices.ContainsFunc(p.Include, g.isCalled):
+		g.Omitted = OmitIntegrated
+		n.Report(Finding{Severity: Warning, Code: "integrated", Device: g.PCI,
+			Message: fmt.Sprintf("integrated graphics (%s) is left out", g.Model),
+			Remedy:  "to schedule it, set include = " + g.PCI})
+	}
+}
+
+// chooseVendor keeps one vendor, since a job's indexes are right for two only with ConstrainDevices.
+func (n *Node) chooseVendor(found []GPU, p Policy) {
+	// GPUs that are broken or still coming up count too, so that a fault does not flip the choice.
+	present, usable := map[Vendor]int{}, map[Vendor]bool{}
+	for i, g := range found {
+		wanted := slices.Contains([]Omission{"", OmitNotReady, OmitNoDeviceFile}, g.Omitted)
+		if wanted && (i == 0 || found[i-1].PCI != g.PCI) {
+			present[g.Vendor]++
+		}
+		usable[g.Vendor] = usable[g.Vendor] || g.Omitted == ""
+	}
+	switch {
+	case usable[AMD] && usable[NVIDIA]:
+		n.Accelerator = "both"
+	case usable[AMD]:
+		n.Accelerator = "rocm"
+	case usable[NVIDIA]:
+		n.Accelerator = "cuda"
+	}
+	chosen, severity := Vendor(p.Vendor), Info
+	switch {
+	case p.Vendor == "all":
+		return
+	case p.Vendor != "":
+	case present[NVIDIA] > present[AMD]:
+		chosen, severity = NVIDIA, Warning
+	default:
+		chosen, severity = AMD, Warning
+	}
+	var others []string
+	var other Vendor
+	for i, g := range found {
+		if g.Vendor != chosen && g.Omitted == "" {
+			found[i].Omitted, other = OmitOtherVendor, g.Vendor
+			others = append(others, g.PCI)
+		}
+	}
+	if others = slices.Compact(others); len(others) > 0 {
+		n.Report(Finding{Severity: severity, Code: "other-vendor",
+			Message: fmt.Sprintf("%s left out: %s", text.Count(len(others), strings.ToUpper(string(other))+" GPU"), text.List(others)),
+			Remedy:  fmt.Sprintf("set vendor = %s to publish those instead, or vendor = all (needs ConstrainDevices=yes)", other)})
+	}
+}
+
+// Ahead reports whether the runtime counts g before other.
+func (g GPU) Ahead(other GPU) bool {
+	return g.Vendor == other.Vendor && g.RuntimeIndex >= 0 && g.RuntimeIndex < other.RuntimeIndex
+}
+
+// reportShifts finds unlisted GPUs that take a runtime index which Slurm gives to a listed one.
+func (n *Node) reportShifts(p Policy) (refusal error) {
+	for _, out := range n.LeftOut {
+		i := slices.IndexFunc(n.GPUs, out.Ahead)
+		if i < 0 {
+			continue
+		}
+		if out.Omitted == OmitExcluded && !p.ForceExclude && refusal == nil {
+			refusal = &ExclusionError{out, n.GPUs[i]}
+		}
+		n.Report(Finding{Severity: Error, Code: "index-shift", Device: out.PCI,
+			Message: fmt.Sprintf("is left out (%s) but the runtime counts it before %s, so jobs land on the wrong GPU, even with ConstrainDevices", out.Omitted, n.GPUs[i].Label()),
+			Remedy:  "unbind it from its driver or disable it in the firmware, or have it scheduled"})
+	}
+	return refusal
+}

@@ -1,0 +1,60 @@
+// Package ranges reads and writes lists of small numbers such as "0-31,64-95".
+package ranges
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Max is the highest number in a list. Linux allows 8192 CPUs.
+const Max = 65535
+
+// Parse returns the numbers of a list, sorted and without repeats.
+func Parse(list string) ([]int, error) {
+	if list == "" {
+		return nil, nil
+	}
+	var numbers []int
+	for part := range strings.SplitSeq(list, ",") {
+		from, to, isSpan := strings.Cut(part, "-")
+		if !isSpan {
+			to = from
+		}
+		first, err1 := strconv.ParseUint(from, 10, 16)
+		last, err2 := strconv.ParseUint(to, 10, 16)
+		if err1 != nil || err2 != nil || last < first {
+			return nil, fmt.Errorf("%.40q is not a number or a rising range within 0-%d", part, Max)
+		}
+		if len(numbers)+int(last-first) > Max {
+			return nil, fmt.Errorf("the list has more than %d numbers", Max+1)
+		}
+		for n := first; n <= last; n++ {
+			numbers = append(numbers, int(n))
+		}
+	}
+	slices.Sort(numbers)
+	return slices.Compact(numbers), nil
+}
+
+// Format writes sorted numbers as a list.
+func Format(numbers []int) string {
+	var parts []string
+	for i := 0; i < len(numbers); i++ {
+		first := numbers[i]
+		for i+1 < len(numbers) && numbers[i+1] == numbers[i]+1 {
+			i++
+		}
+		parts = append(parts, Span(first, numbers[i]))
+	}
+	return strings.Join(parts, ",")
+}
+
+// Span writes first to last, both included.
+func Span(first, last int) string {
+	if first == last {
+		return strconv.Itoa(first)
+	}
+	return strconv.Itoa(first) + "-" + strconv.Itoa(last)
+}

@@ -1,0 +1,42 @@
+// Package text makes foreign text safe to show and words it for people.
+package text
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+)
+
+// Printable replaces control characters, so that s stays one line of plain
+// text in a terminal, a log, a comment or a drain reason.
+func Printable(s string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case unicode.IsSpace(r):
+			return ' '
+		case !unicode.IsPrint(r):
+			return '?'
+		}
+		return r
+	}, s)
+}
+
+// Count returns "1 GPU" or "2 GPUs".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// List joins the first few items and counts the rest.
+func List(items []string) string {
+	const shown = 8
+	if len(items) <= shown {
+		return strings.Join(items, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
+}
+
+// GiB rounds to whole GiB, since drivers keep a few MiB for themselves.
+func GiB(mib int) int { return (mib + 512) / 1024 }
