@@ -1,0 +1,195 @@
+package slurmconf
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gresgen/gresgen/gres"
+)
+
+// Config is what matters to GPUs in a slurm.conf.
+type Config struct {
+	path     string
+	cluster  string
+	nodes    []nodeLine
+	settings map[string]setting
+	problems []gres.Finding
+}
+
+type setting struct {
+	pos   gres.Position
+	value string
+}
+
+type nodeLine struct {
+	names, hostnames, addresses HostList
+	declared                    gres.Declared
+}
+
+var (
+	settingKeys = []string{"grestypes", "slurmdparameters", "taskplugin", "maxnodecount"}
+	numberKeys  = []string{"cpus", "procs", "boards", "sockets", "socketsperboard", "corespersocket", "threadspercore", "realmemory"}
+)
+
+// ReadConfig reads a slurm.conf and its includes.
+func ReadConfig(path string) (*Config, error) {
+	var s source
+	if err := s.read(path); err != nil {
+		return nil, err
+	}
+	c := &Config{path: path, cluster: s.cluster, settings: map[string]setting{}}
+	defaults := map[string]string{}
+	for _, l := range s.lines {
+		switch {
+		case l.key() != "nodename":
+			for _, key := range settingKeys {
+				if value := l.get(key); value != "" {
+					c.settings[key] = setting{l.pos, value}
+				}
+			}
+		case !s.wellFormed(l):
+		case strings.EqualFold(l.get("nodename"), "default"):
+			for _, p := range l.pairs {
+				defaults[p.key] = p.value
+			}
+		default:
+			if err := c.addNodes(&s, l, defaults); err != nil {
+				return nil, err
+			}
+		}
+	}
+	c.problems = s.problems
+	return c, nil
+}
+
+func (c *Config) addNodes(s *source, l line, defaults map[string]string) error {
+	var n nodeLine
+	for key, list := range map[string]*HostList{"nodename": &n.names, "nodehostname": &n.hostnames, "nodeaddr": &n.addresses} {
+		parsed, ok, err := s.hostList(l, key)
+		if !ok {
+			return err
+		}
+		*list = parsed
+	}
+	numbers := map[string]int{}
+	for _, key := range numberKeys {
+		if value := cmp.Or(l.get(key), defaults[key]); value != "" {
+			number, err := strconv.ParseUint(value, 10, 31)
+			if err != nil || key != "realmemory" && number > 65535 {
+				s.problem(l.pos, "syntax", fmt.Sprintf("%s=%.40s is not a number that Slurm takes, and slurmd dies", key, value), "write a plain number")
+				continue
+			}
+			numbers[key] = int(number)
+		}
+	}
+	resources, err := ParseResources(cmp.Or(l.get("gres"), defaults["gres"]))
+	if err != nil {
+		s.problem(l.pos, "syntax", "Gres="+err.Error(), "write it as in Gres=gpu:mi250x:8")
+	}
+	n.declared = gres.Declared{Position: l.pos, Listed: true, Geometry: geometry(numbers), RealMemory: numbers["realmemory"], Gres: resources}
+	c.nodes = append(c.nodes, n)
+	return nil
+}
+
+// geometry fills in what a node line leaves out, as Slurm does.
+func geometry(numbers map[string]int) gres.Geometry {
+	g := gres.Geometry{
+		CPUs:           cmp.Or(numbers["cpus"], numbers["procs"]),
+		CoresPerSocket: max(numbers["corespersocket"], 1),
+		ThreadsPerCore: max(numbers["threadspercore"], 1),
+	}
+	boards, perSocket := max(numbers["boards"], 1), g.CoresPerSocket*g.ThreadsPerCore
+	g.Sockets = cmp.Or(boards*numbers["socketsperboard"], numbers["sockets"])
+	if g.Sockets == 0 && g.CPUs%perSocket == 0 {
+		g.Sockets = g.CPUs / perSocket
+	}
+	g.Sockets = cmp.Or(g.Sockets, boards)
+	g.CPUs = cmp.Or(g.CPUs, g.Sockets*perSocket)
+	return g
+}
+
+// NodeName returns Slurm's name for the machine with this host name, or "".
+func (c *Config) NodeName(hostname string) string {
+	short, _, _ := strings.Cut(hostname, ".")
+	for _, host := range []string{short, hostname, "localhost"} {
+		for _, n := range c.nodes {
+			hosts := n.hostnames
+			if hosts.patterns == nil {
+				hosts = n.names
+			}
+			if i := hosts.index(host); i >= 0 {
+				return n.names.at(i)
+			}
+		}
+	}
+	for _, n := range c.nodes {
+		if i := max(n.addresses.index(short), n.addresses.index(hostname)); i >= 0 {
+			return n.names.at(i)
+		}
+	}
+	return ""
+}
+
+// Declared returns what slurm.conf says about a node, which need not be listed.
+func (c *Config) Declared(name string) *gres.Declared {
+	d := gres.Declared{Position: gres.Position{File: c.path}}
+	if i := slices.IndexFunc(c.nodes, func(n nodeLine) bool { return n.names.Contains(name) }); i >= 0 {
+		d = c.nodes[i].declared
+	}
+	d.SocketUnit = SocketUnit(c.settings["slurmdparameters"].value)
+	return &d
+}
+
+// Nodes returns every declared node. It refuses more than 1,048,576 with [ErrLimit].
+func (c *Config) Nodes() (map[string]*gres.Declared, error) {
+	nodes := map[string]*gres.Declared{}
+	total := 0
+	for _, n := range slices.Backward(c.nodes) { // The first line wins.
+		names, err := n.names.Expand()
+		if total += len(names); total > maxExpansion {
+			err = fmt.Errorf("the cluster is %w of %d nodes", ErrLimit, maxExpansion)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", n.declared.Position, err)
+		}
+		d := n.declared
+		d.SocketUnit = SocketUnit(c.settings["slurmdparameters"].value)
+		for _, name := range names {
+			nodes[name] = &d
+		}
+	}
+	return nodes, nil
+}
+
+// Problems returns the mistakes that were found while reading.
+func (c *Config) Problems() []gres.Finding { return c.problems }
+
+// Beside returns the path of another of Slurm's files, such as gres.conf.
+func (c *Config) Beside(name string) string { return filepath.Join(filepath.Dir(c.path), name) }
+
+// ConstrainsDevices reports whether cgroup.conf says ConstrainDevices=yes, with no TaskPlugin that voids it.
+func (c *Config) ConstrainsDevices() (bool, error) {
+	s := source{cluster: c.cluster}
+	if err := s.read(c.Beside("cgroup.conf")); errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	value := ""
+	for _, l := range s.lines {
+		value = cmp.Or(l.get("constraindevices"), value)
+	}
+	plugins := c.settings["taskplugin"].value
+	return slices.Contains([]string{"yes", "up", "true", "1"}, strings.ToLower(value)) &&
+		(plugins == "" || strings.Contains(plugins, "cgroup")), nil
+}
+
+func (c *Config) hasGresType(name string) bool {
+	return slices.Contains(strings.Split(strings.ToLower(c.settings["grestypes"].value), ","), name)
+}

@@ -1,0 +1,183 @@
+package slurmconf
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/gresgen/gresgen/gres"
+)
+
+// maxDeviceFiles bounds the files of one node; Slurm takes 1024 for each GRES.
+const maxDeviceFiles = 1 << 16
+
+var (
+	gresKeys        = []string{"autodetect", "count", "cpus", "cores", "file", "files", "flags", "link", "links", "multiplefiles", "name", "type"}
+	autoDetectModes = []string{"off", "full", "nvml", "rsmi", "oneapi", "nrt", "nvidia"}
+)
+
+// Record is one line of gres.conf that describes resources.
+type Record struct {
+	gres.Position
+	Name, Type string
+	// Files has a GPU for each file, unless Multiple makes them one GPU together.
+	Files    []string
+	Multiple bool
+	// The other values are as written, or "".
+	Count, Cores, Links, Flags string
+}
+
+// GresConf is a gres.conf as one node reads it.
+type GresConf struct {
+	// Records are in Slurm's order: lines without NodeName first.
+	Records  []Record
+	Problems []gres.Finding
+
+	files         []string
+	global, local setting // AutoDetect
+}
+
+// ReadGresConf reads the lines of a gres.conf that apply to a node.
+// substitutes maps paths to text that is used in place of those files; it may be nil.
+func ReadGresConf(path, node string, substitutes map[string]string) (*GresConf, error) {
+	s := source{substitutes: substitutes}
+	if err := s.read(path); err != nil {
+		return nil, err
+	}
+	c := &GresConf{files: s.files}
+	var named []Record
+	room := maxDeviceFiles
+	for _, l := range s.lines {
+		applies, err := c.applies(&s, l, node)
+		if err != nil {
+			return nil, err
+		}
+		if !applies {
+			continue
+		}
+		r, ok, err := readRecord(&s, l, room)
+		room -= len(r.Files)
+		switch {
+		case err != nil:
+			return nil, err
+		case ok && l.key() == "nodename":
+			named = append(named, r)
+		case ok:
+			c.Records = append(c.Records, r)
+		}
+	}
+	c.Records, c.Problems = append(c.Records, named...), s.problems
+	return c, nil
+}
+
+// applies checks a line's form, notes its AutoDetect, and reports whether it holds a record for the node.
+func (c *GresConf) applies(s *source, l line, node string) (bool, error) {
+	if !s.wellFormed(l) {
+		return false, nil
+	}
+	for i, p := range l.pairs {
+		known := slices.Contains(gresKeys, p.key)
+		if i == 0 {
+			known = p.key == "name" || p.key == "nodename" || p.key == "autodetect"
+		}
+		if !known {
+			s.problem(l.pos, "syntax", fmt.Sprintf("Slurm does not know the key %q at this place, and slurmd dies", p.key),
+				"start the line with NodeName= or Name=, then use Type, File, MultipleFiles, Cores, Links, Flags or Count")
+			return false, nil
+		}
+	}
+	if l.key() == "nodename" {
+		if names, ok, err := s.hostList(l, "nodename"); !ok || !names.Contains(node) {
+			return false, err
+		}
+	}
+	mode := strings.ToLower(l.get("autodetect"))
+	switch {
+	case mode == "" && l.get("name") == "":
+		s.problem(l.pos, "syntax", "the line has no Name=, so Slurm ignores it", "add Name=gpu")
+	case mode == "":
+	case !slices.Contains(autoDetectModes, mode):
+		s.problem(l.pos, "autodetect", fmt.Sprintf("Slurm does not know AutoDetect=%.40s, and detects nothing", l.get("autodetect")),
+			"replace the line with: Include "+FragmentPath)
+	case l.key() == "autodetect":
+		c.global = setting{l.pos, mode}
+	case l.key() == "name":
+		s.problem(l.pos, "autodetect", "AutoDetect within a line needs NodeName, so Slurm ignores it", "write NodeName="+node+" AutoDetect="+mode)
+	case c.local.value != "" && c.local.value != mode:
+		s.problem(l.pos, "autodetect", fmt.Sprintf("AutoDetect=%s contradicts AutoDetect=%s at %s, and slurmd dies", mode, c.local.value, c.local.pos), "remove one of the two")
+		if mode != "off" {
+			c.local = setting{l.pos, mode}
+		}
+	default:
+		c.local = setting{l.pos, mode}
+	}
+	return l.get("name") != "", nil
+}
+
+func readRecord(s *source, l line, room int) (r Record, ok bool, err error) {
+	r = Record{Position: l.pos, Name: strings.ToLower(l.get("name")), Type: l.get("type"), Count: l.get("count"),
+		Cores: l.get("cores", "cpus"), Links: l.get("link", "links"), Flags: l.get("flags")}
+	key := "file"
+	switch {
+	case l.get("multiplefiles") != "" && l.get("file", "files") != "":
+		s.problem(l.pos, "syntax", "File and MultipleFiles exclude each other, and slurmd dies", "keep one of the two")
+		return r, false, nil
+	case l.get("multiplefiles") != "":
+		key, r.Multiple = "multiplefiles", true
+	case l.get("files") != "":
+		key = "files"
+	}
+	files, ok, err := s.hostList(l, key)
+	if !ok {
+		return r, false, err
+	}
+	if files.count() > room {
+		return r, false, fmt.Errorf("%s: the range of files is %w of %d for a node", l.pos, ErrLimit, maxDeviceFiles)
+	}
+	if r.Files, err = files.Expand(); err != nil {
+		return r, false, fmt.Errorf("%s: %w", l.pos, err)
+	}
+	return r, true, nil
+}
+
+// AutoDetect returns the detection that Slurm runs on the node, or "", and whether a NodeName line asks for it.
+func (c *GresConf) AutoDetect() (mode string, nodeLevel bool) {
+	if mode = cmp.Or(c.local.value, c.global.value); mode == "off" {
+		return "", false
+	}
+	return mode, c.local.value != ""
+}
+
+// Includes reports whether the file includes path, directly or not, even if that is missing.
+func (c *GresConf) Includes(path string) bool {
+	return slices.ContainsFunc(c.files, func(file string) bool { return filepath.Clean(file) == filepath.Clean(path) })
+}
+
+// GPUs returns a record for each GPU, in the order in which Slurm numbers them. d may be nil.
+func (c *GresConf) GPUs(d *gres.Declared) []Record {
+	var gpus []Record
+	for _, r := range c.Records {
+		switch {
+		case r.Name != "gpu" || len(r.Files) == 0:
+		case r.Multiple:
+			gpus = append(gpus, r)
+		default:
+			for _, file := range r.Files {
+				one := r
+				one.Files = []string{file}
+				gpus = append(gpus, one)
+			}
+		}
+	}
+	if d != nil {
+		slices.SortStableFunc(gpus, func(a, b Record) int { return d.CompareTypes(a.Type, b.Type) })
+	}
+	return gpus
+}
+
+// Names reports whether the record's files are those of g.
+func (r Record) Names(g gres.GPU) bool {
+	return len(g.Files) > 0 && !slices.ContainsFunc(g.Files, func(file string) bool { return !slices.Contains(r.Files, file) })
+}

@@ -1,0 +1,229 @@
+// Package slurmconf reads, writes and checks Slurm's configuration files.
+//
+// A mistake inside a file comes back as a [gres.Finding]. An error means that
+// the file could not be read at all, or was refused with [ErrLimit].
+package slurmconf
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/text"
+)
+
+const (
+	maxTotalMiB     = 16 // a file and all that it includes
+	maxLineBytes    = 1 << 20
+	maxIncludeDepth = 16
+	maxFiles        = 4096
+	maxPairs        = 1 << 20
+	maxProblems     = 100
+
+	spaces = " \t\v\f"
+)
+
+type pair struct{ key, value string }
+
+// line is one logical line. Its keys are in lower case.
+type line struct {
+	pos   gres.Position
+	pairs []pair
+	junk  string // what follows the last well-formed pair
+}
+
+// get returns the last value of the first of keys that the line has.
+func (l line) get(keys ...string) string {
+	for _, key := range keys {
+		for _, p := range slices.Backward(l.pairs) {
+			if p.key == key {
+				return p.value
+			}
+		}
+	}
+	return ""
+}
+
+func (l line) key() string {
+	if len(l.pairs) == 0 {
+		return ""
+	}
+	return l.pairs[0].key
+}
+
+// source is a file with its includes resolved.
+type source struct {
+	lines    []line
+	files    []string
+	problems []gres.Finding
+
+	substitutes map[string]string
+	cluster     string
+	open        []string // the chain of includes being read
+	size, pairs int
+}
+
+func (s *source) problem(pos gres.Position, code, message, remedy string) {
+	if len(s.problems) < maxProblems {
+		s.problems = append(s.problems, gres.Finding{Severity: gres.Error, Code: code, Position: pos, Message: text.Printable(message), Remedy: remedy})
+	}
+}
+
+func (s *source) read(path string) error {
+	content, substituted := s.substitutes[path]
+	if !substituted {
+		file, err := text.ReadFile(path, maxTotalMiB)
+		var tooLarge *text.TooLargeError
+		if errors.As(err, &tooLarge) {
+			return fmt.Errorf("%s is %w of %d MiB", path, ErrLimit, maxTotalMiB)
+		} else if err != nil {
+			return err
+		}
+		if content = file.Text; file.HadBOM {
+			s.problem(gres.Position{File: path, Line: 1}, "byte-order-mark",
+				"the file starts with a byte-order mark; Slurm cannot parse it, and slurmd dies", "save the file as UTF-8 without a BOM")
+		}
+	}
+	s.files, s.open = append(s.files, path), append(s.open, filepath.Clean(path))
+	defer func() { s.open = s.open[:len(s.open)-1] }()
+	if s.size += len(content); s.size > maxTotalMiB<<20 || len(s.files) > maxFiles {
+		return fmt.Errorf("%s: the includes are %w of %d MiB or %d files", path, ErrLimit, maxTotalMiB, maxFiles)
+	}
+
+	var joined strings.Builder
+	number, start := 0, 1
+	for physical := range strings.Lines(content + "\n\n") { // The padding ends a last continuation.
+		number++
+		body, continued := stripLine(physical)
+		joined.WriteString(body)
+		pos := gres.Position{File: path, Line: start}
+		if joined.Len() > maxLineBytes {
+			return fmt.Errorf("%s: the line is %w of 1 MiB", pos, ErrLimit)
+		}
+		if continued {
+			continue
+		}
+		if err := s.add(pos, strings.Trim(joined.String(), spaces)); err != nil {
+			return err
+		}
+		joined.Reset()
+		start = number + 1
+	}
+	return nil
+}
+
+// stripLine removes the comment and resolves backslashes.
+func stripLine(physical string) (body string, continued bool) {
+	physical = strings.TrimSuffix(physical, "\n")
+	if !strings.Contains(physical, `\`) {
+		body, _, _ = strings.Cut(physical, "#")
+		return body, false
+	}
+	var b strings.Builder
+	for i := 0; i < len(physical) && physical[i] != '#'; i++ {
+		if physical[i] == '\\' {
+			if rest := strings.TrimLeft(physical[i+1:], spaces); rest == "" || rest[0] == '#' && physical[i+1] != '#' {
+				return b.String(), true
+			}
+			i++
+		}
+		b.WriteByte(physical[i])
+	}
+	return b.String(), false
+}
+
+func (s *source) add(pos gres.Position, body string) error {
+	if body == "" {
+		return nil
+	}
+	if i := strings.IndexAny(body, spaces); i > 0 && strings.EqualFold(body[:i], "include") {
+		return s.include(pos, strings.Trim(body[i:], spaces))
+	}
+	l := line{pos: pos}
+	l.pairs, l.junk = parsePairs(body)
+	if s.pairs += len(l.pairs) + 1; s.pairs > maxPairs {
+		return fmt.Errorf("%s: %w of %d lines and values", pos, ErrLimit, maxPairs)
+	}
+	if name := l.get("clustername"); name != "" {
+		s.cluster = strings.ToLower(name)
+	}
+	s.lines = append(s.lines, l)
+	return nil
+}
+
+func (s *source) include(pos gres.Position, name string) error {
+	path := strings.ReplaceAll(name, "%c", s.cluster)
+	if !filepath.IsAbs(path) {
+		// Slurm 26.05 starts at the main file's folder, 22.05 at the including file's.
+		relative := path
+		path = filepath.Join(filepath.Dir(s.files[0]), relative)
+		if _, err := os.Stat(path); err != nil {
+			path = filepath.Join(filepath.Dir(pos.File), relative)
+		}
+	}
+	switch {
+	case strings.Contains(name, "*"):
+		s.problem(pos, "include", fmt.Sprintf("Include %.200s has a glob, which Slurm does not expand", name), "name each file")
+		return nil
+	case slices.Contains(s.open, filepath.Clean(path)):
+		return fmt.Errorf("%s: Include %s is a loop, %w of nesting", pos, name, ErrLimit)
+	case len(s.open) > maxIncludeDepth:
+		return fmt.Errorf("%s: Include %s is %w of %d nested files", pos, name, ErrLimit, maxIncludeDepth)
+	}
+	err := s.read(path)
+	if err == nil || errors.Is(err, ErrLimit) {
+		return err
+	}
+	s.files = append(s.files, path)
+	s.problem(pos, "include", fmt.Sprintf("cannot include the file (%.300s); slurmd retries for 60 s, then dies", err),
+		"create the file on every host, the controller too; an empty one will do")
+	return nil
+}
+
+// parsePairs reads Key=value and Key = "some value" until the text ends or stops making sense.
+func parsePairs(body string) (pairs []pair, junk string) {
+	for body != "" {
+		key, rest, found := strings.Cut(body, "=")
+		key = strings.TrimRight(key, spaces+"+-*/") // as in Key+=value
+		rest = strings.TrimLeft(rest, spaces)
+		if !found || !gres.IsWord(key) || rest == "" {
+			return pairs, body
+		}
+		var value string
+		if inner, after, closed := strings.Cut(rest[1:], `"`); rest[0] == '"' && closed {
+			value, rest = inner, after
+		} else {
+			end := strings.IndexAny(rest, spaces)
+			if end < 0 {
+				end = len(rest)
+			}
+			value, rest = rest[:end], rest[end:]
+		}
+		pairs, body = append(pairs, pair{strings.ToLower(key), value}), strings.TrimLeft(rest, spaces)
+	}
+	return pairs, ""
+}
+
+// wellFormed reports a line with junk in it.
+func (s *source) wellFormed(l line) bool {
+	if l.junk != "" {
+		s.problem(l.pos, "syntax", fmt.Sprintf("%.60q is not Key=value; Slurm cannot parse the file, and slurmd dies", l.junk),
+			"write Key=value pairs, with no space inside a value")
+	}
+	return l.junk == ""
+}
+
+// hostList parses the value of key. It reports a malformed list, and returns only ErrLimit.
+func (s *source) hostList(l line, key string) (list HostList, ok bool, err error) {
+	list, err = ParseHostList(l.get(key))
+	if errors.Is(err, ErrLimit) {
+		return list, false, fmt.Errorf("%s: %w", l.pos, err)
+	} else if err != nil {
+		s.problem(l.pos, "syntax", err.Error()+"; Slurm cannot parse it, and slurmd dies", "write ranges as name[1-4,7]")
+	}
+	return list, err == nil, nil
+}
