@@ -1,0 +1,102 @@
+package detect
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/nvml"
+	"github.com/gresgen/gresgen/internal/probe"
+	"github.com/gresgen/gresgen/internal/text"
+)
+
+// ask starts asking a library, if wanted, and returns a function that waits for the attempts.
+func ask(ctx context.Context, m Machine, o Options, library probe.Library, wanted bool) func() []probe.Attempt {
+	if !wanted {
+		return func() []probe.Attempt { return nil }
+	}
+	timeout := o.LibraryTimeout
+	if deadline, ok := ctx.Deadline(); ok { // A library that hangs must leave time for the rest.
+		timeout = min(timeout, time.Until(deadline)*2/3)
+	}
+	request := probe.Request{Library: library, Path: o.RSMILib, Every: o.EveryLibrary}
+	if library == probe.NVML {
+		request.Path = o.NVMLLib
+	}
+	done := make(chan []probe.Attempt, 1)
+	go func() {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		done <- m.Libraries.Ask(ctx, request)
+	}()
+	return sync.OnceValue(func() []probe.Attempt {
+		select {
+		case attempts := <-done:
+			return attempts
+		case <-time.After(timeout + timeout/10): // Even the search can block, on a network file system.
+			return []probe.Attempt{{Status: probe.Hung, Detail: "no answer in time while searching"}}
+		}
+	})
+}
+
+// answer returns the first attempt that worked, or nil.
+func answer(attempts []probe.Attempt) *probe.Attempt {
+	if i := slices.IndexFunc(attempts, func(a probe.Attempt) bool { return a.Status == probe.OK }); i >= 0 {
+		return &attempts[i]
+	}
+	return nil
+}
+
+func (r *Result) addAttempts(library probe.Library, attempts []probe.Attempt, explicit string) {
+	for _, a := range attempts {
+		r.Node.Libraries = append(r.Node.Libraries, gres.Library{Name: string(library), Path: a.Path, Version: a.Version, Status: string(a.Status)})
+		r.Tried = append(r.Tried, a.Tried...)
+		if a.Status != probe.OK {
+			r.Node.Report(libraryFinding(library, a, explicit))
+		}
+		if a.Fault != 0 {
+			r.Node.Report(faultFinding("", a.Fault))
+		}
+		for _, d := range a.NVIDIA {
+			if r.Readings == nil {
+				r.Readings = map[string]nvml.Readings{}
+			}
+			r.Readings[d.PCI] = d.Readings
+		}
+	}
+}
+
+func libraryFinding(library probe.Library, a probe.Attempt, explicit string) gres.Finding {
+	install, setting, loss := "rocm-smi-lib (EPEL: rocm-smi; Debian: librocm-smi64-1)", "rsmi_lib", "the kernel's view stands unconfirmed"
+	if library == probe.NVML {
+		install, setting = "the driver's libnvidia-ml (RPM: libnvidia-ml or nvidia-driver-cuda-libs)", "nvml_lib"
+		loss = "memory sizes, NVLinks, MIG profiles and GPU faults are unknown"
+	}
+	f := gres.Finding{Severity: gres.Warning, Code: "library-" + string(a.Status), Remedy: "reinstall " + install}
+	what := map[probe.Status]string{
+		probe.Untrusted: "is not loaded by root", probe.Unloadable: "cannot be loaded", probe.Crashed: "crashed",
+		probe.Hung: "hangs", probe.InitFailed: "failed to initialise", probe.Mismatch: "is of another release than the driver",
+	}[a.Status]
+	f.Message = fmt.Sprintf("%s %s (%s); %s", cmp.Or(a.Path, string(library)), what, a.Detail, loss)
+	switch a.Status {
+	case probe.NotFound:
+		if explicit != "" {
+			explicit = " at " + explicit
+		}
+		f.Message = fmt.Sprintf("%s lib not found%s; %s", library, explicit, loss)
+		f.Remedy = "install " + install + ", or set source = kernel"
+	case probe.Untrusted:
+		f.Remedy = "let only root write there, or name the file in the " + setting + " setting"
+	case probe.Hung, probe.InitFailed:
+		f.Remedy = "see `gresgen doctor` and `dmesg`"
+	case probe.Mismatch:
+		f.Remedy = "reboot, or reload the driver, after its update"
+	case probe.OK, probe.Unloadable, probe.Crashed:
+	}
+	f.Message = text.Printable(f.Message)
+	return f
+}

@@ -1,0 +1,39 @@
+package dl
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+// FindRSMI looks in $ROCM_PATH, then in each ROCm release from the newest, then on the loader's path.
+// root is "" except in tests.
+func FindRSMI(root, explicit string) Search {
+	var prefixes []string
+	for _, pattern := range []string{"/opt/rocm-*", "/opt/rocm/core-*"} {
+		matches, _ := filepath.Glob(root + pattern) // The patterns are valid.
+		prefixes = append(prefixes, matches...)
+	}
+	prefixes = append(prefixes, root+"/opt/rocm")
+	// Neither the soname nor the library's own version tells the release.
+	release := func(prefix string) string {
+		version, _ := os.ReadFile(prefix + "/.info/version")
+		resolved, _ := filepath.EvalSymlinks(prefix)
+		return cmp.Or(string(version), filepath.Base(resolved))
+	}
+	slices.SortStableFunc(prefixes, func(a, b string) int { return CompareVersions(release(b), release(a)) })
+	if prefix := os.Getenv("ROCM_PATH"); prefix != "" {
+		prefixes = slices.Insert(prefixes, 0, prefix)
+	}
+	var dirs []string
+	for _, prefix := range prefixes {
+		dirs = append(dirs, prefix+"/lib", prefix+"/lib64")
+	}
+	return Find("librocm_smi64.so", explicit, append(dirs, LoaderDirs(root)...))
+}
+
+// FindNVML looks on the loader's path. The unversioned name is often CUDA's stub, so it is passed over.
+func FindNVML(root, explicit string) Search {
+	return Find("libnvidia-ml.so.1", explicit, LoaderDirs(root))
+}

@@ -1,0 +1,182 @@
+package nvml
+
+import (
+	"fmt"
+	"unsafe"
+
+	"github.com/gresgen/gresgen/internal/dl"
+)
+
+// Device is a GPU. A value that NVML did not give is zero or nil.
+type Device struct {
+	// PCI is "" for a GPU that NVML counts but cannot reach.
+	PCI string `json:"pci"`
+	// Fault is GPULost or ResetRequired if any call said so.
+	Fault     Status `json:"fault,omitempty"`
+	Name      string `json:"name,omitempty"`
+	UUID      string `json:"uuid,omitempty"`
+	Arch      string `json:"arch,omitempty"`
+	MemoryMiB int    `json:"memory_mib,omitempty"`
+	// Peers has the far end of each active NVLink that leads to a GPU.
+	Peers       []string `json:"peers,omitempty"`
+	SwitchLinks int      `json:"switch_links,omitempty"`
+	// MIG is nil if NVML failed to tell the mode.
+	MIG       *bool      `json:"mig,omitempty"`
+	Instances []Instance `json:"instances,omitempty"`
+	Readings  Readings   `json:"readings,omitzero"`
+}
+
+// Instance is a MIG compute instance.
+type Instance struct {
+	GI              int    `json:"gi"`
+	CI              int    `json:"ci"`
+	Profile         string `json:"profile,omitempty"`
+	UUID            string `json:"uuid,omitempty"`
+	MemoryMiB       int    `json:"memory_mib,omitempty"`
+	Multiprocessors int    `json:"multiprocessors,omitempty"`
+}
+
+// Readings are the values that change while the GPU runs.
+type Readings struct {
+	Celsius       *float64 `json:"celsius,omitempty"`
+	Watts         *float64 `json:"watts,omitempty"`
+	MemoryInUse   *float64 `json:"memory_in_use,omitempty"`
+	Correctable   *float64 `json:"correctable,omitempty"`
+	Uncorrectable *float64 `json:"uncorrectable,omitempty"`
+}
+
+// The layouts of nvmlPciInfo_t, nvmlMemory_t and nvmlDeviceAttributes_t.
+type (
+	pciInfo struct {
+		_     [36]byte
+		busID [32]byte
+	}
+	memory     struct{ total, _, used uint64 }
+	attributes struct {
+		multiprocessors    uint32
+		_                  [5]uint32
+		giSlices, ciSlices uint32
+		memoryMiB          uint64
+	}
+)
+
+// address turns "00000000:3B:00.0" into the kernel's form.
+func (p pciInfo) address() string {
+	var domain, bus, device, function uint
+	if _, err := fmt.Sscanf(dl.CString(p.busID[:]), "%x:%x:%x.%x", &domain, &bus, &device, &function); err != nil {
+		return ""
+	}
+	return fmt.Sprintf("%04x:%02x:%02x.%x", domain, bus, device, function)
+}
+
+// query fills a Device, and notes a fault from whichever call shows it.
+type query struct {
+	lib *dl.Library
+	*Device
+}
+
+func (q query) ok(status int) bool {
+	if s := Status(status); s == GPULost || s == ResetRequired && q.Fault == 0 {
+		q.Fault = s
+	}
+	return status == 0
+}
+
+func get[T any](q query, function string, args ...uintptr) (T, bool) {
+	value, status := dl.Get[T](q.lib, function, args...)
+	return value, q.ok(status)
+}
+
+func (q query) text(function string, handle uintptr) string {
+	value, status := dl.GetString(q.lib, function, handle)
+	q.ok(status)
+	return value
+}
+
+func reading[T uint32 | uint64](q query, unit float64, function string, args ...uintptr) *float64 {
+	raw, ok := get[T](q, function, args...)
+	if value := float64(raw) / unit; ok {
+		return &value
+	}
+	return nil
+}
+
+func (q query) describe(gpu uintptr) {
+	if info, ok := get[pciInfo](q, "nvmlDeviceGetPciInfo_v3", gpu); ok {
+		q.PCI = info.address()
+	}
+	q.Name, q.UUID = q.text("nvmlDeviceGetName", gpu), q.text("nvmlDeviceGetUUID", gpu)
+	var major, minor int32
+	if q.ok(q.lib.Call("nvmlDeviceGetCudaComputeCapability", gpu, uintptr(unsafe.Pointer(&major)), uintptr(unsafe.Pointer(&minor)))) {
+		q.Arch = fmt.Sprintf("sm_%d%d", major, minor)
+	}
+	const core, corrected, uncorrected, sinceLoad = 0, 0, 1, 0
+	q.Readings = Readings{
+		Celsius:       reading[uint32](q, 1, "nvmlDeviceGetTemperature", gpu, core),
+		Watts:         reading[uint32](q, 1000, "nvmlDeviceGetPowerUsage", gpu),
+		Correctable:   reading[uint64](q, 1, "nvmlDeviceGetTotalEccErrors", gpu, corrected, sinceLoad),
+		Uncorrectable: reading[uint64](q, 1, "nvmlDeviceGetTotalEccErrors", gpu, uncorrected, sinceLoad),
+	}
+	if m, ok := get[memory](q, "nvmlDeviceGetMemoryInfo", gpu); ok {
+		used := float64(m.used)
+		q.MemoryMiB, q.Readings.MemoryInUse = int(m.total>>20), &used
+	}
+	q.links(gpu)
+	q.mig(gpu)
+}
+
+func (q query) links(gpu uintptr) {
+	const maxLinks, remoteGPU, remoteSwitch = 36, 0, 2
+	for link := range uintptr(maxLinks) {
+		active, status := dl.Get[uint32](q.lib, "nvmlDeviceGetNvLinkState", gpu, link)
+		if Status(status) == notSupported || status == dl.NoSymbol {
+			return
+		}
+		if !q.ok(status) || active == 0 {
+			continue
+		}
+		// Drivers before 470 cannot tell the kind of the far end, and leave it at "GPU".
+		switch kind, _ := get[uint32](q, "nvmlDeviceGetNvLinkRemoteDeviceType", gpu, link); kind {
+		case remoteSwitch:
+			q.SwitchLinks++
+		case remoteGPU:
+			if info, ok := get[pciInfo](q, "nvmlDeviceGetNvLinkRemotePciInfo_v2", gpu, link); ok {
+				q.Peers = append(q.Peers, info.address())
+			}
+		}
+	}
+}
+
+func (q query) mig(gpu uintptr) {
+	const maxSlots = 64
+	var current, pending uint32
+	status := q.lib.Call("nvmlDeviceGetMigMode", gpu, uintptr(unsafe.Pointer(&current)), uintptr(unsafe.Pointer(&pending)))
+	enabled := status == 0 && current == 1
+	if q.ok(status) || Status(status) == notSupported || status == dl.NoSymbol {
+		q.MIG = &enabled
+	}
+	if !enabled {
+		return
+	}
+	slots, _ := get[uint32](q, "nvmlDeviceGetMaxMigDeviceCount", gpu)
+	for slot := range uintptr(min(slots, maxSlots)) {
+		handle, ok := get[uintptr](q, "nvmlDeviceGetMigDeviceHandleByIndex", gpu, slot)
+		if !ok { // an empty slot
+			continue
+		}
+		gi, ok1 := get[uint32](q, "nvmlDeviceGetGpuInstanceId", handle)
+		ci, ok2 := get[uint32](q, "nvmlDeviceGetComputeInstanceId", handle)
+		a, ok3 := get[attributes](q, "nvmlDeviceGetAttributes_v2", handle)
+		if ok1 && ok2 && ok3 {
+			q.Instances = append(q.Instances, Instance{int(gi), int(ci), a.profile(), q.text("nvmlDeviceGetUUID", handle), int(a.memoryMiB), int(a.multiprocessors)})
+		}
+	}
+}
+
+func (a attributes) profile() string {
+	profile := fmt.Sprintf("%dg.%dgb", a.giSlices, (a.memoryMiB+1023)/1024)
+	if a.ciSlices != a.giSlices {
+		return fmt.Sprintf("%dc.%s", a.ciSlices, profile)
+	}
+	return profile
+}

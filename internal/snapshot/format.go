@@ -1,0 +1,225 @@
+package snapshot
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/probe"
+	"github.com/gresgen/gresgen/internal/sysfs"
+	"github.com/gresgen/gresgen/internal/text"
+)
+
+// The first word of a snapshot, its last line, and its largest size.
+const (
+	Magic  = "gresgen-snapshot"
+	End    = "end"
+	MaxMiB = 32
+
+	version = 1
+)
+
+// String returns the snapshot's text: entries in sorted order, each followed by its content on lines that start with "|".
+func (s *Snapshot) String() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var b strings.Builder
+	entry := func(head, content string) {
+		b.WriteString(head + "\n")
+		for line := range strings.Lines(content) {
+			line = strings.TrimSuffix(line, "\n")
+			b.WriteString(strings.TrimSpace("| "+quoted(line, line != strings.TrimSpace(line))) + "\n")
+		}
+	}
+	entry(fmt.Sprintf("%s %d\nnode %s", Magic, version, s.Name), "")
+	entry("slurm", indented(s.Slurm))
+	for _, library := range slices.Sorted(maps.Keys(s.libraries)) {
+		entry("library "+string(library), indented(s.libraries[library]))
+	}
+	byPath := func(a, b read) int { return cmp.Or(cmp.Compare(a.path, b.path), cmp.Compare(a.kind, b.kind)) }
+	for _, r := range slices.SortedFunc(maps.Keys(s.reads), byPath) {
+		head, o := string(r.kind)+" "+quoted(r.path, strings.Contains(r.path, " ")), s.reads[r]
+		if o.errno != 0 {
+			head += " " + cmp.Or(unix.ErrnoName(o.errno), "EIO")
+		}
+		entry(head, o.content)
+	}
+	return b.String() + End + "\n"
+}
+
+func indented[T Slurm | []probe.Attempt](value T) string {
+	data, _ := json.MarshalIndent(value, "", " ") // Neither type holds what JSON cannot.
+	return string(data)
+}
+
+// quoted keeps odd text from being changed by an editor or acted on by a terminal.
+func quoted(s string, always bool) string {
+	plain := strings.ReplaceAll(s, "\t", " ")
+	if always || strings.HasPrefix(s, `"`) || text.Printable(plain) != plain {
+		return strconv.Quote(s)
+	}
+	return s
+}
+
+// Load reads a snapshot file.
+func Load(path string) (*Snapshot, error) {
+	file, err := text.ReadFile(path, MaxMiB)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, 1, file.Text)
+}
+
+// Parse reads a snapshot of this or any earlier release. Errors count lines from firstLine of the file name.
+func Parse(name string, firstLine int, content string) (*Snapshot, error) {
+	p := parser{Snapshot: newSnapshot()}
+	number := firstLine - 1
+	for line := range strings.Lines(content) {
+		number++
+		if err := p.line(strings.TrimSpace(line), number); err != nil {
+			return nil, fmt.Errorf("%s:%d: %w", name, p.at, err)
+		}
+	}
+	switch {
+	case !p.begun:
+		return nil, fmt.Errorf("%s: empty, not a snapshot", name)
+	case !p.ended:
+		return nil, fmt.Errorf("%s:%d: the snapshot is cut off: no %q line", name, number, End)
+	case p.Name == "":
+		return nil, fmt.Errorf("%s:%d: the snapshot has no node line", name, firstLine)
+	}
+	return p.Snapshot, nil
+}
+
+type parser struct {
+	*Snapshot
+	begun, ended bool
+	at           int // the line to blame
+	// finish stores the content of the open entry, which began at line since.
+	finish  func(content string) error
+	since   int
+	content strings.Builder
+}
+
+func (p *parser) line(line string, number int) error {
+	p.at = number
+	if line == "" || line[0] == '#' {
+		return nil
+	}
+	if body, isContent := strings.CutPrefix(line, "|"); isContent && p.finish != nil {
+		body, err := unquoted(strings.TrimSpace(body))
+		p.content.WriteString(body + "\n")
+		return err
+	}
+	if p.finish != nil {
+		if err := p.finish(strings.TrimSuffix(p.content.String(), "\n")); err != nil {
+			p.at = p.since
+			return err
+		}
+	}
+	p.finish, p.since = nil, number
+	p.content.Reset()
+	return p.entry(cutWord(line))
+}
+
+func cutWord(s string) (word, rest string) {
+	if i := strings.IndexAny(s, " \t"); i >= 0 {
+		return strings.ToLower(s[:i]), strings.TrimSpace(s[i:])
+	}
+	return strings.ToLower(s), ""
+}
+
+func unquoted(s string) (string, error) {
+	if !strings.HasPrefix(s, `"`) {
+		return s, nil
+	}
+	plain, err := strconv.Unquote(s)
+	if err != nil {
+		return "", fmt.Errorf("badly quoted text %.40q", s)
+	}
+	return plain, nil
+}
+
+func (p *parser) entry(word, rest string) error {
+	switch kind := sysfs.Kind(word); {
+	case p.ended:
+		return errors.New("text after the snapshot's end")
+	case !p.begun && word != Magic:
+		return errors.New("not a snapshot; make one with `gresgen snapshot`")
+	case !p.begun:
+		if v, err := strconv.Atoi(rest); err != nil || v < 1 || v > version {
+			return fmt.Errorf("snapshot of version %.20q, and this gresgen reads up to %d", rest, version)
+		}
+		p.begun = true
+	case word == End:
+		p.ended = true
+	case word == "node" && gres.IsNodeName(rest):
+		p.Name = rest
+	case word == "slurm":
+		p.finish = func(content string) error { return json.Unmarshal([]byte(content), &p.Slurm) }
+	case word == "library":
+		p.finish = func(content string) error { return p.library(probe.Library(rest), content) }
+	case slices.Contains([]sysfs.Kind{sysfs.File, sysfs.Dir, sysfs.Link, sysfs.Head, sysfs.Device}, kind):
+		return p.read(kind, rest)
+	default:
+		return fmt.Errorf("%.60q is no entry of a snapshot", word+" "+rest)
+	}
+	return nil
+}
+
+func (p *parser) library(library probe.Library, content string) error {
+	var attempts []probe.Attempt
+	if err := json.Unmarshal([]byte(content), &attempts); err != nil {
+		return err
+	}
+	for _, a := range attempts {
+		words := []string{string(a.Status)}
+		for _, d := range a.NVIDIA {
+			words = append(words, "_"+d.Arch)
+			for _, instance := range d.Instances {
+				words = append(words, "_"+instance.Profile)
+			}
+		}
+		if len(a.AMD)+len(a.NVIDIA) > 1024 || slices.ContainsFunc(words, func(word string) bool { return !gres.IsWord(word) }) {
+			return errors.New("no library gives such an answer")
+		}
+	}
+	p.libraries[library] = attempts
+	return nil
+}
+
+var errnoByName = sync.OnceValue(func() map[string]unix.Errno {
+	names := map[string]unix.Errno{}
+	for errno := unix.Errno(1); errno < 134; errno++ {
+		names[unix.ErrnoName(errno)] = errno
+	}
+	return names
+})
+
+func (p *parser) read(kind sysfs.Kind, rest string) error {
+	var errno unix.Errno
+	if i := strings.LastIndexAny(rest, " \t"); i >= 0 && !strings.HasSuffix(rest, `"`) {
+		if errno = errnoByName()[rest[i+1:]]; errno == 0 {
+			return fmt.Errorf("%.40q is no error name", rest[i+1:])
+		}
+		rest = strings.TrimSpace(rest[:i])
+	}
+	path, err := unquoted(rest)
+	p.finish = func(content string) error {
+		if kind == sysfs.File && content != "" {
+			content += "\n"
+		}
+		p.reads[read{kind, path}] = outcome{content, errno}
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,220 @@
+package sysfs
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/ranges"
+)
+
+const (
+	cpuDir  = "/sys/devices/system/cpu"
+	numaDir = "/sys/devices/system/node"
+)
+
+// Processors is the node's CPUs, numbered as hwloc does.
+type Processors struct {
+	gres.CPU
+	coreOf map[int]int // CPU number to logical core index
+}
+
+// group is a set of online CPUs that share a core, a cache, a NUMA node or a package.
+type group struct{ first, size int }
+
+// ReadProcessors reads one sibling set for each group. It avoids core_id, which repeats on some processors.
+func ReadProcessors(fsys FS) (Processors, error) {
+	online, err := onlineCPUs(fsys)
+	if err != nil {
+		return Processors{}, err
+	}
+	cores, err := siblings(fsys, online, "topology/thread_siblings_list", "topology/thread_siblings")
+	if err != nil {
+		return Processors{}, err
+	}
+	packages, err := siblings(fsys, online, "topology/core_siblings_list", "topology/core_siblings")
+	if err != nil {
+		return Processors{}, err
+	}
+	caches, err := siblings(fsys, online, "cache/index3/shared_cpu_list", "cache/index3/shared_cpu_map")
+	if err != nil && !Absent(err) { // Not every processor has an L3.
+		return Processors{}, err
+	}
+	nodes, err := numaNodes(fsys, online)
+	if err != nil {
+		return Processors{}, err
+	}
+	numa := map[int]group{}
+	for _, cpus := range nodes {
+		for _, cpu := range cpus {
+			numa[cpu] = group{cpus[0], len(cpus)}
+		}
+	}
+
+	order := firsts(cores)
+	place := func(cpu int) []int {
+		outer, inner := numa[cpu], caches[cpu]
+		if inner.size > outer.size {
+			outer, inner = inner, outer
+		}
+		return []int{packages[cpu].first, outer.first, inner.first, cpu}
+	}
+	slices.SortFunc(order, func(a, b int) int { return slices.Compare(place(a), place(b)) })
+	p := Processors{coreOf: map[int]int{}}
+	for index, first := range order {
+		p.coreOf[first] = index
+	}
+	for _, cpu := range online {
+		p.coreOf[cpu] = p.coreOf[cores[cpu].first]
+		p.Uneven = p.Uneven || cores[cpu].size != cores[online[0]].size || packages[cpu].size != packages[online[0]].size
+	}
+	sockets := firsts(packages)
+	p.Geometry = gres.Geometry{CPUs: len(online), Sockets: len(sockets), CoresPerSocket: len(order) / len(sockets), ThreadsPerCore: len(online) / len(order)}
+	p.L3Caches = len(firsts(caches))
+	for _, id := range slices.Sorted(maps.Keys(nodes)) {
+		p.NUMA = append(p.NUMA, gres.NUMANode{ID: id, Socket: slices.Index(sockets, packages[nodes[id][0]].first), Cores: p.Cores(nodes[id])})
+	}
+	return p, nil
+}
+
+// Cores returns the logical cores of some CPUs.
+func (p Processors) Cores(cpus []int) string {
+	var cores []int
+	for _, cpu := range cpus {
+		if core, online := p.coreOf[cpu]; online {
+			cores = append(cores, core)
+		}
+	}
+	slices.Sort(cores)
+	return ranges.Format(slices.Compact(cores))
+}
+
+func firsts(groups map[int]group) []int {
+	var cpus []int
+	for cpu, g := range groups {
+		if cpu == g.first {
+			cpus = append(cpus, cpu)
+		}
+	}
+	slices.Sort(cpus)
+	return cpus
+}
+
+func onlineCPUs(fsys FS) ([]int, error) {
+	online, err := readCPUList(fsys, cpuDir+"/online")
+	if Absent(err) { // Old kernels only have a file for each CPU, and none for CPU 0.
+		online, err = numbered(fsys, cpuDir, "cpu")
+		online = slices.DeleteFunc(online, func(cpu int) bool {
+			state, err := readInt(fsys, fmt.Sprintf("%s/cpu%d/online", cpuDir, cpu))
+			return err == nil && state == 0
+		})
+	}
+	if err == nil && len(online) == 0 {
+		err = errors.New(cpuDir + " has no online CPU")
+	}
+	return online, err
+}
+
+func siblings(fsys FS, online []int, list, mask string) (map[int]group, error) {
+	groups := make(map[int]group, len(online))
+	for _, cpu := range online {
+		if _, done := groups[cpu]; done {
+			continue
+		}
+		dir := cpuDir + "/cpu" + strconv.Itoa(cpu) + "/"
+		cpus, err := readCPUs(fsys, dir+list, dir+mask)
+		if err != nil {
+			return nil, err
+		}
+		if cpus = onlyOnline(cpus, online); len(cpus) == 0 || cpus[0] != cpu {
+			return nil, garbled(dir+list, ranges.Format(cpus))
+		}
+		for _, sibling := range cpus {
+			groups[sibling] = group{cpu, len(cpus)}
+		}
+	}
+	return groups, nil
+}
+
+func onlyOnline(cpus, online []int) []int {
+	return slices.DeleteFunc(cpus, func(cpu int) bool {
+		_, found := slices.BinarySearch(online, cpu)
+		return !found
+	})
+}
+
+// numaNodes returns the CPUs of each NUMA node that has some. The ids have gaps.
+func numaNodes(fsys FS, online []int) (map[int][]int, error) {
+	ids, err := numbered(fsys, numaDir, "node")
+	if Absent(err) {
+		return map[int][]int{0: online}, nil
+	}
+	nodes := map[int][]int{}
+	for _, id := range ids {
+		dir := fmt.Sprintf("%s/node%d/", numaDir, id)
+		cpus, readErr := readCPUs(fsys, dir+"cpulist", dir+"cpumap")
+		if cpus, err = onlyOnline(cpus, online), cmp.Or(err, readErr); len(cpus) > 0 {
+			nodes[id] = cpus
+		}
+	}
+	return nodes, err
+}
+
+func readCPUList(fsys FS, path string) ([]int, error) {
+	content, err := fsys.Read(File, path)
+	if err != nil {
+		return nil, err
+	}
+	cpus, err := ranges.Parse(strings.TrimSpace(content))
+	if err != nil {
+		return nil, garbled(path, content)
+	}
+	return cpus, nil
+}
+
+// readCPUs reads a list, or on old kernels the mask of 32-bit words that says the same.
+func readCPUs(fsys FS, list, mask string) ([]int, error) {
+	cpus, err := readCPUList(fsys, list)
+	if !Absent(err) {
+		return cpus, err
+	}
+	content, err := fsys.Read(File, mask)
+	if err != nil {
+		return nil, err
+	}
+	words := strings.Split(strings.TrimSpace(content), ",")
+	slices.Reverse(words)
+	for i, word := range words {
+		bits, err := strconv.ParseUint(word, 16, 32)
+		if err != nil || i*32 > ranges.Max {
+			return nil, garbled(mask, content)
+		}
+		for bit := range 32 {
+			if bits>>bit&1 == 1 {
+				cpus = append(cpus, i*32+bit)
+			}
+		}
+	}
+	return cpus, nil
+}
+
+// MemInfo is the file that holds the node's memory.
+const MemInfo = "/proc/meminfo"
+
+// ReadMemory returns MemTotal in MiB.
+func ReadMemory(fsys FS) (int, error) {
+	content, err := fsys.Read(File, MemInfo)
+	if err != nil {
+		return 0, err
+	}
+	kib, err := strconv.ParseUint(strings.TrimSuffix(field(content, "MemTotal"), " kB"), 10, 50)
+	if err != nil {
+		return 0, garbled(MemInfo, content)
+	}
+	return int(kib >> 10), nil
+}

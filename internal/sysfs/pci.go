@@ -1,0 +1,208 @@
+package sysfs
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/gresgen/gresgen/gres"
+)
+
+const (
+	pciDir = "/sys/bus/pci/devices"
+
+	vendorAMD    = 0x1002
+	vendorNVIDIA = 0x10de
+)
+
+// Bus is the PCI functions of interest, in address order.
+type Bus struct {
+	Addresses []string // every function
+	GPUs      []PCIGPU
+	NICs      []string
+	// Unreadable holds the functions that may or may not be GPUs.
+	Unreadable map[string]error
+}
+
+// PCIGPU is a GPU as the bus sees it, whether or not a driver does.
+type PCIGPU struct {
+	Address  string
+	Vendor   gres.Vendor
+	DeviceID string
+	Driver   string // "" if unbound
+	// Err is set if DeviceID or Driver is unknown.
+	Err error
+}
+
+// Address formats a PCI address. The domain may exceed 16 bits.
+func Address(domain, bus, device, function int) string {
+	return fmt.Sprintf("%04x:%02x:%02x.%x", domain, bus, device, function)
+}
+
+// CompareAddresses orders PCI addresses.
+func CompareAddresses(a, b string) int {
+	return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
+}
+
+func pciPath(address, name string) string { return pciDir + "/" + address + "/" + name }
+
+// ReadBus finds the GPUs and network cards, with one read for each other function.
+func ReadBus(fsys FS) (Bus, error) {
+	addresses, err := List(fsys, pciDir)
+	if err != nil {
+		return Bus{}, err
+	}
+	slices.SortFunc(addresses, CompareAddresses)
+	bus := Bus{Addresses: addresses, Unreadable: map[string]error{}}
+	for _, address := range addresses {
+		class, classErr := readInt(fsys, pciPath(address, "class"))
+		if class>>16 == 0x02 {
+			bus.NICs = append(bus.NICs, address)
+		}
+		if classErr == nil && !slices.Contains([]int{0x0300, 0x0302, 0x0380, 0x1200}, class>>8) {
+			continue
+		}
+		id, vendorErr := readInt(fsys, pciPath(address, "vendor"))
+		vendor := map[int]gres.Vendor{vendorAMD: gres.AMD, vendorNVIDIA: gres.NVIDIA}[id]
+		if vendorErr == nil && vendor == "" {
+			continue
+		}
+		gpu := readPCIGPU(fsys, address, vendor)
+		if err := cmp.Or(classErr, vendorErr); err != nil {
+			// Its driver still gives a GPU away.
+			if gpu.Vendor = map[string]gres.Vendor{"amdgpu": gres.AMD, "nvidia": gres.NVIDIA}[gpu.Driver]; gpu.Vendor == "" {
+				bus.Unreadable[address] = err
+				continue
+			}
+		}
+		bus.GPUs = append(bus.GPUs, gpu)
+	}
+	return bus, nil
+}
+
+func readPCIGPU(fsys FS, address string, vendor gres.Vendor) PCIGPU {
+	gpu := PCIGPU{Address: address, Vendor: vendor}
+	id, err := readInt(fsys, pciPath(address, "device"))
+	if gpu.Err = err; err == nil {
+		gpu.DeviceID = fmt.Sprintf("%04x", uint16(id))
+	}
+	if target, err := fsys.Read(Link, pciPath(address, "driver")); err == nil {
+		gpu.Driver = tidy(path.Base(target))
+	} else if !Absent(err) {
+		gpu.Err = err
+	}
+	return gpu
+}
+
+// Has reports whether the bus has a GPU of the vendor.
+func (b Bus) Has(vendor gres.Vendor) bool {
+	return slices.ContainsFunc(b.GPUs, func(g PCIGPU) bool { return g.Vendor == vendor })
+}
+
+// GPU returns the GPU at an address.
+func (b Bus) GPU(address string) (PCIGPU, bool) {
+	i := slices.IndexFunc(b.GPUs, func(g PCIGPU) bool { return g.Address == address })
+	if i < 0 {
+		return PCIGPU{}, false
+	}
+	return b.GPUs[i], true
+}
+
+// Place is where a PCI function sits.
+type Place struct {
+	NUMA int // -1 if the firmware does not say
+	CPUs []int
+	// Route leads from the host bridge to the function.
+	Route []string
+}
+
+// ReadPlace returns as much as it could read, with the errors for the rest.
+func ReadPlace(fsys FS, address string) (Place, error) {
+	numa, numaErr := readInt(fsys, pciPath(address, "numa_node"))
+	if numaErr != nil {
+		numa = -1
+	}
+	if Absent(numaErr) { // a kernel without NUMA
+		numaErr = nil
+	}
+	cpus, cpuErr := readCPUs(fsys, pciPath(address, "local_cpulist"), pciPath(address, "local_cpus"))
+	route, routeErr := readRoute(fsys, address)
+	return Place{numa, cpus, route}, cmp.Or(numaErr, cpuErr, routeErr)
+}
+
+func readRoute(fsys FS, address string) ([]string, error) {
+	target, err := fsys.Read(Link, pciDir+"/"+address)
+	_, route, _ := strings.Cut(target, "/devices/")
+	return strings.Split(route, "/"), err
+}
+
+// NICName returns what users call a network card, or "" if no driver has named it.
+func NICName(fsys FS, address string) (name string, rdma bool) {
+	for _, class := range []string{"infiniband", "cxi", "net"} {
+		if names, _ := List(fsys, pciPath(address, class)); len(names) > 0 { // An absent class is the usual case.
+			return WithoutMAC(tidy(names[0])), class != "net"
+		}
+	}
+	return "", false
+}
+
+// WithoutMAC drops the hardware address from an interface name such as enx0c42a1b2c3d4.
+func WithoutMAC(name string) string {
+	if len(name) == 15 && strings.HasPrefix(name, "enx") {
+		return "enx"
+	}
+	return name
+}
+
+// errAsleep stands for a read that was skipped, so as not to wake the GPU.
+var errAsleep = errors.New("the GPU is asleep")
+
+func awake(fsys FS, address string) error {
+	status, err := readText(fsys, pciPath(address, "power/runtime_status"))
+	if strings.HasPrefix(status, "suspend") || status == "resuming" {
+		return errAsleep
+	}
+	if Absent(err) {
+		return nil
+	}
+	return err
+}
+
+// OffBus reports whether a function's configuration space reads as all ones.
+// It takes the whole header, as a healthy virtual function starts with four such bytes.
+func OffBus(fsys FS, address string) (bool, error) {
+	if err := awake(fsys, address); err != nil {
+		return false, err
+	}
+	header, err := fsys.Read(Head, pciPath(address, "config"))
+	return header != "" && strings.Trim(header, "f") == "", err
+}
+
+// LinkWidth returns the lanes in use and the most that the slot and the card allow.
+// An AMD GPU's own files describe a bridge inside the card, so it reads the card's topmost bridge.
+func LinkWidth(fsys FS, address string) (current, possible int, err error) {
+	if err := awake(fsys, address); err != nil {
+		return 0, 0, err
+	}
+	route, err := readRoute(fsys, address)
+	if err != nil {
+		return 0, 0, err
+	}
+	top := len(route) - 1
+	for ; top > 0; top-- {
+		if vendor, _ := readInt(fsys, pciPath(route[top-1], "vendor")); vendor != vendorAMD { // A host bridge has no such file.
+			break
+		}
+	}
+	current, err1 := readInt(fsys, pciPath(route[top], "current_link_width"))
+	possible, err2 := readInt(fsys, pciPath(route[top], "max_link_width"))
+	if top > 0 {
+		if slot, err := readInt(fsys, pciPath(route[top-1], "max_link_width")); err == nil && slot > 0 {
+			possible = min(possible, slot)
+		}
+	}
+	return current, possible, cmp.Or(err1, err2)
+}

@@ -1,0 +1,89 @@
+package sysfs
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+)
+
+// ErrorCounts are totals since the driver loaded.
+type ErrorCounts struct{ Uncorrectable, Correctable, Deferred int }
+
+// BadPages counts memory pages by their state.
+type BadPages struct{ Retired, Pending, Failed int }
+
+// RAS is an AMD GPU's record of errors. What is unreadable, as during a reset, is left out rather than zero.
+type RAS struct {
+	Blocks map[string]ErrorCounts
+	Pages  BadPages
+	// PagesUnknown is set if the GPU has a list of bad pages that could not be read.
+	PagesUnknown bool
+}
+
+// ReadRAS returns nothing for a GPU that has no RAS or is asleep.
+func ReadRAS(fsys FS, address string) RAS {
+	if awake(fsys, address) != nil {
+		return RAS{}
+	}
+	names, err := List(fsys, pciPath(address, "ras"))
+	ras := RAS{Blocks: map[string]ErrorCounts{}, PagesUnknown: err != nil && !Absent(err)}
+	for _, name := range names {
+		block := strings.TrimPrefix(strings.TrimSuffix(name, "_err_count"), "aca_")
+		isPages := name == "gpu_vram_bad_pages"
+		if block == name && !isPages {
+			continue
+		}
+		content, err := fsys.Read(File, pciPath(address, "ras/"+name))
+		if isPages {
+			ras.Pages, ras.PagesUnknown = BadPages{countSuffix(content, ": R"), countSuffix(content, ": P"), countSuffix(content, ": F")}, err != nil
+		} else if counts, ok := parseErrorCounts(content); ok { // not "Query currently inaccessible"
+			ras.Blocks[tidy(block)] = counts
+		}
+	}
+	return ras
+}
+
+func countSuffix(content, suffix string) int {
+	count := 0
+	for line := range strings.Lines(content) {
+		if strings.HasSuffix(strings.TrimSpace(line), suffix) {
+			count++
+		}
+	}
+	return count
+}
+
+func parseErrorCounts(content string) (ErrorCounts, bool) {
+	ue, err1 := strconv.ParseUint(field(content, "ue"), 10, 48)
+	ce, err2 := strconv.ParseUint(field(content, "ce"), 10, 48)
+	de, err3 := strconv.ParseUint(cmp.Or(field(content, "de"), "0"), 10, 48)
+	return ErrorCounts{int(ue), int(ce), int(de)}, cmp.Or(err1, err2, err3) == nil
+}
+
+// Sensors holds a GPU's readings. Nil is not available.
+type Sensors struct {
+	Celsius, Watts *float64
+	MemoryInUse    *float64 // bytes
+}
+
+// ReadSensors reads an AMD GPU's sensors, unless it is asleep.
+func ReadSensors(fsys FS, address string) Sensors {
+	if awake(fsys, address) != nil {
+		return Sensors{}
+	}
+	read := func(unit float64, paths ...string) *float64 {
+		for _, path := range paths {
+			if n, err := readInt(fsys, path); err == nil {
+				value := float64(n) / unit
+				return &value
+			}
+		}
+		return nil
+	}
+	s := Sensors{MemoryInUse: read(1, pciPath(address, "mem_info_vram_used"))}
+	if dir := hwmon(fsys, address); dir != "" {
+		s.Celsius = read(1e3, dir+"/temp2_input", dir+"/temp1_input") // junction, else edge
+		s.Watts = read(1e6, dir+"/power1_average", dir+"/power1_input")
+	}
+	return s
+}
