@@ -1,0 +1,61 @@
+package scontrol
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/slurmconf"
+)
+
+// Node is a record of `scontrol show node`.
+type Node struct {
+	Name       string
+	State      []string // such as IDLE and DRAIN
+	Reason     string
+	Geometry   gres.Geometry
+	RealMemory int
+	Gres       []gres.Resource
+
+	busyCPUs int
+	err      error
+}
+
+// Is reports whether the node has any of the states.
+func (n Node) Is(states ...string) bool {
+	return slices.ContainsFunc(n.State, func(state string) bool { return slices.Contains(states, state) })
+}
+
+// Busy reports whether jobs are running.
+func (n Node) Busy() bool { return n.busyCPUs > 0 || n.Is("ALLOCATED", "MIXED", "COMPLETING") }
+
+var signature = regexp.MustCompile(` \[[^\[\]@]*@[^\[\]]*\]$`)
+
+// parseLine takes the first value of each key, so that free text further down cannot pose as one.
+func (n *Node) parseLine(line string) {
+	line = strings.TrimSpace(line)
+	key, value, _ := strings.Cut(line, "=")
+	switch {
+	case key == "Reason" && n.Reason == "":
+		n.Reason = signature.ReplaceAllString(value, "")
+	case n.State != nil || slices.Contains([]string{"OS", "AvailableFeatures", "ActiveFeatures"}, key):
+	case key == "Gres":
+		n.Gres, n.err = slurmconf.ParseResources(value)
+	default:
+		numbers := map[string]*int{"CPUTot": &n.Geometry.CPUs, "Sockets": &n.Geometry.Sockets, "CoresPerSocket": &n.Geometry.CoresPerSocket,
+			"ThreadsPerCore": &n.Geometry.ThreadsPerCore, "RealMemory": &n.RealMemory, "CPUAlloc": &n.busyCPUs}
+		for word := range strings.FieldsSeq(line) {
+			switch key, value, _ := strings.Cut(word, "="); {
+			case key == "NodeName":
+				n.Name = value
+			case key == "State":
+				n.State = strings.FieldsFunc(value, func(r rune) bool { return r != '_' && (r < 'A' || r > 'Z') })
+			case numbers[key] != nil:
+				number, _ := strconv.ParseUint(value, 10, 31) // "N/A" is 0.
+				*numbers[key] = int(number)
+			}
+		}
+	}
+}

@@ -1,0 +1,140 @@
+// Package scontrol is the one place that talks to Slurm's controller.
+package scontrol
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/gresgen/gresgen/internal/text"
+)
+
+// Errors that callers tell apart.
+var (
+	ErrNoSlurm     = errors.New("no Slurm is set up here")
+	ErrUnknownNode = errors.New("the controller does not know the node")
+)
+
+// Client runs scontrol, never through a shell.
+type Client struct {
+	// Program is scontrol's path, or its name on PATH.
+	Program string
+	// Conf and Server, if set, become SLURM_CONF and SLURM_CONF_SERVER.
+	Conf, Server string
+	// Timeout bounds each call; scontrol itself takes 10 s to give up on a controller.
+	Timeout time.Duration
+}
+
+const (
+	maxLineBytes   = 1 << 20
+	maxOutputBytes = 1 << 30 // 100,000 nodes take a tenth of that
+)
+
+// run hands each line of output to visit, so that a large cluster's listing is never held.
+func (c Client) run(ctx context.Context, visit func(line string), args ...string) error {
+	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, c.Program, args...)
+	cmd.Env = os.Environ()
+	for name, value := range map[string]string{"SLURM_CONF": c.Conf, "SLURM_CONF_SERVER": c.Server, "SLURM_TIME_FORMAT": "standard"} {
+		if value != "" {
+			cmd.Env = append(cmd.Env, name+"="+value)
+		}
+	}
+	var stderr bytes.Buffer
+	reader, writer := io.Pipe()
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = writer, &stderr, 100*time.Millisecond
+	if err := cmd.Start(); errors.Is(err, exec.ErrNotFound) || errors.Is(err, os.ErrNotExist) {
+		return fmt.Errorf("%w: no %s", ErrNoSlurm, c.Program)
+	} else if err != nil {
+		return err
+	}
+	waited := make(chan error, 1)
+	go func() {
+		waited <- cmd.Wait()
+		_ = writer.Close()
+	}()
+	lines := bufio.NewScanner(io.LimitReader(reader, maxOutputBytes))
+	lines.Buffer(nil, maxLineBytes)
+	last := ""
+	for lines.Scan() {
+		last = lines.Text()
+		visit(last)
+	}
+	_ = reader.Close()
+	err := errors.Join(<-waited, lines.Err())
+	said := strings.TrimSpace(stderr.String() + " " + last)
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return errors.New("scontrol: no answer from the controller in time")
+	case strings.Contains(said, "DNS SRV lookup failed"):
+		return fmt.Errorf("%w: no slurm.conf, and no controller in DNS", ErrNoSlurm)
+	case strings.HasPrefix(last, "Node ") && strings.HasSuffix(last, " not found"):
+		return ErrUnknownNode
+	}
+	return fmt.Errorf("scontrol %s: %.200s (%w)", args[0], text.Printable(said), err)
+}
+
+// Node returns the controller's record of one node.
+func (c Client) Node(ctx context.Context, name string) (Node, error) {
+	var n Node
+	if err := c.run(ctx, n.parseLine, "show", "node", name); err != nil {
+		return Node{}, err
+	}
+	if n.Name == "" || n.State == nil {
+		return Node{}, errors.New("scontrol show node: no node in the answer")
+	}
+	return n, n.err
+}
+
+// Alias returns Slurm's name for this machine, or "".
+func (c Client) Alias(ctx context.Context) (string, error) {
+	name := ""
+	err := c.run(ctx, func(line string) {
+		if fields := strings.Fields(line); name == "" && len(fields) > 0 {
+			name = fields[0]
+		}
+	}, "show", "aliases")
+	return name, err
+}
+
+// SlurmdParameters returns that setting of slurm.conf.
+func (c Client) SlurmdParameters(ctx context.Context) (string, error) {
+	parameters := ""
+	err := c.run(ctx, func(line string) {
+		if key, value, _ := strings.Cut(line, "="); strings.TrimSpace(key) == "SlurmdParameters" {
+			parameters = strings.TrimSpace(value)
+		}
+	}, "show", "config")
+	return parameters, err
+}
+
+// CountReasons counts the nodes whose reason starts with prefix. sinfo would miss those in no partition.
+func (c Client) CountReasons(ctx context.Context, prefix string) (int, error) {
+	count := 0
+	err := c.run(ctx, func(line string) {
+		if strings.HasPrefix(strings.TrimSpace(line), "Reason="+prefix) {
+			count++
+		}
+	}, "--all", "show", "node")
+	return count, err
+}
+
+// Drain overwrites any earlier reason, so read the node first.
+func (c Client) Drain(ctx context.Context, name, reason string) error {
+	return c.run(ctx, func(string) {}, "update", "nodename="+name, "state=drain", "reason="+reason)
+}
+
+// Undrain clears the drain alone; "resume" would also clear DOWN.
+func (c Client) Undrain(ctx context.Context, name string) error {
+	return c.run(ctx, func(string) {}, "update", "nodename="+name, "state=undrain")
+}
