@@ -1,0 +1,253 @@
+package health
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/detect"
+	"github.com/gresgen/gresgen/internal/hook"
+	"github.com/gresgen/gresgen/internal/site"
+	"github.com/gresgen/gresgen/internal/store"
+	"github.com/gresgen/gresgen/internal/sysfs"
+)
+
+// Rules are the site's thresholds and permissions.
+type Rules struct {
+	Drain, Undrain     bool
+	QuietPeriod        time.Duration
+	MaxDrained         int // 0 is no limit
+	Sightings          int
+	DrainUncorrectable bool
+	DrainMismatch      bool
+	UncorrectableLimit int
+	CorrectableLimit   int
+	RetiredPageLimit   int
+}
+
+// Config is everything that a reload may change.
+type Config struct {
+	Rules
+	Machine          detect.Machine
+	Options          detect.Options
+	Timeout          time.Duration
+	Slurm            site.Slurm
+	Controller       Controller
+	StateDir, RunDir string
+}
+
+// Monitor runs passes, and counts how many in a row have seen each fault.
+type Monitor struct {
+	Config
+	sightings map[string]int
+	last      *state // stands in for a state file that cannot be written
+}
+
+// Report is the outcome of a pass. Among its findings, an error is a fault that has been seen often enough.
+type Report struct {
+	Node              *gres.Node
+	Findings          []gres.Finding
+	Vitals            []Vitals
+	Expected, Present int
+	// Watched holds the PCI address of each GPU that is expected or present.
+	Watched []string
+	// Suspect is set while a fault awaits another sighting.
+	Suspect bool
+	// Blind is set if the pass could not read the hardware at all.
+	Blind  bool
+	Action Action
+	Time   time.Time
+}
+
+// look reads the GPUs. It asks no library about AMD's.
+func (c Config) look(ctx context.Context, previous *gres.Node) (detect.Result, []Vitals, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
+	defer cancel()
+	o := c.Options
+	if o.GPUsOnly, o.NoWitness, o.Previous, o.Policy.ForceExclude = true, true, previous, true; o.Source == detect.RSMI {
+		o.Source = detect.Auto
+	}
+	result, err := detect.Run(ctx, c.Machine, o)
+	vitals, late := detect.Read(ctx, c.Machine, func(fsys sysfs.FS) []Vitals { return readVitals(fsys, result) })
+	return result, vitals, cmp.Or(err, late)
+}
+
+// Pass looks once, and drains or undrains as the rules allow.
+func (m *Monitor) Pass(ctx context.Context) Report {
+	var troubles []gres.Finding
+	trouble := func(code string, err error, remedy string) {
+		if err != nil {
+			troubles = append(troubles, gres.Finding{Severity: gres.Warning, Code: code, Message: err.Error(), Remedy: remedy})
+		}
+	}
+	e := evidence{fragment: hook.Written(m.RunDir), policy: m.Options.Policy}
+	result, vitals, lookErr := m.look(ctx, e.fragment)
+	trouble("detection-failed", lookErr, "see `gresgen doctor`")
+	e.now, e.partial = result.Node, result.Partial
+	r := Report{Node: e.now, Vitals: vitals, Present: len(e.now.GPUs), Blind: errors.Is(lookErr, detect.ErrBlind), Time: time.Now()}
+
+	release, lockErr := m.lock(ctx)
+	defer release()
+	var err error
+	if e.accepted, err = store.ReadNode(filepath.Join(m.StateDir, acceptedFile)); !errors.Is(err, fs.ErrNotExist) {
+		trouble("state", err, "run `gresgen accept` again")
+	}
+	s, loadErr := loadState(m.StateDir)
+	trouble("state", cmp.Or(lockErr, loadErr), "let gresgen write to its state folder, or name another with --state-dir")
+	s = cmp.Or(m.last, s)
+	save := func() {
+		if m.last = s; lockErr == nil && !errors.Is(loadErr, errNewerState) {
+			err := s.save(m.StateDir)
+			if trouble("state", err, "make room in "+m.StateDir); err == nil {
+				m.last = nil
+			}
+		}
+	}
+
+	// The files are read afresh, lest an old Gres= drain a node that has been changed on purpose.
+	here, _ := m.Slurm.ReadFiles(ctx) // Unreadable files declare nothing.
+	if e.declared = here.Declared; here.Config == nil && e.fragment != nil {
+		e.declared, here.Name = e.fragment.Declared, cmp.Or(m.Slurm.Name, e.fragment.Name)
+	}
+	e.now.Name = here.Name
+	hardware := len(e.now.Findings)
+	e.now.Follow(nil, e.policy) // for the Gres= that a change calls for
+	e.now.Findings = e.now.Findings[:hardware]
+	expected := e.expected()
+	if r.Expected, r.Watched = len(expected), gres.Addresses(slices.Concat(expected, e.now.GPUs)); e.accepted == nil {
+		r.Expected = max(r.Expected, e.declaredGPUs())
+	}
+	s.Draining = m.Drain
+	s.Uncorrectable.update(vitals)
+	if !r.Blind {
+		r.Findings = m.assess(e, vitals, s.Uncorrectable)
+	}
+	faults := m.confirm(&r)
+
+	d := drainer{m.Controller, m.Rules, s, func(ctx context.Context) (string, error) {
+		if here.Config != nil || e.fragment != nil {
+			return here.Name, nil
+		}
+		return m.Slurm.AskName(ctx)
+	}, save}
+	if len(faults) > 0 {
+		s.QuietSince, r.Action = time.Time{}, d.drain(ctx, faults)
+	} else if r.Suspect || lookErr != nil || inDoubt(r, s.Uncorrectable) {
+		s.QuietSince = time.Time{}
+	} else {
+		r.Action = d.undrain(ctx, r.Time)
+	}
+	save()
+	r.Findings = append(r.Findings, slices.Compact(troubles)...)
+	return r
+}
+
+func (m *Monitor) assess(e evidence, vitals []Vitals, known baseline) []gres.Finding {
+	findings := assessPresence(e)
+	for i, f := range findings {
+		if f.Code == "library-mismatch" && m.DrainMismatch {
+			findings[i].Severity = gres.Error
+		}
+	}
+	for _, v := range vitals {
+		findings = append(findings, assessVitals(v, known, m.Rules)...)
+	}
+	return findings
+}
+
+// confirm returns the faults that enough passes in a row have seen, and turns the others into warnings.
+func (m *Monitor) confirm(r *Report) (faults []gres.Finding) {
+	sightings := map[string]int{}
+	for i, f := range r.Findings {
+		if f.Severity != gres.Error {
+			continue
+		}
+		// A dying GPU shows as one fault and then another, so they count together.
+		if sightings[f.Device] = min(m.sightings[f.Device]+1, m.Sightings); sightings[f.Device] == m.Sightings {
+			faults = append(faults, f)
+		} else {
+			r.Suspect, r.Findings[i].Severity = true, gres.Warning
+			r.Findings[i].Message += " (not yet confirmed)"
+		}
+	}
+	m.sightings = sightings
+	return faults
+}
+
+// inDoubt reports whether a fault could be hiding behind something that the pass could not read.
+func inDoubt(r Report, known baseline) bool {
+	doubtful := []string{"unreadable", "library-hung", "library-crashed", "library-init-failed", "library-unloadable", "library-mismatch"}
+	if slices.ContainsFunc(r.Findings, func(f gres.Finding) bool { return slices.Contains(doubtful, f.Code) }) {
+		return true
+	}
+	return slices.ContainsFunc(r.Vitals, func(v Vitals) bool {
+		counters := 0
+		for key := range known {
+			if strings.HasPrefix(key, v.PCI+"/") {
+				counters++
+			}
+		}
+		return v.PagesUnknown || v.Blocks != nil && len(v.Blocks) < counters
+	})
+}
+
+// lock keeps a daemon, a prolog and `accept` from writing the state at once.
+func (c Config) lock(ctx context.Context) (release func(), err error) {
+	path, err := lockFile(c.StateDir, "state.lock")
+	if err != nil {
+		return func() {}, err
+	}
+	return store.Lock(ctx, path, c.Timeout)
+}
+
+// Claim makes this process the only daemon of the state folder.
+func (c Config) Claim(ctx context.Context) (release func(), err error) {
+	path, err := lockFile(c.StateDir, "daemon.lock")
+	if err != nil {
+		return nil, err
+	}
+	return store.Lock(ctx, path, 0)
+}
+
+// Accept records a node's GPUs as the expected ones, and their error counts as known.
+func (c Config) Accept(ctx context.Context, n *gres.Node) error {
+	record, err := json.MarshalIndent(n, "", "  ")
+	if err != nil {
+		return err
+	}
+	_, vitals, err := c.look(ctx, n)
+	if err != nil {
+		return err
+	}
+	release, err := c.lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	s, err := loadState(c.StateDir)
+	if errors.Is(err, errNewerState) { // Any other damage is mended by this write.
+		return err
+	}
+	if _, err := store.Write(c.StateDir, store.File{Name: acceptedFile, Content: append(record, '\n')}); err != nil {
+		return err
+	}
+	s.Uncorrectable = baseline{}
+	s.Uncorrectable.update(vitals)
+	return s.save(c.StateDir)
+}
+
+// Shielded reports whether draining is on, and the controller confirms that the node is drained and has jobs.
+func (c Config) Shielded(ctx context.Context, name string) bool {
+	if s, _ := loadState(c.StateDir); !c.Drain && !s.Draining { // A damaged state says no.
+		return false
+	}
+	node, err := c.Controller.Node(ctx, name)
+	return err == nil && node.Is("DRAIN") && node.Busy()
+}
