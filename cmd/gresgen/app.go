@@ -1,0 +1,130 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"path/filepath"
+
+	"github.com/sirupsen/logrus"
+	"github.com/spf13/cobra"
+
+	"github.com/gresgen/gresgen/internal/detect"
+	"github.com/gresgen/gresgen/internal/health"
+	"github.com/gresgen/gresgen/internal/hook"
+	"github.com/gresgen/gresgen/internal/inspect"
+	"github.com/gresgen/gresgen/internal/probe"
+	"github.com/gresgen/gresgen/internal/scontrol"
+	"github.com/gresgen/gresgen/internal/site"
+	"github.com/gresgen/gresgen/internal/snapshot"
+	"github.com/gresgen/gresgen/internal/sysfs"
+)
+
+// app is one run of the program.
+type app struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+	log            *logrus.Logger
+
+	config, from, logFormat string
+	verbose                 bool
+}
+
+// session is what a command that looks at a node once starts with.
+type session struct {
+	*settings
+	inspect.Inspector
+}
+
+// nodeCommand finishes a command that looks at a node, live or from a snapshot, within the timeout.
+func (a *app) nodeCommand(cmd *cobra.Command, run func(ctx context.Context, s session) error) *cobra.Command {
+	addSettingFlags(cmd, nodeFlags...)
+	cmd.Args = cobra.NoArgs
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		s, err := a.loadSettings(cmd)
+		if err != nil {
+			return err
+		}
+		inspector := s.live()
+		if a.from != "" {
+			if inspector, err = s.replay(a.from, cmd.Flags().Changed("slurm-conf")); err != nil {
+				return err
+			}
+		}
+		ctx, cancel := context.WithTimeout(cmd.Context(), cmp.Or(s.timeout, defaultTimeout))
+		defer cancel()
+		return run(ctx, session{s, inspector})
+	}
+	return cmd
+}
+
+func (s *settings) slurm() site.Slurm {
+	return site.Locate(s.slurmConf, s.nodeName, scontrol.Client{Program: s.scontrol, Timeout: s.slurmTimeout})
+}
+
+func (s *settings) machine() detect.Machine {
+	return detect.Machine{Files: &sysfs.Guard{FS: sysfs.Host{}, Patience: s.readTimeout}, Libraries: &probe.Children{}}
+}
+
+func (s *settings) live() inspect.Inspector {
+	slurm := s.slurm()
+	learn := slurm.Learn
+	if !s.followSlurm {
+		learn = func(context.Context) (site.Site, error) { return slurm.Hardware(), nil }
+	}
+	return inspect.Inspector{Machine: s.machine(), Options: s.Options, Learn: learn}
+}
+
+// replay consults this machine's Slurm only if the command line asks for it.
+func (s *settings) replay(path string, askSlurm bool) (inspect.Inspector, error) {
+	snap, err := snapshot.Load(path)
+	if err != nil {
+		return inspect.Inspector{}, err
+	}
+	snap.Name = cmp.Or(s.nodeName, snap.Name)
+	inspector := inspect.Replay(snap, s.Options)
+	if askSlurm {
+		slurm := s.slurm()
+		slurm.Name = snap.Name
+		inspector.Learn = slurm.ReadFiles
+	}
+	return inspector, nil
+}
+
+func (s *settings) health() health.Config {
+	slurm := s.slurm()
+	return health.Config{Rules: s.Rules, Machine: s.machine(), Options: s.Options, Timeout: cmp.Or(s.timeout, defaultTimeout),
+		Slurm: slurm, Controller: slurm.Control, StateDir: s.stateDir, RunDir: s.runDir}
+}
+
+func (s *settings) fragment() string { return filepath.Join(s.runDir, hook.Fragment) }
+
+// look detects, logs the findings, and gives any error its exit code.
+func (a *app) look(ctx context.Context, s session) (inspect.View, error) {
+	view, err := s.Look(ctx)
+	a.logView(view)
+	return view, withExitCode(err)
+}
+
+func (a *app) logView(view inspect.View) {
+	if view.Node != nil {
+		a.logFindings(view.Node.Findings...)
+	}
+	for _, path := range view.Tried {
+		a.log.Debug("tried ", path)
+	}
+}
+
+// withExitCode sorts an error of detection.
+func withExitCode(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.As(err, &inspect.InputError{}):
+		return exitError{exitUsage, err}
+	case errors.Is(err, detect.ErrNoLibrary):
+		return exitError{exitNoLibrary, err}
+	}
+	return exitError{exitFailed, err}
+}

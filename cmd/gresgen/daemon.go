@@ -1,0 +1,212 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+
+	systemd "github.com/coreos/go-systemd/v22/daemon"
+	"github.com/sirupsen/logrus"
+	"github.com/spf13/cobra"
+
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/health"
+	"github.com/gresgen/gresgen/internal/metrics"
+	"github.com/gresgen/gresgen/internal/store"
+)
+
+func (a *app) daemonCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "daemon",
+		Short: "Check the GPUs again and again; log changes, export metrics, and drain if allowed",
+		Long:  "Repeat `gresgen health`. SIGHUP reloads the settings; SIGTERM stops.",
+		Example: `  gresgen daemon --drain
+  gresgen daemon --interval 1m --listen :9842`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			d := daemon{app: a, exporter: metrics.New(), load: func() (*settings, error) { return a.loadSettings(cmd) }}
+			return d.run(cmd.Context())
+		},
+	}
+	addSettingFlags(cmd, slices.Concat(nodeFlags, healthFlags, []string{"interval", "listen"})...)
+	return cmd
+}
+
+type daemon struct {
+	*app
+	load     func() (*settings, error)
+	settings *settings
+	monitor  health.Monitor
+	exporter *metrics.Exporter
+	server   *http.Server
+
+	// What has been logged, so that only changes are.
+	findings []gres.Finding
+	status   string
+	action   string
+}
+
+func notify(state string) { _, _ = systemd.SdNotify(false, state) } // Without systemd there is nobody to tell.
+
+func (d *daemon) run(ctx context.Context) error {
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
+	defer stop()
+	hangup := make(chan os.Signal, 1)
+	signal.Notify(hangup, syscall.SIGHUP)
+	defer signal.Stop(hangup)
+	d.log.SetLevel(max(d.log.Level, logrus.InfoLevel))
+
+	s, err := d.load()
+	if err != nil {
+		return err
+	}
+	release, err := s.health().Claim(ctx)
+	if errors.Is(err, store.ErrLocked) {
+		return fmt.Errorf("another gresgen daemon is already running on %s", s.stateDir)
+	} else if err != nil {
+		return err
+	}
+	defer release()
+	if err := d.adopt(s); err != nil {
+		return err
+	}
+	defer d.stopServing()
+
+	// The loop itself feeds the watchdog, so that a stuck pass starves it.
+	var watchdog <-chan time.Time
+	if period, _ := systemd.SdWatchdogEnabled(false); period > 0 { // A malformed value is none.
+		watchdog = time.Tick(period / 3)
+	}
+	d.log.Infof("watching every %s; draining is %s", s.interval, map[bool]string{true: "on", false: "off"}[s.Drain])
+	d.pass(ctx)
+	notify(systemd.SdNotifyReady)
+	ticker := time.NewTicker(s.interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			notify(systemd.SdNotifyStopping)
+			d.log.Info("stopped")
+			return nil
+		case <-watchdog:
+			notify(systemd.SdNotifyWatchdog)
+		case <-hangup:
+			notify(systemd.SdNotifyReloading)
+			if old := d.settings.interval; d.reload() && d.settings.interval != old {
+				ticker.Reset(d.settings.interval)
+			}
+			notify(systemd.SdNotifyReady)
+		case <-ticker.C:
+			d.pass(ctx)
+		}
+	}
+}
+
+func (d *daemon) reload() bool {
+	s, err := d.load()
+	if err == nil && s.stateDir != d.settings.stateDir {
+		err = errors.New("a new state_dir needs a restart")
+	}
+	if err == nil {
+		err = d.adopt(s)
+	}
+	if err != nil {
+		d.log.Error("the new settings are refused, and the old ones stay: ", err)
+		return false
+	}
+	d.log.Info("reloaded the settings")
+	return true
+}
+
+// adopt changes nothing if it fails.
+func (d *daemon) adopt(s *settings) error {
+	if d.settings == nil || s.listen != d.settings.listen {
+		if err := d.serve(s.listen); err != nil {
+			return err
+		}
+	}
+	config := s.health()
+	if d.settings != nil { // The machine knows which reads and children are still stuck.
+		config.Machine = d.monitor.Machine
+		config.Machine.Files.Patience = s.readTimeout
+	}
+	d.settings, d.monitor.Config = s, config
+	return nil
+}
+
+func (d *daemon) serve(address string) error {
+	if address == "" {
+		d.stopServing()
+		return nil
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return err
+	}
+	d.stopServing()
+	server := d.exporter.Server()
+	d.server = server
+	go func() {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			d.log.Error("the metrics server has stopped: ", err)
+		}
+	}()
+	return nil
+}
+
+func (d *daemon) stopServing() {
+	if d.server != nil {
+		_ = d.server.Close() // Nothing depends on it.
+		d.server = nil
+	}
+}
+
+func (d *daemon) pass(ctx context.Context) {
+	r := d.monitor.Pass(ctx)
+	if ctx.Err() != nil {
+		return
+	}
+	d.exporter.Update(r)
+	findings := r.Findings
+	if path := d.settings.textfile; path != "" {
+		if err := d.exporter.WriteTextfile(path); err != nil {
+			findings = append(slices.Clip(findings), gres.Finding{Severity: gres.Warning, Code: "textfile", Message: "cannot write the metrics: " + err.Error(), Remedy: "let the service write there"})
+		}
+	}
+	d.logChanges(findings)
+	if status := presence(r); status != d.status && !r.Blind {
+		d.status = status
+		d.log.Info(status)
+		notify("STATUS=" + status)
+	}
+	// "held" only repeats "drained".
+	if kind := r.Action.Kind; kind != "" && (kind != d.action || kind == "drained") && (kind != "held" || d.action != "drained") {
+		d.log.Warn(r.Action.Detail)
+	}
+	d.action = r.Action.Kind
+}
+
+// logChanges logs what is new and what has gone. A count that rises within a finding is no change.
+func (d *daemon) logChanges(findings []gres.Finding) {
+	about := func(f gres.Finding) func(gres.Finding) bool {
+		return func(other gres.Finding) bool { return other.Code == f.Code && other.Device == f.Device }
+	}
+	for _, f := range findings {
+		if !slices.ContainsFunc(d.findings, func(old gres.Finding) bool { return about(f)(old) && old.Severity == f.Severity }) {
+			d.logFindings(f)
+		}
+	}
+	for _, old := range d.findings {
+		if !slices.ContainsFunc(findings, about(old)) {
+			d.log.WithField("code", old.Code).Info("no longer: ", old.Summary())
+		}
+	}
+	d.findings = findings
+}

@@ -1,0 +1,41 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gresgen/gresgen/internal/render"
+	"github.com/gresgen/gresgen/slurmconf"
+)
+
+func (a *app) detectCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "detect",
+		Short: "Show what is in this node, and what to tell Slurm; changes nothing",
+		Example: `  gresgen detect
+  gresgen detect --format node     the line for slurm.conf
+  gresgen detect --format gres     the lines for gres.conf
+  gresgen detect --from c1.snapshot --format json`,
+	}
+	format := formatFlag(cmd, "gres", "node", "json", "nfd")
+	a.addFromFlag(cmd)
+	return a.nodeCommand(cmd, func(ctx context.Context, s session) error {
+		view, err := a.look(ctx, s)
+		if err != nil {
+			return err
+		}
+		switch n := view.Node; format.value {
+		case "gres":
+			return a.print(slurmconf.Fragment(n))
+		case "node":
+			return a.print(slurmconf.NodeLine(n.Name, n.Slurm) + "\n")
+		case "json":
+			return printJSON(a, n)
+		case "nfd":
+			return a.print(render.NFD(n))
+		default:
+			return a.print(a.style().Node(n, s.fragment()))
+		}
+	})
+}

@@ -1,0 +1,46 @@
+package main
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/detect"
+	"github.com/gresgen/gresgen/internal/doctor"
+	"github.com/gresgen/gresgen/internal/inspect"
+)
+
+func (a *app) doctorCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "doctor",
+		Short:   "Walk from the PCI bus to Slurm: what is wrong, and what to do",
+		Example: "  gresgen doctor",
+	}
+	format := formatFlag(cmd, "json")
+	addSettingFlags(cmd, "dir")
+	a.addFromFlag(cmd)
+	return a.nodeCommand(cmd, func(ctx context.Context, s session) error {
+		a.useSlurmFiles(&s)
+		s.Inspector.Options.EveryLibrary = true
+		view, err := s.Look(ctx)
+		if errors.As(err, &inspect.InputError{}) || errors.Is(err, detect.ErrBlind) || errors.Is(err, detect.ErrNoLibrary) {
+			a.logView(view)
+			return withExitCode(err)
+		}
+		steps := doctor.Doctor{Inspector: s.Inspector, Live: a.from == "", RunDir: s.runDir, Control: s.slurm().Control}.Examine(ctx, view, err)
+		var findings []gres.Finding
+		for _, step := range steps {
+			findings = append(findings, step.Findings...)
+		}
+		if format.value == "json" {
+			return verdict(findings, printJSON(a, struct {
+				header
+				Steps    []doctor.Step  `json:"steps"`
+				Findings []gres.Finding `json:"findings"`
+			}{newHeader("doctor", view.Node.Name), steps, orEmpty(findings)}))
+		}
+		return verdict(findings, a.print(a.style().Steps(steps)))
+	})
+}

@@ -1,0 +1,57 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+// settingFlags is the help of each flag that overrides the setting of the same name.
+var settingFlags = map[string]string{
+	"source":     "take AMD GPUs from `auto|kernel|rsmi`; kernel loads no library at all (default auto)",
+	"rsmi-lib":   "rocm-smi-lib's `PATH` (default: the newest installed)",
+	"nvml-lib":   "NVML's `PATH` (default: the loader's path)",
+	"node-name":  "Slurm's `NAME` for this node (default: what Slurm says, else the host name)",
+	"slurm-conf": "slurm.conf's `FILE` (default: as slurmd finds it)",
+	"timeout":    "give up after this `TIME` (default 10s; 30s for apply)",
+	"wait":       "wait this `TIME` for GPUs to come up, on top of --timeout (default: two thirds of it)",
+	"dir":        "the hook's `DIR` (default /run/gresgen)",
+	"state-dir":  "keep the accepted GPUs and the drain's record in `DIR` (default /var/lib/gresgen)",
+	"drain":      "drain the node on a fault, rather than say so",
+	"undrain":    "return a node that gresgen drained, after a quiet period",
+	"interval":   "`TIME` between passes (default 30s)",
+	"listen":     "serve /metrics on `ADDR`, such as :9842 (default: off)",
+	"textfile":   "write metrics to `FILE`, for node_exporter",
+}
+
+// nodeFlags are those of every command that looks at a node.
+var nodeFlags = []string{"source", "rsmi-lib", "nvml-lib", "node-name", "slurm-conf", "timeout"}
+
+func addSettingFlags(cmd *cobra.Command, names ...string) {
+	for _, name := range names {
+		if strings.HasSuffix(name, "drain") {
+			cmd.Flags().Bool(name, false, settingFlags[name])
+		} else {
+			cmd.Flags().String(name, "", settingFlags[name])
+		}
+	}
+}
+
+func (a *app) addFromFlag(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&a.from, "from", "", "look at a `SNAPSHOT` instead of this machine")
+}
+
+// loadSettings reads the files, then lets the flags beat them. With an error, the flags still hold.
+func (a *app) loadSettings(cmd *cobra.Command) (*settings, error) {
+	s, err := readSettings(a.config)
+	keys := s.keys()
+	for name := range settingFlags {
+		if flag := cmd.Flags().Lookup(name); flag != nil && flag.Changed {
+			if flagErr := keys[strings.ReplaceAll(name, "-", "_")](flag.Value.String()); flagErr != nil {
+				return nil, fmt.Errorf("--%s %s: %w", name, flag.Value, flagErr)
+			}
+		}
+	}
+	return s, err
+}

@@ -1,0 +1,96 @@
+// Command gresgen finds a node's GPUs, configures them for Slurm, and takes the node out of service when one fails.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gresgen/gresgen/internal/probe"
+)
+
+// version is set by the Makefile.
+var version string
+
+// The exit codes.
+const (
+	exitFound     = 1 // check, doctor, verify or health found an error
+	exitUsage     = 2 // wrong usage or unreadable input
+	exitNoLibrary = 3
+	exitFailed    = 4 // detection failed or ran out of time
+)
+
+// exitError ends the program with a code. Any other error is one of usage.
+type exitError struct {
+	code int
+	err  error // nil if the output has said it all
+}
+
+func (e exitError) Error() string { return fmt.Sprint(e.err) }
+
+func main() {
+	if len(os.Args) > 1 && os.Args[1] == probe.ChildCommand {
+		if err := probe.Child(os.Args[2:]); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(exitUsage)
+		}
+		return
+	}
+	os.Exit(run(context.Background(), os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	a := &app{stdin: stdin, stdout: stdout, stderr: stderr, log: newLogger(stderr)}
+	root := a.rootCommand()
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	exit := exitError{exitUsage, err}
+	errors.As(err, &exit)
+	if exit.err != nil {
+		a.log.Error(exit.err)
+	}
+	return exit.code
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		version = cmp.Or(version, info.Main.Version)
+	}
+	root := &cobra.Command{
+		Use:   "gresgen",
+		Short: "Find a node's GPUs and keep Slurm right about them",
+		Long: `gresgen finds a node's GPUs, writes its part of gres.conf, says what is wrong,
+and takes a node with a failed GPU out of service.
+
+Exit status: 0 done; 1 check, doctor, verify or health found an error; 2 wrong
+usage or unreadable input; 3 --source rsmi and no library; 4 detection failed.`,
+		Example: `  gresgen detect                   what is in this node, and what to tell Slurm
+  gresgen doctor                   why is this node drained?
+  srun --gpus=2 gresgen verify     does a job get the right GPUs?`,
+		Version:           cmp.Or(version, "(devel)"),
+		SilenceUsage:      true,
+		SilenceErrors:     true,
+		PersistentPreRunE: func(*cobra.Command, []string) error { return a.setUpLog() },
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+	})
+	flags := root.PersistentFlags()
+	flags.StringVar(&a.config, "config", "", "settings `FILE` (default "+defaultConfig+", then conf.d/*.conf beside it)")
+	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log more, such as each path tried")
+	flags.StringVar(&a.logFormat, "log-format", "text", "log as `text|json`")
+	root.AddCommand(a.detectCommand(), a.topoCommand(), a.applyCommand(), a.snapshotCommand(), a.checkCommand(), a.doctorCommand(),
+		a.verifyCommand(), a.mergeCommand(), a.acceptCommand(), a.healthCommand(), a.daemonCommand())
+	return root
+}

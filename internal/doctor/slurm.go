@@ -1,0 +1,162 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/dl"
+	"github.com/gresgen/gresgen/internal/hook"
+	"github.com/gresgen/gresgen/internal/inspect"
+	"github.com/gresgen/gresgen/internal/scontrol"
+	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/slurmconf"
+)
+
+func (d Doctor) firstMatch(patterns ...string) string {
+	for _, pattern := range patterns {
+		if matches, _ := filepath.Glob(d.Root + pattern); len(matches) > 0 { // A bad pattern matches nothing.
+			return strings.TrimPrefix(matches[0], d.Root)
+		}
+	}
+	return ""
+}
+
+// slurmPlugin tells whether AutoDetect=rsmi could work. That matters only to a site that still uses it.
+func (d Doctor) slurmPlugin(conf *slurmconf.GresConf) Step {
+	step := Step{Name: "Slurm's rsmi"}
+	plugins := []string{"/usr/lib64/slurm/gpu_rsmi.so", "/usr/lib/*/slurm*/gpu_rsmi.so", "/usr/lib/slurm/gpu_rsmi.so", "/usr/local/lib*/slurm/gpu_rsmi.so"}
+	if slurmd, err := exec.LookPath("slurmd"); err == nil && !strings.HasPrefix(slurmd, "/usr/sbin/") && !strings.HasPrefix(slurmd, "/sbin/") {
+		plugins = []string{filepath.Dir(filepath.Dir(slurmd)) + "/lib*/slurm/gpu_rsmi.so"}
+	}
+	// The plugin asks the loader for the unversioned name only.
+	var libraries []string
+	for _, dir := range dl.LoaderDirs(d.Root) {
+		libraries = append(libraries, strings.TrimPrefix(dir, d.Root)+"/librocm_smi64.so")
+	}
+	plugin, library := d.firstMatch(plugins...), d.firstMatch(libraries...)
+	switch {
+	case plugin == "":
+		step.Summary = "this Slurm has no rsmi plugin"
+	case library == "":
+		step.Summary = "the plugin cannot load its library: no unversioned librocm_smi64.so on the loader's path"
+	default:
+		step.Summary = "the plugin would load " + library
+		return step
+	}
+	if conf != nil {
+		if mode, _ := conf.AutoDetect(); mode == "rsmi" {
+			step.report(gres.Error, "autodetect", "gres.conf has AutoDetect=rsmi, which cannot work here", "replace it with: Include "+d.fragmentPath())
+			return step
+		}
+	}
+	step.Summary += "; gresgen does not need it"
+	return step
+}
+
+func (d Doctor) fragmentPath() string { return filepath.Join(d.RunDir, hook.Fragment) }
+
+// byHand reports whether the site lists its GPUs itself, as with the output of `gresgen merge`.
+func (d Doctor) byHand(conf *slurmconf.GresConf) bool {
+	if conf == nil || conf.Includes(d.fragmentPath()) {
+		return false
+	}
+	mode, _ := conf.AutoDetect()
+	return mode != "" || len(conf.GPUs(nil)) > 0
+}
+
+var hookLine = regexp.MustCompile(`(?m)^\s*ExecStartPre\s*=.*gresgen\b.*\bapply\b`)
+
+func (d Doctor) hookStep(conf *slurmconf.GresConf) Step {
+	step := Step{Name: "hook", Summary: "not installed"}
+	seen := map[string]bool{} // An earlier folder masks a file of the same name.
+	for _, dir := range []string{"/etc", "/run", "/usr/local/lib", "/usr/lib", "/lib"} {
+		files, _ := filepath.Glob(d.Root + dir + "/systemd/system/slurmd.service.d/*.conf") // The pattern is valid.
+		for _, file := range append(files, d.Root+dir+"/systemd/system/slurmd.service") {
+			content, err := os.ReadFile(file)
+			if err != nil || seen[filepath.Base(file)] {
+				continue
+			}
+			if seen[filepath.Base(file)] = true; hookLine.Match(content) {
+				step.Summary = strings.TrimPrefix(file, d.Root)
+				return step
+			}
+		}
+	}
+	if !d.byHand(conf) {
+		step.report(gres.Warning, "hook-missing", "slurmd's unit does not run `gresgen apply`, so the fragment is empty after a reboot",
+			"install gresgen-slurmd, or run `gresgen apply` before slurmd in your own way")
+	}
+	return step
+}
+
+func (d Doctor) fragment(v inspect.View, conf *slurmconf.GresConf, confErr error, detected bool) Step {
+	path := d.fragmentPath()
+	step := Step{Name: "fragment", Summary: path}
+	switch {
+	case d.byHand(conf):
+		step.Summary = "not used; gres.conf has its own lines"
+		return step
+	case errors.Is(confErr, inspect.ErrNoGresConf):
+		step.report(gres.Warning, "fragment-unincluded", "there is no gres.conf here to tell whether it is included",
+			"in the controller's gres.conf, write: Include "+path)
+	case confErr != nil:
+		step.report(gres.Error, "syntax", confErr.Error(), "mend the file")
+	case !conf.Includes(path) && len(v.Node.GPUs) > 0:
+		step.report(gres.Error, "fragment-unincluded", "gres.conf does not include it, so Slurm has no GPUs",
+			"add to "+v.Site.Config.Beside("gres.conf")+": Include "+path)
+	case !conf.Includes(path):
+		step.Summary = "not needed"
+		return step
+	}
+	written, err := slurmconf.ReadGresConf(d.Root+path, v.Node.Name, nil)
+	same := func(a, b slurmconf.Record) bool { return a.String() == b.String() }
+	switch {
+	case err != nil:
+		severity := gres.Warning
+		if conf != nil && conf.Includes(path) {
+			severity = gres.Error
+		}
+		step.report(severity, "fragment-stale", err.Error(), "run `gresgen apply`")
+	case !detected || v.Partial:
+	case !slices.EqualFunc(written.Records, slurmconf.Records(v.Node), same):
+		step.report(gres.Error, "fragment-stale", "it differs from what `gresgen detect --format gres` finds now", "restart slurmd, whose hook writes it again")
+	case step.Findings == nil:
+		step.Summary += ", included and current"
+	}
+	return step
+}
+
+// slurm gives the controller's verdict, and check's explanation of it.
+func (d Doctor) slurm(ctx context.Context, v inspect.View, conf *slurmconf.GresConf) Step {
+	step := Step{Name: "Slurm", Findings: slurmconf.CheckDeclared(v.Node)}
+	if conf != nil && (d.byHand(conf) || len(conf.Records) > 0) && !v.Partial {
+		var err error
+		if step.Findings, err = d.Check(ctx, v, conf); err != nil {
+			step.report(gres.Error, "syntax", err.Error(), "mend the file")
+		}
+	}
+	node, err := d.Control.Node(ctx, v.Node.Name)
+	switch {
+	case errors.Is(err, scontrol.ErrNoSlurm):
+		step.Summary = err.Error()
+	case err != nil:
+		step.Summary = "no verdict from the controller"
+		step.report(gres.Warning, "slurm-unreachable", err.Error(), "try `scontrol ping` and `scontrol show node "+v.Node.Name+"`")
+	default:
+		step.Summary = fmt.Sprintf("%s is %s with Gres=%s", node.Name, strings.Join(node.State, "+"), gres.Resources(node.Gres))
+		if node.Reason != "" {
+			step.report(gres.Warning, "node-drained", "the node's reason is: "+node.Reason,
+				"once the cause is mended, restart slurmd and run `scontrol update nodename="+v.Node.Name+" state=resume`")
+		}
+	}
+	step.Summary = text.Printable(step.Summary)
+	return step
+}

@@ -1,0 +1,217 @@
+// Package merge turns many nodes' records into one view of the cluster.
+package merge
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/snapshot"
+	"github.com/gresgen/gresgen/internal/store"
+	"github.com/gresgen/gresgen/internal/text"
+)
+
+const (
+	maxRecordBytes = store.MaxNodeMiB << 20
+	maxOpenBytes   = 256 << 20 // all unfinished records together
+	maxOpenRecords = 1 << 17
+	maxDepth       = 32
+	srunPiece      = 1024
+)
+
+// recordStart begins every one-line record, and cannot occur inside a JSON string.
+var recordStart = []byte(`{"format":"gresgen-node"`)
+
+// chatter starts the lines that a node's stderr may put in the middle of its record.
+var chatter = []string{"gresgen: ", `{"level":`, `{"code":`, "slurmstepd: ", "slurmstepd-", "srun: "}
+
+// record is one node's text, or what there is of it.
+type record struct {
+	at         gres.Position
+	label      string
+	data       []byte
+	isSnapshot bool
+	cutOff     bool
+}
+
+// stream is the unfinished record of one label.
+type stream struct {
+	record
+	depth             int
+	inString, escaped bool
+	// midLine is set when the last piece had srun's full length, so that more of its line is to come.
+	midLine bool
+}
+
+// splitter takes apart the output of pdsh, clush, srun or cat.
+type splitter struct {
+	at        gres.Position
+	open      map[string]*stream
+	openBytes int
+	noise     int
+	emit      func(record)
+}
+
+// split emits each record of r, and returns the number of lines that were noise.
+func split(name string, r io.Reader, emit func(record)) (noise int, err error) {
+	s := splitter{at: gres.Position{File: name}, open: map[string]*stream{}, emit: emit}
+	decoded, _ := text.Decode(r)
+	reader := bufio.NewReaderSize(decoded, 256<<10)
+	label, idle := "", 0
+	for startsLine := true; err == nil || errors.Is(err, bufio.ErrBufferFull); startsLine = err == nil {
+		var piece []byte
+		piece, err = reader.ReadSlice('\n')
+		if !errors.Is(err, bufio.ErrBufferFull) {
+			piece = bytes.TrimRight(piece, "\r\n")
+		}
+		if startsLine {
+			s.at.Line++
+			label, piece = cutLabel(bytes.TrimPrefix(piece, []byte("\ufeff"))) // cat keeps each file's mark.
+			idle = 0
+		}
+		if idle += len(piece); s.feed(label, piece) {
+			idle = 0
+		}
+		if idle > maxRecordBytes || s.open[label] != nil && len(s.open[label].data) > maxRecordBytes {
+			return s.noise, fmt.Errorf("%s: a line or record is past the limit of %d MiB", s.at, store.MaxNodeMiB)
+		}
+		if s.openBytes > maxOpenBytes || len(s.open) > maxOpenRecords {
+			return s.noise, fmt.Errorf("%s: unfinished records are past the limit of %d MiB or %d nodes", s.at, maxOpenBytes>>20, maxOpenRecords)
+		}
+	}
+	unfinished := slices.SortedFunc(maps.Values(s.open), func(a, b *stream) int { return cmp.Compare(a.at.Line, b.at.Line) })
+	for _, st := range unfinished {
+		s.close(st, true)
+	}
+	if errors.Is(err, io.EOF) {
+		return s.noise, nil
+	}
+	return s.noise, fmt.Errorf("%s: %w", name, err)
+}
+
+// cutLabel removes "host: " or srun's " 7: ". It takes just one space, as a piece may start with its own.
+func cutLabel(line []byte) (label string, rest []byte) {
+	trimmed := bytes.TrimLeft(line, " \t")
+	end := bytes.IndexFunc(trimmed, func(r rune) bool { return r <= ' ' || bytes.ContainsRune([]byte(`:"{}[],|`), r) })
+	if end <= 0 || trimmed[end] != ':' || end+1 < len(trimmed) && trimmed[end+1] != ' ' {
+		return "", line
+	}
+	return string(trimmed[:end]), trimmed[min(end+2, len(trimmed)):]
+}
+
+// feed takes one line of a label, and reports whether it finished a record.
+func (s *splitter) feed(label string, piece []byte) (finished bool) {
+	st, trimmed := s.open[label], bytes.TrimSpace(piece)
+	startsSnapshot := len(trimmed) >= len(snapshot.Magic) && bytes.EqualFold(trimmed[:len(snapshot.Magic)], []byte(snapshot.Magic))
+	if st != nil && !st.midLine && (startsSnapshot || string(piece) == "{" && st.data[len(st.data)-1] != '[') || st != nil && st.isSnapshot && bytes.HasPrefix(trimmed, recordStart) {
+		s.close(st, true)
+		st = nil
+	}
+	switch {
+	case slices.ContainsFunc(chatter, func(prefix string) bool { return bytes.HasPrefix(piece, []byte(prefix)) }):
+		s.noise++
+	case startsSnapshot && st == nil:
+		st = &stream{record: record{at: s.at, label: label, isSnapshot: true}}
+		s.open[label] = st
+		fallthrough
+	case st != nil && st.isSnapshot:
+		s.add(st, piece)
+		if s.add(st, []byte{'\n'}); bytes.EqualFold(trimmed, []byte(snapshot.End)) {
+			s.close(st, false)
+			return true
+		}
+	default:
+		return s.feedJSON(label, st, piece)
+	}
+	return false
+}
+
+func (s *splitter) feedJSON(label string, st *stream, piece []byte) (finished bool) {
+	whole := len(piece) == srunPiece
+	for first := true; len(piece) > 0; first = false {
+		if st == nil {
+			// Records may stand in a JSON array, or follow a message that lacked its line end.
+			rest := bytes.TrimLeft(piece, " \t[],")
+			if len(rest) > 0 && rest[0] != '{' {
+				s.noise++
+				rest = rest[indexOr(rest, recordStart):]
+			}
+			if piece = rest; len(piece) == 0 {
+				break
+			}
+			st = &stream{record: record{at: s.at, label: label}}
+			s.open[label] = st
+		}
+		skip := 0
+		if len(st.data) == 0 {
+			skip = 1
+		}
+		limit := skip + indexOr(piece[skip:], recordStart)
+		before := *st
+		used := st.scan(piece[:limit])
+		if first && before.midLine && !whole && st.depth > 0 && limit == len(piece) {
+			*st = before // srun's last piece would have finished the record, so this is something else.
+			s.noise++
+			break
+		}
+		s.add(st, piece[:used])
+		st.midLine = whole
+		if piece = piece[used:]; st.depth > maxDepth {
+			piece = piece[indexOr(piece, recordStart):]
+		}
+		if st.depth == 0 || st.depth > maxDepth || len(piece) > 0 {
+			s.close(st, st.depth != 0)
+			st, finished = nil, true
+		}
+	}
+	return finished
+}
+
+// indexOr is the index of needle in b, or the length of b.
+func indexOr(b, needle []byte) int {
+	if i := bytes.Index(b, needle); i >= 0 {
+		return i
+	}
+	return len(b)
+}
+
+// scan follows the braces, and returns how much of piece belongs to the record.
+func (st *stream) scan(piece []byte) int {
+	for i, c := range piece {
+		switch {
+		case st.escaped:
+			st.escaped = false
+		case st.inString:
+			st.escaped, st.inString = c == '\\', c != '"'
+		case c == '"':
+			st.inString = true
+		case c == '{' || c == '[':
+			if st.depth++; st.depth > maxDepth {
+				return i + 1
+			}
+		case c == '}' || c == ']':
+			if st.depth--; st.depth == 0 {
+				return i + 1
+			}
+		}
+	}
+	return len(piece)
+}
+
+func (s *splitter) add(st *stream, data []byte) {
+	st.data = append(st.data, data...)
+	s.openBytes += len(data)
+}
+
+func (s *splitter) close(st *stream, cutOff bool) {
+	delete(s.open, st.label)
+	s.openBytes -= len(st.data)
+	st.cutOff = cutOff
+	s.emit(st.record)
+}

@@ -1,0 +1,83 @@
+package render
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/slurmconf"
+)
+
+// Node is the report of `gresgen detect`. fragment is the path that gres.conf should include.
+func (s Style) Node(n *gres.Node, fragment string) string {
+	var b strings.Builder
+	summary := fmt.Sprintf("%s: %s", n.Name, text.Count(len(n.GPUs), "GPU"))
+	if n.CPU.CPUs > 0 {
+		summary += fmt.Sprintf(", %s of %s, %d GiB", text.Count(n.CPU.Sockets, "socket"), text.Count(n.CPU.CoresPerSocket, "core"), text.GiB(n.MemoryMiB))
+	}
+	b.WriteString(s.heading(summary))
+	for _, d := range n.Drivers {
+		b.WriteString("  driver " + text.Printable(d.String()) + "\n")
+	}
+	for _, l := range n.Libraries {
+		b.WriteString("  library " + text.Printable(l.String()) + "\n")
+	}
+	if len(n.GPUs) > 0 {
+		b.WriteString("\n" + GPUs(n.GPUs))
+	}
+	if len(n.LeftOut) > 0 {
+		b.WriteString("\n" + s.heading("Left out"))
+		rows := [][]string{{"PCI", "FILE", "MODEL", "WHY"}}
+		for _, g := range n.LeftOut {
+			rows = append(rows, []string{g.PCI, fileName(g), g.Model, string(g.Omitted)})
+		}
+		b.WriteString(table(rows))
+	}
+	b.WriteString("\n" + s.heading("In slurm.conf"))
+	var types []string
+	for _, r := range n.Slurm.Gres {
+		types = append(types, r.Name)
+	}
+	if types != nil {
+		b.WriteString("  GresTypes=" + strings.Join(slices.Compact(types), ",") + "\n")
+	}
+	b.WriteString(indent(slurmconf.NodeLine(n.Name, n.Slurm)))
+	if len(n.GPUs) > 0 {
+		b.WriteString("\n" + s.heading("In gres.conf") + "  Include " + fragment + "\n")
+		if len(n.GPUs) <= 16 {
+			b.WriteString("\n" + s.heading("Which `gresgen apply` fills with") + indent(strings.TrimPrefix(slurmconf.Fragment(n), slurmconf.FragmentHeader)))
+		} else {
+			b.WriteString("  # `gresgen apply` fills it; `gresgen detect --format gres` shows with what\n")
+		}
+	}
+	// Warnings and errors go to stderr.
+	if notes := slices.DeleteFunc(slices.Clone(n.Findings), func(f gres.Finding) bool { return f.Severity != gres.Info }); len(notes) > 0 {
+		b.WriteString("\n" + s.Findings(notes, ""))
+	}
+	return b.String()
+}
+
+// GPUs is a table with a row for each GPU. Equal partitions of one GPU share a row.
+func GPUs(gpus []gres.GPU) string {
+	rows := [][]string{{"#", "PCI", "FILE", "TYPE", "NAME", "ARCH", "MEMORY", "CUS", "MODE", "NUMA", "CORES"}}
+	for i := 0; i < len(gpus); i++ {
+		g, index, files := gpus[i], strconv.Itoa(i), []string{fileName(gpus[i])}
+		for g.Partition != nil && i+1 < len(gpus) && gpus[i+1].PCI == g.PCI {
+			i++
+			files = append(files, fileName(gpus[i]))
+		}
+		if len(files) > 1 {
+			index += "-" + strconv.Itoa(i)
+		}
+		mode := ""
+		if g.Partition != nil {
+			mode = strings.TrimSpace(g.Partition.Mode + " " + g.Partition.MemoryMode)
+		}
+		rows = append(rows, []string{index, g.PCI, slurmconf.Fold(files), g.Type, g.Name, g.Arch,
+			known(text.GiB(g.MemoryMiB), 1, " GiB"), known(g.ComputeUnits, 1, ""), mode, known(g.NUMA, 0, ""), g.Cores})
+	}
+	return table(rows)
+}

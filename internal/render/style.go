@@ -1,0 +1,88 @@
+// Package render writes results for people, and for tools other than Slurm.
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/text"
+)
+
+// Style is how text looks on its way out.
+type Style struct{ Color bool }
+
+func (s Style) paint(code, words string) string {
+	if !s.Color {
+		return words
+	}
+	return "\x1b[" + code + "m" + words + "\x1b[0m"
+}
+
+func (s Style) heading(words string) string { return s.paint("1", words) + "\n" }
+
+func (s Style) severity(severity gres.Severity, words string) string {
+	return s.paint(map[gres.Severity]string{gres.Error: "31", gres.Warning: "33", gres.Info: "32"}[severity], words)
+}
+
+// Findings writes each finding with its remedy below it.
+func (s Style) Findings(findings []gres.Finding, indent string) string {
+	var b strings.Builder
+	for _, f := range findings {
+		fmt.Fprintf(&b, "%s%s: %s [%s]\n", indent, s.severity(f.Severity, text.Printable(string(f.Severity))), text.Printable(f.Summary()), text.Printable(f.Code))
+		if f.Remedy != "" {
+			fmt.Fprintf(&b, "%s  fix: %s\n", indent, text.Printable(f.Remedy))
+		}
+	}
+	return b.String()
+}
+
+// Tally returns "1 error, 2 warnings".
+func Tally(findings []gres.Finding) string {
+	count := map[gres.Severity]int{}
+	for _, f := range findings {
+		count[f.Severity]++
+	}
+	return text.Count(count[gres.Error], "error") + ", " + text.Count(count[gres.Warning], "warning")
+}
+
+// table aligns rows under the first, and drops the columns that are empty in all the others.
+func table(rows [][]string) string {
+	var b strings.Builder
+	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		var cells []string
+		for column, cell := range row {
+			if slices.ContainsFunc(rows[1:], func(other []string) bool { return other[column] != "" }) {
+				cells = append(cells, cmp.Or(text.Printable(cell), "-"))
+			}
+		}
+		_, _ = fmt.Fprintln(w, "  "+strings.Join(cells, "\t")) // A builder does not fail.
+	}
+	_ = w.Flush()
+	return b.String()
+}
+
+func indent(lines string) string {
+	return "  " + strings.ReplaceAll(strings.TrimSuffix(lines, "\n"), "\n", "\n  ") + "\n"
+}
+
+// known writes a number that is unknown when below least.
+func known(n, least int, unit string) string {
+	if n < least {
+		return ""
+	}
+	return strconv.Itoa(n) + unit
+}
+
+func fileName(g gres.GPU) string {
+	if len(g.Files) == 0 {
+		return ""
+	}
+	return path.Base(g.Files[len(g.Files)-1])
+}
