@@ -75,7 +75,7 @@ func (d *Declared) CompareTypes(a, b string) int {
 // TypeOf returns the declared type that means g, in the site's spelling, or "".
 // Like Slurm's AutoDetect it accepts any part of the product name, and prefers the longest.
 func (d *Declared) TypeOf(g GPU) string {
-	names := []string{g.DefaultType(), "0x" + g.DeviceID}
+	names := []string{string(g.Vendor) + "_" + g.DefaultType(), "0x" + g.DeviceID}
 	for _, product := range []string{g.Name, amdModels[g.DeviceID].product} {
 		names = append(names, strings.ToLower(strings.ReplaceAll(product, " ", "_"))+g.variant())
 	}

@@ -55,7 +55,7 @@ var nvidiaModels = map[string]string{
 func (g *GPU) Identify(gfxTarget int) (known bool) {
 	if g.Vendor == NVIDIA {
 		model, known := nvidiaModels[g.DeviceID]
-		g.Model = cmp.Or(model, shortNVIDIAName(g.Name), "nvidia_"+g.DeviceID)
+		g.Model = cmp.Or(model, shortNVIDIAName(g.Name), strings.TrimSuffix("nvidia_"+g.DeviceID, "_"))
 		return known
 	}
 	m, known := amdModels[g.DeviceID]

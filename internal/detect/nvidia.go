@@ -18,9 +18,16 @@ const modprobeRemedy = "`gresgen apply` has nvidia-modprobe make it; until then 
 // surveyNVIDIA lists the GPUs in PCI order. library is NVML's answer, or nil.
 func surveyNVIDIA(fsys sysfs.FS, bus sysfs.Bus, library *probe.Attempt, previous *gres.Node) survey {
 	var s survey
-	if !bus.Has(gres.NVIDIA) {
+	functions := slices.DeleteFunc(slices.Clone(bus.GPUs), func(f sysfs.PCIGPU) bool { return f.Vendor != gres.NVIDIA })
+	for _, address := range sysfs.ListNVIDIAGPUs(fsys) {
+		if _, known := bus.GPU(address); !known {
+			functions = append(functions, sysfs.PCIGPU{Address: address, Vendor: gres.NVIDIA, Driver: "nvidia"})
+		}
+	}
+	if len(functions) == 0 {
 		return s
 	}
+	slices.SortFunc(functions, func(a, b sysfs.PCIGPU) int { return sysfs.CompareAddresses(a.Address, b.Address) })
 	if driver, loaded := sysfs.ReadDriver(fsys, "nvidia"); loaded {
 		s.drivers = append(s.drivers, driver)
 	}
@@ -30,10 +37,14 @@ func surveyNVIDIA(fsys sysfs.FS, bus sysfs.Bus, library *probe.Attempt, previous
 	} else if previous != nil {
 		devices = remembered(previous)
 	}
-	for _, function := range bus.GPUs {
-		if function.Vendor == gres.NVIDIA {
+	for _, function := range functions {
+		if slices.Contains(bus.Addresses, function.Address) {
 			s.addNVIDIA(fsys, function, deviceAt(devices, function.Address), library != nil)
+			continue
 		}
+		g := onBus(function)
+		g.Omitted = s.lost(g.PCI, "the driver lists the GPU, but it is gone from the bus")
+		s.gpus = append(s.gpus, g)
 	}
 	if library != nil {
 		s.placeFaults(devices)

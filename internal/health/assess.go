@@ -81,6 +81,8 @@ func assessPresence(e evidence) []gres.Finding {
 	for _, f := range e.now.Findings {
 		wanted := gres.At(expected, f.Device) != nil || short && f.Severity != gres.Info
 		switch {
+		case f.Code == "index-shift" && gres.At(all, f.Device)[0].Omitted.Failed():
+			continue // It only follows from the failure.
 		case !slices.Contains(failures, f.Code) || slices.ContainsFunc(gres.At(all, f.Device), onDemand):
 			f.Severity = atMostWarning(f.Severity)
 		case wanted || f.Severity == gres.Error && (e.accepted == nil || f.Device == ""):

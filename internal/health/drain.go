@@ -128,7 +128,10 @@ func (d drainer) undrain(ctx context.Context, now time.Time) Action {
 	var action Action
 	if node.Is("DRAIN") && slices.Contains(s.Reasons, node.Reason) {
 		if err := d.Undrain(ctx, node.Name); err != nil {
-			return failed(err)
+			// Slurm reports an error for a node that has yet to register, and undrains it all the same.
+			if after, readErr := d.Node(ctx, node.Name); readErr != nil || after.Is("DRAIN") {
+				return failed(err)
+			}
 		}
 		action = Action{"undrained", "returned the node to service; it had been drained with " + node.Reason}
 	}

@@ -27,6 +27,7 @@ func slurmdOptions() options {
 
 func parseOptions(value string) options {
 	var o options
+	value, _, _ = strings.Cut(value, " #")
 	words := strings.Fields(strings.NewReplacer(`"`, " ", "'", " ", "--conf-server=", "--conf-server ").Replace(value))
 	for i, word := range words {
 		for flag, target := range map[string]*string{"--conf-server": &o.server, "-N": &o.name, "-f": &o.conf} {

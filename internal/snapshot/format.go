@@ -28,7 +28,8 @@ const (
 	version = 1
 )
 
-// String returns the snapshot's text: entries in sorted order, each followed by its content on lines that start with "|".
+// String returns the snapshot's text: entries in sorted order, each followed by its content on lines that start with "|",
+// or with "!" where they are quoted.
 func (s *Snapshot) String() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -36,18 +37,26 @@ func (s *Snapshot) String() string {
 	entry := func(head, content string) {
 		b.WriteString(head + "\n")
 		for line := range strings.Lines(content) {
+			// Quotes keep odd text from being changed by an editor or acted on by a terminal.
 			line = strings.TrimSuffix(line, "\n")
-			b.WriteString(strings.TrimSpace("| "+quoted(line, line != strings.TrimSpace(line))) + "\n")
+			if plain := strings.ReplaceAll(line, "\t", " "); strings.TrimSpace(text.Printable(plain)) != plain {
+				b.WriteString("! " + strconv.Quote(line) + "\n")
+			} else {
+				b.WriteString(strings.TrimSpace("| "+line) + "\n")
+			}
 		}
 	}
 	entry(fmt.Sprintf("%s %d\nnode %s", Magic, version, s.Name), "")
-	entry("slurm", indented(s.Slurm))
+	entry("slurm", jsonLines(s.Slurm))
 	for _, library := range slices.Sorted(maps.Keys(s.libraries)) {
-		entry("library "+string(library), indented(s.libraries[library]))
+		entry("library "+string(library), jsonLines(s.libraries[library]))
 	}
 	byPath := func(a, b read) int { return cmp.Or(cmp.Compare(a.path, b.path), cmp.Compare(a.kind, b.kind)) }
 	for _, r := range slices.SortedFunc(maps.Keys(s.reads), byPath) {
-		head, o := string(r.kind)+" "+quoted(r.path, strings.Contains(r.path, " ")), s.reads[r]
+		head, o := string(r.kind)+" "+r.path, s.reads[r]
+		if strings.ContainsAny(r.path, ` "`) || text.Printable(r.path) != r.path {
+			head = string(r.kind) + " " + strconv.Quote(r.path)
+		}
 		if o.errno != 0 {
 			head += " " + cmp.Or(unix.ErrnoName(o.errno), "EIO")
 		}
@@ -56,18 +65,9 @@ func (s *Snapshot) String() string {
 	return b.String() + End + "\n"
 }
 
-func indented[T Slurm | []probe.Attempt](value T) string {
-	data, _ := json.MarshalIndent(value, "", " ") // Neither type holds what JSON cannot.
+func jsonLines[T Slurm | []probe.Attempt](value T) string {
+	data, _ := json.MarshalIndent(value, "", "") // Neither type holds what JSON cannot.
 	return string(data)
-}
-
-// quoted keeps odd text from being changed by an editor or acted on by a terminal.
-func quoted(s string, always bool) string {
-	plain := strings.ReplaceAll(s, "\t", " ")
-	if always || strings.HasPrefix(s, `"`) || text.Printable(plain) != plain {
-		return strconv.Quote(s)
-	}
-	return s
 }
 
 // Load reads a snapshot file.
@@ -115,8 +115,12 @@ func (p *parser) line(line string, number int) error {
 	if line == "" || line[0] == '#' {
 		return nil
 	}
-	if body, isContent := strings.CutPrefix(line, "|"); isContent && p.finish != nil {
-		body, err := unquoted(strings.TrimSpace(body))
+	if (line[0] == '|' || line[0] == '!') && p.finish != nil {
+		var err error
+		body := strings.TrimSpace(line[1:])
+		if line[0] == '!' {
+			body, err = unquoted(body)
+		}
 		p.content.WriteString(body + "\n")
 		return err
 	}

@@ -2,6 +2,8 @@ package sysfs
 
 import (
 	"fmt"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -15,6 +17,14 @@ type NVIDIAGPU struct {
 	Minor    int
 	Excluded bool
 }
+
+// ListNVIDIAGPUs returns the addresses that the driver has, or none if it is not loaded.
+func ListNVIDIAGPUs(fsys FS) []string {
+	names, _ := List(fsys, nvidiaDir+"/gpus") // The bus is the first witness, and this the second.
+	return slices.DeleteFunc(names, func(name string) bool { return !addressPattern.MatchString(name) })
+}
+
+var addressPattern = regexp.MustCompile(`^[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]$`)
 
 // ReadNVIDIAGPU fails as [Absent] if the driver does not have the GPU.
 func ReadNVIDIAGPU(fsys FS, address string) (NVIDIAGPU, error) {

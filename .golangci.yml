@@ -1,0 +1,14 @@
+version: "2"
+linters:
+  enable: [bodyclose, copyloopvar, errname, errorlint, gocritic, misspell, nilnil, nolintlint, revive, unconvert, unparam, usestdlibvars]
+  settings:
+    errcheck:
+      # Closing what was only read, and printing, have no failure worth handling.
+      exclude-functions: ["(*os.File).Close", golang.org/x/sys/unix.Close, fmt.Fprintf, fmt.Fprintln]
+    misspell:
+      ignore-rules: [cancelled]
+formatters:
+  enable: [gofmt]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,73 @@
+VERSION      := $(shell sed -n 's/^Version: *//p' rpm/gresgen.spec)
+BUILD_NUMBER := 1
+PREFIX       ?= /usr/local
+SYSCONFDIR   ?= /etc
+RPMDIR       := $(CURDIR)/build/rpm
+DIST         := gresgen-$(VERSION)
+SHARE        := $(DESTDIR)$(PREFIX)/share
+UNITS        := $(DESTDIR)$(PREFIX)/lib/systemd/system
+
+export CGO_ENABLED := 0
+
+.PHONY: build demo test golden fuzz bench lint install install-systemd dist rpm clean
+
+build:
+	go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o bin/gresgen ./cmd/gresgen
+
+demo: build
+	bin/gresgen detect --from examples/mi250x.snapshot
+
+# NO_SKIPS=1 makes a skipped test a failure.
+test:
+	go test -json -count=1 -timeout 14m -parallel 6 ./... | go run ./tests/summary $(if $(NO_SKIPS),-no-skips)
+
+golden:
+	UPDATE_GOLDEN=1 go test -count=1 ./cmd/...
+
+FUZZTIME ?= 30s
+fuzz:
+	set -e; grep -ro --include='*_test.go' '^func Fuzz[A-Za-z]*' cmd gres internal slurmconf | while IFS=': ' read -r file _ name; do \
+		go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "./$$(dirname "$$file")"; done
+
+BENCH ?= .
+bench:
+	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 1h ./tests
+
+lint:
+	go vet ./...
+	golangci-lint run ./...
+	shellcheck .ci/run packaging/openhpc/add-gresgen.sh examples/verify.sbatch
+	actionlint .github/workflows/ci.yml
+
+install: build
+	install -D -m 755 bin/gresgen $(DESTDIR)$(PREFIX)/bin/gresgen
+	install -d $(DESTDIR)$(SYSCONFDIR)/gresgen/conf.d $(SHARE)/bash-completion/completions $(SHARE)/zsh/site-functions $(SHARE)/fish/vendor_completions.d
+	test -e $(DESTDIR)$(SYSCONFDIR)/gresgen/gresgen.conf || install -m 644 packaging/gresgen.conf $(DESTDIR)$(SYSCONFDIR)/gresgen/
+	install -D -m 644 packaging/man/gresgen.1 $(SHARE)/man/man1/gresgen.1
+	install -D -m 644 packaging/man/gresgen.conf.5 $(SHARE)/man/man5/gresgen.conf.5
+	bin/gresgen completion bash >$(SHARE)/bash-completion/completions/gresgen
+	bin/gresgen completion zsh >$(SHARE)/zsh/site-functions/_gresgen
+	bin/gresgen completion fish >$(SHARE)/fish/vendor_completions.d/gresgen.fish
+
+# The slurmd hook, the empty fragment and the daemon's unit.
+install-systemd:
+	install -D -m 644 packaging/systemd/tmpfiles.conf $(DESTDIR)$(PREFIX)/lib/tmpfiles.d/gresgen.conf
+	install -d $(UNITS)/slurmd.service.d
+	umask 022; sed 's|/usr/bin/gresgen|$(PREFIX)/bin/gresgen|' packaging/systemd/slurmd-gresgen.conf >$(UNITS)/slurmd.service.d/50-gresgen.conf
+	umask 022; sed 's|/usr/bin/gresgen|$(PREFIX)/bin/gresgen|' packaging/systemd/gresgen.service >$(UNITS)/gresgen.service
+
+# The sources with their Go modules, so that rpmbuild needs no network.
+dist:
+	rm -rf $(RPMDIR)/stage
+	mkdir -p $(RPMDIR)/stage/$(DIST) $(RPMDIR)/SOURCES
+	cp -r LICENSE Makefile README.md go.mod go.sum cmd docs examples gres internal packaging rpm rsmi slurmconf tests $(RPMDIR)/stage/$(DIST)
+	cd $(RPMDIR)/stage/$(DIST) && go mod vendor
+	tar -C $(RPMDIR)/stage --owner=0 --group=0 --mode=go=rX --sort=name -czf $(RPMDIR)/SOURCES/$(DIST).tar.gz $(DIST)
+	rm -rf $(RPMDIR)/stage
+
+# --nodeps, because Go may not come from an RPM.
+rpm: dist
+	rpmbuild -ba --nodeps --define '_topdir $(RPMDIR)' --define 'build_number $(BUILD_NUMBER)' rpm/gresgen.spec
+
+clean:
+	rm -rf bin build

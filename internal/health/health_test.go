@@ -1,0 +1,268 @@
+package health
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/detect"
+	"github.com/gresgen/gresgen/internal/hook"
+	"github.com/gresgen/gresgen/internal/inspect"
+	"github.com/gresgen/gresgen/internal/scontrol"
+	"github.com/gresgen/gresgen/internal/site"
+	"github.com/gresgen/gresgen/internal/sysfs"
+	"github.com/gresgen/gresgen/tests/sim"
+)
+
+// controller stands in for a Slurm whose answers come late; ../../tests use the real one.
+type controller struct {
+	node  scontrol.Node
+	late  bool
+	calls int
+}
+
+func (c *controller) Node(context.Context, string) (scontrol.Node, error) {
+	c.calls++
+	return c.node, nil
+}
+
+func (c *controller) CountReasons(context.Context, string) (int, error) { return 0, nil }
+
+func (c *controller) Drain(_ context.Context, _, reason string) error {
+	if c.node.State, c.node.Reason = []string{"DRAIN"}, reason; c.late {
+		return errors.New("timed out")
+	}
+	return nil
+}
+
+func (c *controller) Undrain(context.Context, string) error {
+	c.node.State, c.node.Reason = nil, ""
+	return nil
+}
+
+type rig struct {
+	*Monitor
+	*sim.Tree
+	t     *testing.T
+	slurm *controller
+	// failing makes reads fail, by the end of their path.
+	failing map[string]unix.Errno
+}
+
+func newRig(t *testing.T, n sim.Node, declaredGres string) *rig {
+	r := &rig{Tree: sim.Build(t, n), t: t, slurm: &controller{}, failing: map[string]unix.Errno{}}
+	r.Put("/slurm.conf", "NodeName=c1 "+declaredGres)
+	r.Monitor = &Monitor{Config: Config{
+		Rules:   Rules{Drain: true, Undrain: true, Sightings: 2, UncorrectableLimit: 1, CorrectableLimit: 1, RetiredPageLimit: 1},
+		Machine: detect.Machine{Files: &sysfs.Guard{FS: r, Patience: time.Minute}}, Options: detect.Options{Source: detect.Kernel}, Timeout: time.Minute,
+		Slurm: site.Locate(r.Root+"/slurm.conf", "c1", scontrol.Client{Timeout: time.Minute}), Controller: r.slurm, StateDir: t.TempDir(), RunDir: t.TempDir()}}
+	return r
+}
+
+func (r *rig) Read(kind sysfs.Kind, path string) (string, error) {
+	for suffix, errno := range r.failing {
+		if strings.HasSuffix(path, suffix) {
+			return "", &fs.PathError{Op: "read", Path: path, Err: errno}
+		}
+	}
+	return sysfs.Host{Root: r.Root}.Read(kind, path)
+}
+
+func (r *rig) inspector() inspect.Inspector {
+	return inspect.Inspector{Machine: r.Config.Machine, Options: r.Options, Learn: r.Slurm.Learn}
+}
+
+func (r *rig) apply() {
+	if _, err := (hook.Hook{Inspector: r.inspector(), Dir: r.RunDir}).Apply(r.t.Context()); err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+func (r *rig) accept() {
+	view, err := r.inspector().Look(r.t.Context())
+	if err = errors.Join(err, r.Accept(r.t.Context(), view.Node)); err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+// expect runs two passes, and demands these faults and no others.
+func (r *rig) expect(codes ...string) Report {
+	r.t.Helper()
+	r.Pass(r.t.Context())
+	report := r.Pass(r.t.Context())
+	var got []string
+	for _, f := range report.Findings {
+		if f.Severity == gres.Error {
+			got = append(got, f.Code)
+		}
+	}
+	if !slices.Equal(got, codes) {
+		r.t.Errorf("faults %q, want %q: %+v", got, codes, report.Findings)
+	}
+	return report
+}
+
+func (r *rig) pullLast() {
+	r.Remove(sim.PCI(sim.Address(3), ""))
+	r.Remove(sim.KFD(5, ""))
+	r.Remove("/dev/dri/renderD131")
+}
+
+func mi210() sim.Node { return sim.Fixtures["mi210"]() }
+
+func TestErrorsOfAResetNeverDrain(t *testing.T) {
+	r := newRig(t, sim.Fixtures["modes-interleave"](), "Gres=gpu:4")
+	r.apply()
+	r.accept()
+	for _, errno := range []unix.Errno{unix.EPERM, unix.EBUSY, unix.EINVAL, unix.EACCES, unix.EIO} {
+		for _, suffix := range strings.Fields("/properties 3/properties /nodes /devices /class /vendor /device /driver /config /ras _err_count _bad_pages _partition renderD137 _width") {
+			r.failing = map[string]unix.Errno{suffix: errno}
+			if r.expect(); t.Failed() {
+				t.Fatal(suffix, errno)
+			}
+		}
+	}
+	if r.slurm.calls > 0 {
+		t.Errorf("%d calls to the controller", r.slurm.calls)
+	}
+}
+
+func TestAFaultSeenOnceIsNone(t *testing.T) {
+	r := newRig(t, mi210(), "")
+	r.accept()
+	for range 3 {
+		restore := r.Hide(sim.PCI(sim.Address(0), ""))
+		if report := r.Pass(t.Context()); !report.Suspect || gres.HasError(report.Findings) || r.slurm.calls > 0 {
+			t.Fatalf("%+v", report)
+		}
+		restore()
+		r.Pass(t.Context())
+	}
+}
+
+func TestALossNeverBecomesNormal(t *testing.T) {
+	r := newRig(t, mi210(), "") // a dynamic node, without a record
+	r.apply()
+	r.pullLast()
+	for range 2 {
+		r.apply()
+		r.expect("gpu-lost")
+	}
+	r.accept()
+	r.expect()
+
+	rebooted := newRig(t, mi210(), "Gres=gpu:4")
+	rebooted.pullLast()
+	rebooted.apply()
+	rebooted.expect("gpu-count")
+
+	early := newRig(t, mi210(), "")
+	early.apply()
+	early.pullLast()
+	early.accept()
+	early.expect("gpu-lost") // Slurm still sends jobs to it.
+}
+
+func TestRenumberingMattersOnlyWithinABoot(t *testing.T) {
+	n := mi210()
+	r := newRig(t, n, "Gres=gpu:4")
+	r.accept()
+	for i := range n.AMD {
+		n.AMD[i].Minor++
+	}
+	r.AddAMD(n)
+	r.expect()
+	r.apply()
+	n.AMD = append(n.AMD[1:], n.AMD[0])
+	r.AddAMD(n)
+	r.expect("order-changed")
+}
+
+func TestPartitionChange(t *testing.T) {
+	n := sim.Node{CPU: mi210().CPU, AMD: []sim.AMD{{Card: sim.MI300X, PCI: sim.Address(0), Minor: 128, Mode: "SPX"}}}
+	r := newRig(t, n, "Gres=gpu:mi300x:1")
+	r.apply()
+	r.accept()
+	n.AMD[0].Mode, n.AMD[0].Partitions = "CPX", 8
+	r.AddAMD(n)
+	if r.expect("partition-changed"); !strings.Contains(r.slurm.node.Reason, "from SPX to CPX; declare Gres=gpu:mi300x_cpx:8") {
+		t.Error(r.slurm.node.Reason)
+	}
+	r.apply()
+	r.expect("partition-changed")
+	r.Put("/slurm.conf", "NodeName=c1 Gres=gpu:mi300x_cpx:8")
+	r.expect()
+	r.accept()
+	r.Remove(sim.KFD(9, ""))
+	r.expect("partition-lost")
+}
+
+func TestOnlyNewUncorrectableErrorsCount(t *testing.T) {
+	r := newRig(t, mi210(), "")
+	r.DrainUncorrectable, r.UncorrectableLimit = true, 2
+	counter := sim.PCI(sim.Address(1), "ras/umc_err_count")
+	for _, step := range []struct {
+		count  string
+		faults []string
+	}{{"5", nil}, {"6", nil}, {"7", []string{"ecc-uncorrectable"}}, {"0", nil}, {"2", []string{"ecc-uncorrectable"}}} {
+		r.Put(counter, "ue: "+step.count+"\nce: 0")
+		r.expect(step.faults...)
+	}
+	r.Put(counter, "Query currently inaccessible")
+	if r.expect(); r.slurm.node.Reason == "" {
+		t.Error("undrained while the counter could not be read")
+	}
+	r.Put(counter, "ue: 2\nce: 0")
+	r.accept()
+	if r.expect(); r.slurm.node.Reason != "" {
+		t.Error("still drained after accept")
+	}
+}
+
+func TestADrainThatTimedOutIsStillOurs(t *testing.T) {
+	r := newRig(t, mi210(), "")
+	r.accept()
+	r.slurm.late, r.QuietPeriod = true, time.Hour
+	restore := r.Hide(sim.PCI(sim.Address(0), ""))
+	if action := r.expect("gpu-lost").Action; action.Kind != "failed" {
+		t.Error(action)
+	}
+	restore()
+	r.Monitor = &Monitor{Config: r.Config}
+	if calls := r.slurm.calls; r.expect().Action.Kind != "" || r.slurm.calls != calls {
+		t.Error("the controller was called within the quiet period")
+	}
+	r.QuietPeriod = 0
+	if action := r.Pass(t.Context()).Action; action.Kind != "undrained" {
+		t.Error(action)
+	}
+}
+
+func TestStoredState(t *testing.T) {
+	// This is as version 1 wrote it, in some other boot.
+	const version1 = `{"format":"gresgen-state","version":1,"boot":"b","draining":true,"reasons":["gresgen: x"],"quiet_since":"2026-01-01T00:00:00Z","uncorrectable":{"0000:14:00.0/umc":2}}`
+	for content, want := range map[string]struct{ undrained, rewritten bool }{
+		version1: {true, true}, version1[:40]: {false, true}, strings.Replace(version1, `"version":1`, `"version":2`, 1): {false, false},
+	} {
+		r := newRig(t, mi210(), "")
+		r.slurm.node = scontrol.Node{State: []string{"DRAIN"}, Reason: "gresgen: x"}
+		path := filepath.Join(r.StateDir, stateFile)
+		if err := os.WriteFile(path, []byte(content), 0o644); err != nil {
+			t.Fatal(err)
+		}
+		r.expect()
+		after, _ := os.ReadFile(path)
+		if undrained, rewritten := r.slurm.node.Reason == "", string(after) != content; undrained != want.undrained || rewritten != want.rewritten {
+			t.Errorf("%s: undrained %t, rewritten %t", content, undrained, rewritten)
+		}
+	}
+}

@@ -1,0 +1,137 @@
+// Package tests runs the built program on simulated nodes, with the real libraries, Slurm and systemd.
+package tests
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/gresgen/gresgen/tests/sim"
+)
+
+const (
+	fragment = "/run/gresgen/gres.conf"
+	include  = "Include " + fragment
+	settings = "/etc/gresgen/gresgen.conf"
+)
+
+// binDir holds the built program, and repo is the checkout.
+var binDir, repo string
+
+func TestMain(m *testing.M) {
+	sim.Main()
+	if os.Getenv(insideVariable) != "" {
+		os.Exit(inside(os.Args[1:]))
+	}
+	code, err := withProgram(m)
+	if err != nil {
+		fmt.Println(err)
+	}
+	os.Exit(code)
+}
+
+func withProgram(m *testing.M) (code int, err error) {
+	if repo, err = filepath.Abs(".."); err != nil {
+		return 1, err
+	}
+	if binDir, err = os.MkdirTemp("", "gresgen-bin-"); err != nil {
+		return 1, err
+	}
+	defer func() { _ = os.RemoveAll(binDir) }()
+	build := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", binDir, "../cmd/gresgen")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := build.CombinedOutput(); err != nil {
+		return 1, fmt.Errorf("%w\n%s", err, out)
+	}
+	path := binDir + ":" + os.Getenv("PATH") + ":/usr/sbin:/sbin"
+	if prefix := os.Getenv("SLURM_PREFIX"); prefix != "" {
+		path = prefix + "/bin:" + prefix + "/sbin:" + path
+	}
+	if err = cmp.Or(os.Setenv("PATH", path), os.Chmod(binDir, 0o755)); err != nil {
+		return 1, err
+	}
+	return m.Run(), nil
+}
+
+// tool returns a file that .ci/run installs from conda-forge.
+func tool(t testing.TB, path string) string {
+	t.Helper()
+	return existing(t, filepath.Join(cmp.Or(os.Getenv("GRESGEN_TEST_TOOLS"), "/opt/gresgen-test"), path))
+}
+
+func existing(t testing.TB, path string) string {
+	t.Helper()
+	if _, err := os.Stat(path); err != nil {
+		t.Skipf("needs %s", path)
+	}
+	return path
+}
+
+var rsmiReleases = []string{"5.2.3", "5.7.1", "7.0.2"}
+
+func rsmiLib(t testing.TB, release string) string {
+	t.Helper()
+	if release == "5.2.3" {
+		return existing(t, "/usr/lib/librocm_smi64.so.1.0")
+	}
+	return tool(t, "rocm-smi-"+release+"/lib/librocm_smi64.so")
+}
+
+func boot(t testing.TB, fixture string) *sim.Host {
+	t.Helper()
+	return sim.Boot(t, sim.Fixtures[fixture]())
+}
+
+func removeLibrary(h *sim.Host) { h.Must("sh", "-c", "rm -f /usr/lib*/librocm_smi64.so*") }
+
+// words splits a command line that has no quoting.
+func words(line string, more ...string) []string { return append(strings.Fields(line), more...) }
+
+// cluster runs the hook and a one-node Slurm from gresgen's own node line.
+func cluster(h *sim.Host, lines ...string) {
+	h.Configure(include, append(lines, h.Must(words("gresgen detect --format node")...))...)
+	h.Must(words("gresgen apply --wait 0")...)
+	h.StartController()
+	h.StartSlurmd()
+}
+
+func equal(t testing.TB, what, got, want string) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s:\n%s\nwant:\n%s", what, got, want)
+	}
+}
+
+func contains(t testing.TB, got string, wants ...string) {
+	t.Helper()
+	for _, want := range wants {
+		if !strings.Contains(got, want) {
+			t.Errorf("no %q in:\n%s", want, got)
+		}
+	}
+}
+
+func lacks(t testing.TB, got string, unwanted ...string) {
+	t.Helper()
+	for _, text := range unwanted {
+		if strings.Contains(got, text) {
+			t.Errorf("unwanted %q in:\n%s", text, got)
+		}
+	}
+}
+
+// run returns the output of a command on the real machine, which has to succeed.
+func run(t testing.TB, dir string, args ...string) string {
+	t.Helper()
+	cmd := exec.Command(args[0], args[1:]...)
+	cmd.Dir = dir
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%q: %v\n%s", args, err, out)
+	}
+	return string(out)
+}

@@ -1,0 +1,146 @@
+package tests
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gresgen/gresgen/internal/dl"
+	"github.com/gresgen/gresgen/internal/nvml"
+	"github.com/gresgen/gresgen/tests/sim"
+)
+
+const nvmlTarget = "nvml/targets/x86_64-linux"
+
+// bootNVIDIA starts a node with the NVML stand-in on the loader's path.
+func bootNVIDIA(t *testing.T, n sim.Node) *sim.Host {
+	t.Helper()
+	sim.Need(t, "gcc")
+	header := tool(t, nvmlTarget+"/include")
+	h := sim.Boot(t, n)
+	h.Must("gcc", "-Wall", "-Werror", "-shared", "-fPIC", "-isystem", header, "-o", "/usr/lib/libnvidia-ml.so.1", repo+"/tests/testdata/nvml.c")
+	return h
+}
+
+func TestNVIDIAsOwnStub(t *testing.T) {
+	t.Parallel()
+	stub := tool(t, nvmlTarget+"/lib/stubs/libnvidia-ml.so")
+	library, err := dl.Open(stub)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if missing := library.Missing(slices.Concat(nvml.Required, nvml.Optional)...); missing != nil {
+		t.Errorf("NVIDIA's library lacks %q", missing)
+	}
+	h := boot(t, "a100")
+	r := h.Expect(0, words("gresgen detect --format gres --nvml-lib", stub), "status 9: driver not loaded", "NVLinks, MIG profiles")
+	equal(t, "the fragment", r.Out, h.Must(words("gresgen detect --format gres --source kernel")...)+"\n")
+}
+
+func TestNVLinks(t *testing.T) {
+	t.Parallel()
+	h := bootNVIDIA(t, sim.Fixtures["a100"]())
+	h.Expect(0, words("gresgen detect"), "Type=a100 File=/dev/nvidia2 Cores=0-7 Links=-1,4,4,4 Flags=nvidia_gpu_env", "Features=nvidia,sm_80,vram40g")
+	h.Expect(0, words("gresgen health --textfile /run/m.prom"), "earlier uncorrectable errors (3)")
+	contains(t, h.Get("/run/m.prom"), `gresgen_gpu_power_watts{pci="0000:14:00.0"} 61.5`, `gresgen_library_status{library="nvml",status="ok",version="12.570.86.15"} 1`)
+	h.Put("/run/snapshot", h.Must("gresgen", "snapshot"))
+	equal(t, "the replay", h.Must(words("gresgen detect --format json --from /run/snapshot")...), h.Must(words("gresgen detect --format json")...))
+
+	switched := bootNVIDIA(t, sim.Fixtures["h100-nvswitch"]())
+	switched.Expect(0, words("gresgen detect --format gres"), "Type=h100 File=/dev/nvidia2 Cores=8-15 Links=18,-1,18 ")
+}
+
+func TestJobOnAMIGSlice(t *testing.T) {
+	t.Parallel()
+	h := bootNVIDIA(t, sim.Fixtures["a100-mig"]())
+	h.Expect(0, words("gresgen detect --format node"), "Gres=gpu:a100:2,gpu:a100_3g.20gb:1,gpu:a100_1c.3g.20gb:1,gpu:a100_1g.5gb:1 ", sim.Address(3)+": MIG mode is on")
+	h.Configure(include, "NodeName=c1 Sockets=2 CoresPerSocket=8 ThreadsPerCore=2 Gres=gpu:nvidia_a100:2,gpu:3g.20gb:1,gpu:1c.3g.20gb:1,gpu:1g.5gb:1")
+	h.Must("gresgen", "apply")
+	sliced := h.Get(fragment)
+	contains(t, sliced, "Type=nvidia_a100 File=/dev/nvidia2 Cores=0-7 Links=-1,4,0,0,0 ",
+		"Type=1g.5gb MultipleFiles=/dev/nvidia0,/dev/nvidia-caps/nvidia-cap84,/dev/nvidia-caps/nvidia-cap85 Cores=8-15 Flags=nvidia_gpu_env")
+	h.StartController()
+	h.StartSlurmd()
+	h.Expect(0, words("srun --gres=gpu:1g.5gb:1 gresgen verify"), "nvidia-cap85", "a100_1g.5gb")
+	h.Expect(1, words("gresgen check"), "[needs-constrain]")
+
+	for script, says := range map[string]string{"init -2": "crashed (SIGABRT", "init 18": "another release than the driver", "init 9": "failed to initialise"} {
+		h.Put(sim.NVMLScript, script)
+		h.Expect(0, words("gresgen apply"), says)
+		equal(t, "the fragment after "+script, h.Get(fragment), sliced)
+		h.Expect(0, words("gresgen health"), "5 of 5 expected")
+	}
+	// With nothing to remember, the slices lose their profiles and stay slices.
+	h.Expect(0, words("gresgen apply --dir /run/fresh"), "[mig-profile-unknown]")
+	if got := h.Get("/run/fresh/gres.conf"); strings.Count(got, "MultipleFiles=/dev/nvidia0,") != 3 || strings.Contains(got, "File=/dev/nvidia0") {
+		t.Errorf("want three slices of nvidia0:\n%s", got)
+	}
+}
+
+func TestHookMakesNVIDIAFiles(t *testing.T) {
+	t.Parallel()
+	h := boot(t, "a100-mig")
+	h.Remove("/dev/nvidia3")
+	h.Remove("/dev/nvidia-caps/nvidia-cap85")
+	h.Expect(0, words("gresgen apply --wait 200ms"), "/dev/nvidia3 is missing")
+	lacks(t, h.Get(fragment), "nvidia3", "cap85")
+
+	// A stand-in for the driver's helper.
+	h.Put("/usr/bin/nvidia-modprobe", `#!/bin/sh
+case $1 in
+-c) touch "/dev/nvidia$2" ;;
+-f) touch "/dev/nvidia-caps/nvidia-cap$(sed -n 's/DeviceFileMinor: //p' "$2")" ;;
+esac`)
+	h.Must("chmod", "755", "/usr/bin/nvidia-modprobe")
+	h.Must(words("gresgen apply --wait 1h")...)
+	contains(t, h.Get(fragment), "File=/dev/nvidia3 ", "nvidia-cap85 ")
+}
+
+func TestNVIDIAHealth(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		spoil func(gpus []sim.NVIDIA)
+		says  string
+	}{
+		"lost":           {func(g []sim.NVIDIA) { g[1].Status, g[1].Unreachable = 15, true }, sim.Address(1) + ": NVML has lost the GPU"},
+		"reset required": {func(g []sim.NVIDIA) { g[0].Status = 16 }, sim.Address(0) + ": the GPU needs a reset"},
+		"fewer slices":   {func(g []sim.NVIDIA) { g[2].Instances = g[2].Instances[:1] }, "declare Gres=gpu:a100:2,gpu:a100_3g.20gb:1 "},
+		"other profile":  {func(g []sim.NVIDIA) { g[2].Instances[2].MiB = 9856 }, "[mig-changed]"},
+		"MIG turned on":  {func(g []sim.NVIDIA) { g[0].MIG = true }, "from a whole GPU to MIG mode without instances"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			n := sim.Fixtures["a100-mig"]()
+			h := bootNVIDIA(t, n)
+			h.Put(settings, "recheck = 0")
+			h.Must("gresgen", "accept")
+			h.Expect(0, words("gresgen health"), "5 of 5")
+			c.spoil(n.NVIDIA)
+			h.AddNVIDIA(n.NVIDIA)
+			h.Expect(1, words("gresgen health"), c.says, "would drain")
+		})
+	}
+	t.Run("the library alone", func(t *testing.T) {
+		t.Parallel()
+		h := bootNVIDIA(t, sim.Fixtures["a100"]())
+		h.Must("gresgen", "accept")
+		h.Put(sim.NVMLScript, "init -1")
+		h.Expect(0, words("gresgen health --timeout 3s"), "[library-hung]")
+		h.Put(sim.NVMLScript, "init 18")
+		h.Expect(0, words("gresgen health"), "[library-mismatch]")
+		h.Put(settings, "drain_mismatch = yes")
+		h.Expect(1, words("gresgen health"), "[library-mismatch]")
+	})
+}
+
+func TestBothVendors(t *testing.T) {
+	t.Parallel()
+	h := boot(t, "both-vendors")
+	h.Put(settings, "vendor = all")
+	cluster(h)
+	contains(t, h.State(), "gpu:mi210:2", "gpu:l40s:2")
+	h.Expect(1, words("gresgen check"), "two vendors")
+	h.Replace(sim.SlurmDir+"/slurm.conf", "task/none", "task/cgroup")
+	h.Put(sim.SlurmDir+"/cgroup.conf", "ConstrainDevices=yes")
+	h.Expect(0, words("gresgen check"), "0 errors")
+}

@@ -1,0 +1,81 @@
+package sim
+
+import (
+	"regexp"
+	"strings"
+)
+
+// SlurmDir holds the cluster's configuration. It is not where a node looks by itself.
+const SlurmDir = "/run/cluster"
+
+// Configure writes the files of a cluster on the node, and points SLURM_CONF at them.
+// Its lines end slurm.conf, and declare the nodes.
+func (h *Host) Configure(gresConf string, lines ...string) {
+	h.t.Helper()
+	Need(h.t, "munged", "slurmctld", "slurmd", "scontrol", "srun", "sinfo")
+	types, rest := "GresTypes=gpu", strings.Join(lines, "\n")
+	if strings.Contains(rest, "shard") {
+		types += ",shard"
+	}
+	h.Put(SlurmDir+"/slurm.conf", `ClusterName=sim
+SlurmctldHost=c1(127.0.0.1)
+SlurmUser=root
+StateSaveLocation=/run/cluster/state
+SlurmdSpoolDir=/run/cluster/spool
+ProctrackType=proctrack/pgid
+TaskPlugin=task/none
+MpiDefault=none
+MailProg=/bin/true
+MessageTimeout=20
+SchedulerParameters=batch_sched_delay=0,sched_interval=1
+SelectType=select/cons_tres
+SelectTypeParameters=CR_Core
+`+types+"\n"+rest+"\nPartitionName=all Nodes=ALL Default=YES State=UP")
+	h.Put(SlurmDir+"/gres.conf", gresConf)
+	// The node has no cgroups, which only newer releases can be told.
+	plugin := "disabled"
+	if regexp.MustCompile(` 2[0-3]\.`).MatchString(h.Must("slurmd", "-V")) {
+		plugin = "cgroup/v1"
+	}
+	h.Put(SlurmDir+"/cgroup.conf", "CgroupPlugin="+plugin)
+	h.Mkdir(SlurmDir + "/state")
+	h.Mkdir(SlurmDir + "/spool")
+	h.Env = append(h.Env, "SLURM_CONF="+SlurmDir+"/slurm.conf")
+}
+
+// StartController starts munged, unless it runs, and slurmctld.
+func (h *Host) StartController() {
+	h.t.Helper()
+	if h.Get("/run/munge/key") == "" {
+		h.Put("/run/munge/key", strings.Repeat("not a secret ", 8))
+		h.Must("chmod", "600", "/run/munge/key")
+		h.Must("munged", "--force", "--key-file=/run/munge/key", "--log-file=/run/munge/log", "--seed-file=/run/munge/seed", "--pid-file=/run/munge/pid")
+	}
+	h.Start("/run/slurmctld.log", "slurmctld", "-D", "-i")
+	h.AwaitOutput("is UP", "scontrol", "ping")
+}
+
+// StartSlurmd starts slurmd, and waits until the node is idle.
+func (h *Host) StartSlurmd(args ...string) {
+	h.t.Helper()
+	h.Start("/run/slurmd.log", append([]string{"slurmd", "-D"}, args...)...)
+	h.AwaitState("idle|")
+}
+
+// State returns "state|gres|reason" for c1.
+func (h *Host) State() string {
+	return strings.TrimSpace(h.Run("sinfo", "-h", "-n", "c1", "-o", "%T|%G|%E").Out)
+}
+
+// AwaitState waits until State contains want.
+func (h *Host) AwaitState(want string) {
+	h.t.Helper()
+	h.Await(want, h.State)
+}
+
+// Stop ends a daemon with a signal, and waits until it is gone.
+func (h *Host) Stop(signal, name string) {
+	h.t.Helper()
+	h.Must("pkill", "-"+signal, "-x", name)
+	h.AwaitOutput("exit 1", "pgrep", "-x", name)
+}

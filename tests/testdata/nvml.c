@@ -1,0 +1,192 @@
+/* A stand-in for libnvidia-ml.so.1, built against NVIDIA's own nvml.h so that
+ * signatures and layouts are theirs. tests/sim/nvidia.go writes its script. */
+#include <nvml.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { MAX_GPUS = 16, MAX_LINKS = 18, MAX_INSTANCES = 7, HANG = -1, CRASH = -2 };
+
+struct nvmlDevice_st {
+	char bus[32];
+	nvmlReturn_t status;
+	int unreachable, mig;
+	unsigned switch_links, peer_count, instance_count;
+	char peers[MAX_LINKS][32];
+	struct nvmlDevice_st *instances[MAX_INSTANCES];
+	unsigned gi, ci;
+	nvmlDeviceAttributes_t attributes;
+};
+
+static struct nvmlDevice_st gpus[MAX_GPUS];
+static unsigned gpu_count;
+
+nvmlReturn_t nvmlInit_v2(void)
+{
+	FILE *script = fopen("/proc/driver/nvml-stand-in", "r");
+	char line[256], unreachable[8], mig[8];
+	int result = NVML_ERROR_DRIVER_NOT_LOADED, status;
+	nvmlDevice_t gpu = NULL;
+
+	puts("a banner on stdout, as the real libraries print");
+	while (script && fgets(line, sizeof line, script)) {
+		if (sscanf(line, "init %d", &result) == 1)
+			continue;
+		if (!strncmp(line, "gpu ", 4)) {
+			gpu = &gpus[gpu_count++];
+			sscanf(line, "gpu %31s %d %7s %7s %u", gpu->bus, &status, unreachable, mig, &gpu->switch_links);
+			gpu->status = (nvmlReturn_t)status;
+			gpu->unreachable = unreachable[0] == 't';
+			gpu->mig = mig[0] == 't';
+		} else if (gpu && !strncmp(line, "peer ", 5)) {
+			sscanf(line, "peer %31s", gpu->peers[gpu->peer_count++]);
+		} else if (gpu && !strncmp(line, "instance ", 9)) {
+			nvmlDevice_t i = gpu->instances[gpu->instance_count++] = calloc(1, sizeof *i);
+			sscanf(line, "instance %u %u %u %u %llu", &i->gi, &i->ci, &i->attributes.gpuInstanceSliceCount,
+			       &i->attributes.computeInstanceSliceCount, &i->attributes.memorySizeMB);
+			i->attributes.multiprocessorCount = 14 * i->attributes.computeInstanceSliceCount;
+		}
+	}
+	if (result == CRASH)
+		abort();
+	while (result == HANG)
+		pause();
+	return (nvmlReturn_t)result;
+}
+
+nvmlReturn_t nvmlShutdown(void) { return NVML_SUCCESS; }
+
+nvmlReturn_t nvmlSystemGetNVMLVersion(char *version, unsigned size)
+{
+	snprintf(version, size, "12.570.86.15");
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count)
+{
+	*count = gpu_count;
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *gpu)
+{
+	*gpu = &gpus[index];
+	return gpus[index].unreachable ? gpus[index].status : NVML_SUCCESS;
+}
+
+static nvmlReturn_t fill(nvmlPciInfo_t *pci, const char *bus)
+{
+	memset(pci, 0x55, sizeof *pci);
+	snprintf(pci->busId, sizeof pci->busId, "%s", bus);
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t gpu, nvmlPciInfo_t *pci) { return fill(pci, gpu->bus); }
+
+nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t gpu, char *name, unsigned size)
+{
+	snprintf(name, size, "NVIDIA Stand-In 1");
+	return gpu->status;
+}
+
+nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t gpu, char *uuid, unsigned size)
+{
+	snprintf(uuid, size, "%s-%u-%u", gpu->bus[0] ? "GPU" : "MIG", gpu->gi, gpu->ci);
+	return gpu->status;
+}
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t gpu, nvmlMemory_t *memory)
+{
+	*memory = (nvmlMemory_t){.total = 40ULL << 30, .free = 39ULL << 30, .used = 1ULL << 30};
+	return gpu->status;
+}
+
+nvmlReturn_t nvmlDeviceGetCudaComputeCapability(nvmlDevice_t gpu, int *major, int *minor)
+{
+	*major = 8, *minor = 0;
+	return gpu->status;
+}
+
+nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t gpu, nvmlTemperatureSensors_t sensor, unsigned *celsius)
+{
+	*celsius = 37;
+	return sensor == NVML_TEMPERATURE_GPU ? gpu->status : NVML_ERROR_INVALID_ARGUMENT;
+}
+
+nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t gpu, unsigned *milliwatts)
+{
+	*milliwatts = 61500;
+	return gpu->status;
+}
+
+nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t gpu, nvmlMemoryErrorType_t type, nvmlEccCounterType_t counter, unsigned long long *count)
+{
+	*count = type == NVML_MEMORY_ERROR_TYPE_CORRECTED ? 0 : 3;
+	return counter == NVML_VOLATILE_ECC ? gpu->status : NVML_ERROR_INVALID_ARGUMENT;
+}
+
+/* Link 0 is invalid and link 1 is down, so that a caller has to go on past both. */
+nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t gpu, unsigned link, nvmlEnableState_t *active)
+{
+	unsigned links = gpu->peer_count + gpu->switch_links;
+
+	if (links == 0)
+		return NVML_ERROR_NOT_SUPPORTED;
+	*active = link == 1 ? NVML_FEATURE_DISABLED : NVML_FEATURE_ENABLED;
+	return link == 0 || link >= links + 2 ? NVML_ERROR_INVALID_ARGUMENT : gpu->status;
+}
+
+nvmlReturn_t nvmlDeviceGetNvLinkRemoteDeviceType(nvmlDevice_t gpu, unsigned link, nvmlIntNvLinkDeviceType_t *type)
+{
+	*type = link - 2 < gpu->peer_count ? NVML_NVLINK_DEVICE_TYPE_GPU : NVML_NVLINK_DEVICE_TYPE_SWITCH;
+	return gpu->status;
+}
+
+nvmlReturn_t nvmlDeviceGetNvLinkRemotePciInfo_v2(nvmlDevice_t gpu, unsigned link, nvmlPciInfo_t *pci)
+{
+	return fill(pci, link - 2 < gpu->peer_count ? gpu->peers[link - 2] : "FFFFFFFF:FF:FF.0");
+}
+
+nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t gpu, unsigned *current, unsigned *pending)
+{
+	*current = gpu->mig ? NVML_DEVICE_MIG_ENABLE : NVML_DEVICE_MIG_DISABLE;
+	*pending = !*current;
+	return gpu->status;
+}
+
+nvmlReturn_t nvmlDeviceGetMaxMigDeviceCount(nvmlDevice_t gpu, unsigned *count)
+{
+	*count = MAX_INSTANCES;
+	return gpu->status;
+}
+
+/* Every other slot is empty. */
+nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t gpu, unsigned slot, nvmlDevice_t *instance)
+{
+	*instance = slot % 2 ? gpu->instances[slot / 2] : NULL;
+	return *instance ? NVML_SUCCESS : NVML_ERROR_NOT_FOUND;
+}
+
+nvmlReturn_t nvmlDeviceGetGpuInstanceId(nvmlDevice_t instance, unsigned *id)
+{
+	*id = instance->gi;
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetComputeInstanceId(nvmlDevice_t instance, unsigned *id)
+{
+	*id = instance->ci;
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetAttributes_v2(nvmlDevice_t instance, nvmlDeviceAttributes_t *attributes)
+{
+	*attributes = instance->attributes;
+	return NVML_SUCCESS;
+}
+
+/* The sizes that internal/nvml/device.go relies on. */
+_Static_assert(sizeof(nvmlPciInfo_t) == 68, "nvmlPciInfo_t");
+_Static_assert(sizeof(nvmlMemory_t) == 24, "nvmlMemory_t");
+_Static_assert(sizeof(nvmlDeviceAttributes_t) == 40, "nvmlDeviceAttributes_t");
