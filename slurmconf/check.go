@@ -79,6 +79,9 @@ func (c *checker) checkSettings() {
 			c.report(gres.Error, "gres-types", types.pos, fmt.Sprintf("GresTypes lacks %s, so nobody can request one", name), "add "+name+" to GresTypes=")
 		}
 	}
+	if c.Config.hasGresType("shard") && slices.ContainsFunc(c.GresConf.Records, func(r Record) bool { return r.Multiple }) {
+		c.report(gres.Warning, "shards", types.pos, "with shard in GresTypes, Slurm before 23.11 cannot start jobs on most MultipleFiles GPUs", "upgrade Slurm, or do without shards")
+	}
 	if !c.declared.Listed && c.Config.settings["maxnodecount"].value == "" {
 		c.report(gres.Error, "node-undeclared", c.declared.Position, fmt.Sprintf("no line declares %s, so slurmd dies", c.node.Name),
 			"write "+NodeLine(c.node.Name, c.node.Slurm))
@@ -116,7 +119,7 @@ func (c *checker) checkCounts(gpus []Record) {
 	}
 	right := "write Gres=" + gres.Resources(c.node.Slurm.Gres)
 	if len(c.node.GPUs) == 0 {
-		right = "bring the GPUs back (see `gresgen doctor`), or remove them from Gres="
+		right = "remove the GPUs from Gres="
 	}
 	declared := map[string]int{}
 	for _, r := range d.Gres {
@@ -144,17 +147,28 @@ func (c *checker) checkCounts(gpus []Record) {
 		}
 	}
 	for _, t := range types {
-		counts := fmt.Sprintf("%s is declared, and gres.conf has %d", gres.Resources([]gres.Resource{{Name: "gpu", Type: t, Count: declared[t]}}), listed[t])
-		switch {
-		case listed[t] < declared[t] && len(c.node.GPUs) >= gres.Total(d.Gres, "gpu") && c.GresConf != nil:
-			c.report(gres.Error, "count", d.Position, counts+`: the node is invalid ("count reported lower than configured")`, "list every GPU as `gresgen detect --format gres` does")
-		case listed[t] < declared[t]:
-			c.report(gres.Error, "count", d.Position, counts+`: the node is invalid ("count reported lower than configured")`, right)
-		case listed[t] > declared[t]:
-			c.report(gres.Error, "count", d.Position, counts+": with Links the node is invalid, and without them the rest are dropped", right)
-		}
+		c.compareCount(gres.Resource{Name: "gpu", Type: t, Count: declared[t]}, listed[t], right)
 	}
 	c.checkOrder(gpus)
+}
+
+func (c *checker) compareCount(declared gres.Resource, listed int, right string) {
+	holder := "gres.conf"
+	if c.GresConf == nil {
+		holder = "the node"
+	}
+	counts := fmt.Sprintf("%s is declared, and %s has %d", gres.Resources([]gres.Resource{declared}), holder, listed)
+	switch {
+	case listed > declared.Count:
+		c.report(gres.Error, "count", c.declared.Position, counts+": with Links the node is invalid, and without them the rest are dropped", right)
+	case listed < declared.Count:
+		if len(c.node.GPUs) < gres.Total(c.declared.Gres, "gpu") {
+			right = "bring the missing GPUs back (see `gresgen doctor`), or " + right
+		} else if c.GresConf != nil {
+			right = "list every GPU as `gresgen detect --format gres` does"
+		}
+		c.report(gres.Error, "count", c.declared.Position, counts+`: the node is invalid ("count reported lower than configured")`, right)
+	}
 }
 
 func (c *checker) reportType(r Record, right string) {

@@ -24,8 +24,9 @@ var binDir, repo string
 
 func TestMain(m *testing.M) {
 	sim.Main()
-	if os.Getenv(insideVariable) != "" {
-		os.Exit(inside(os.Args[1:]))
+	if os.Getenv(stopwatchVariable) != "" {
+		stopwatch(os.Args[1:])
+		return
 	}
 	code, err := withProgram(m)
 	if err != nil {

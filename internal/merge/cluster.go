@@ -185,8 +185,10 @@ func (c *Cluster) add(m *member) {
 
 // sorted returns the members in Slurm's order of names.
 func (c *Cluster) sorted() []*member {
-	return slices.SortedFunc(maps.Values(c.members), func(a, b *member) int { return slurmconf.CompareHosts(a.name, b.name) })
+	return slices.SortedFunc(maps.Values(c.members), byName)
 }
+
+func byName(a, b *member) int { return slurmconf.CompareHosts(a.name, b.name) }
 
 // groupBy keeps the order of members, within the groups and among them.
 func groupBy(members []*member, key func(*member) string) [][]*member {

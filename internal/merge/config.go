@@ -24,7 +24,7 @@ func (c *Cluster) NodeLines() string {
 			for n < len(group) && group[n].realMemory-settings.RealMemory <= memorySlack(settings.RealMemory) {
 				n++
 			}
-			first := slices.MinFunc(group[:n], func(a, b *member) int { return slurmconf.CompareHosts(a.name, b.name) })
+			first := slices.MinFunc(group[:n], byName)
 			lines, group = append(lines, line{first.name, slurmconf.NodeLine(fold(group[:n]), settings)}), group[n:]
 		}
 	}

@@ -164,6 +164,7 @@ func (r *Report) addKind(members []*member) {
 		}
 		return strings.Join(list, "\n")
 	}
+	slices.SortFunc(members, byName)
 	for _, group := range groupBy(members, differences) {
 		if list := differences(group[0]); list != "" {
 			r.Outliers = append(r.Outliers, Outlier{fold(group), kind.GPUs, strings.Split(list, "\n")})

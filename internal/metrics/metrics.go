@@ -20,6 +20,7 @@ import (
 type Exporter struct {
 	registry *prometheus.Registry
 	report   atomic.Pointer[health.Report]
+	passes   atomic.Int64
 }
 
 // New returns an exporter with no report yet.
@@ -30,7 +31,10 @@ func New() *Exporter {
 }
 
 // Update replaces the report.
-func (e *Exporter) Update(r health.Report) { e.report.Store(&r) }
+func (e *Exporter) Update(r health.Report) {
+	e.passes.Add(1)
+	e.report.Store(&r)
+}
 
 // WriteTextfile writes a file for node_exporter's textfile collector, by rename.
 func (e *Exporter) WriteTextfile(path string) error {
@@ -93,6 +97,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	}
 	s := sink{out, map[string]bool{}}
 	s.send("last_pass_timestamp_seconds", "When the last health pass ran.", float64(r.Time.UnixMilli())/1000)
+	s.send("passes_total", "Health passes since the process started.", float64(c.passes.Load()))
 	s.send("last_pass_success", "Whether the last pass could read the hardware.", oneIf(!r.Blind))
 	s.send("gpus_expected", "GPUs, partitions and instances that the node should have.", float64(r.Expected))
 	for _, f := range r.Findings {

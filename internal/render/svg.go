@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"html"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -129,8 +130,8 @@ func SVG(n *gres.Node) string {
 	}
 	bottom, legend := p.links(list, floor)
 	p.label("left small", margin, bottom+24, legend)
-	p.label("title", margin, 32, n.Name+": "+cmp.Or(gres.Resources(n.Slurm.Gres), "no GPUs"))
 	width, height := max(x-pad+margin, 520), bottom+24+margin
+	p.label("title", margin, 32, clip(n.Name+": "+cmp.Or(gres.Resources(n.Slurm.Gres), "no GPUs"), width/11))
 	return fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %[1]d %[2]d" width="%[1]d" height="%[2]d">`+"\n"+
 		`%[3]s<rect width="%[1]d" height="%[2]d" fill="#fff"/>`+"\n%[4]s</svg>\n", width, height, svgStyle, p.String())
 }
@@ -216,7 +217,7 @@ func (p *picture) links(list []card, floor int) (bottom int, legend string) {
 	for _, a := range arcs {
 		// Longer arcs start nearer the middle of their cards and hang lower, so that they nest.
 		span := a.right - a.left
-		shift, depth := max(48-span/22, 2), 30+span/6
+		shift, depth := max(72-int(26*math.Sqrt(float64(span)/(cardWidth+pad))), 2), 24+span/5
 		left, right := a.left+shift, a.right-shift
 		fmt.Fprintf(p, `<path class="link" stroke-width="%.1f" d="M%d %dC%d %d %d %d %d %d"/>`+"\n",
 			unit*float64(a.count), left, floor, left, floor+depth*4/3, right, floor+depth*4/3, right, floor)

@@ -1,0 +1,166 @@
+package tests
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/gresgen/gresgen/tests/sim"
+)
+
+const stopwatchVariable = "GRESGEN_TEST_STOPWATCH"
+
+type timing struct {
+	Milliseconds float64
+	PeakMiB      float64
+}
+
+// stopwatch runs on the node, so that entering it is not timed. It takes the commands
+// in turn, for a number of rounds, so that a change in the machine's load hits all alike.
+func stopwatch(args []string) {
+	rounds, _ := strconv.Atoi(args[0])
+	times, results := make([][]float64, len(args)-1), make([]timing, len(args)-1)
+	for range rounds {
+		for i, line := range args[1:] {
+			cmd := exec.Command(words(line)[0], words(line)[1:]...)
+			start := time.Now()
+			if err := cmd.Run(); err != nil {
+				panic(fmt.Sprint(line, ": ", err))
+			}
+			times[i] = append(times[i], time.Since(start).Seconds()*1000)
+			results[i].PeakMiB = max(results[i].PeakMiB, float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1024)
+		}
+	}
+	for i := range results {
+		results[i].Milliseconds = slices.Sorted(slices.Values(times[i]))[rounds/2]
+	}
+	_ = json.NewEncoder(os.Stdout).Encode(results)
+}
+
+// medians times some commands on a node.
+func medians(b *testing.B, h *sim.Host, rounds int, commands ...string) []timing {
+	self, _ := os.Executable()
+	var results []timing
+	if err := json.Unmarshal([]byte(h.Must(append([]string{stopwatchVariable + "=1", self, strconv.Itoa(rounds)}, commands...)...)), &results); err != nil {
+		b.Fatal(err)
+	}
+	return results
+}
+
+// find returns the number that a pattern's group matches.
+func find(b *testing.B, pattern, text string) float64 {
+	match := regexp.MustCompile(pattern).FindStringSubmatch(text)
+	if match == nil {
+		b.Fatalf("no %s in %s", pattern, text)
+	}
+	n, _ := strconv.ParseFloat(match[1], 64)
+	return n
+}
+
+// report prints a figure, and fails if it is above its target.
+func report(b *testing.B, value, target float64, unit string) {
+	if b.ReportMetric(value, unit); value > target {
+		b.Errorf("%.3g %s is above the target of %g", value, unit, target)
+	}
+}
+
+// ownPeakMiB is the peak memory of a command without its children, read while a full pipe holds up its last act.
+func ownPeakMiB(b *testing.B, h *sim.Host, command string) float64 {
+	status := h.Must("sh", "-c", "(head -c 65536 /dev/zero; exec "+command+" 2>/dev/null) | (sleep 4; cat /proc/$(pgrep -ox gresgen)/status; cat >/dev/null)")
+	return find(b, `VmHWM:\s*(\d+)`, status) / 1024
+}
+
+// opened counts the successful opens under /sys and /proc/driver, children's included.
+func opened(h *sim.Host, command string) float64 {
+	h.Must(words("strace -f -z -y -e trace=open,openat -o /run/trace " + command)...)
+	return float64(len(regexp.MustCompile(`(?m)= \d+</(sys|proc/driver)/`).FindAllString(h.Get("/run/trace"), -1)))
+}
+
+func BenchmarkAgainstAutoDetect(b *testing.B) {
+	for _, fixture := range []string{"mi250x", "mi300x-cpx"} {
+		b.Run(fixture, func(b *testing.B) {
+			h := boot(b, fixture)
+			h.Env = append(h.Env, "LD_LIBRARY_PATH="+strings.TrimSuffix(rsmiLib(b, "7.0.2"), "/librocm_smi64.so"))
+			h.Configure("AutoDetect=rsmi", regexp.MustCompile(`gpu:\w+:`).ReplaceAllString(h.Must(words("gresgen detect --format node")...), "gpu:"))
+			h.Expect(0, words("slurmd -G"), "GPU system device(s) detected")
+			h.Expect(0, words("gresgen detect"), "rocm-smi-7.0.2", "(ok)")
+			commands := []string{"slurmd -G", "gresgen detect --source kernel", "gresgen detect"}
+			t := medians(b, h, map[string]int{"mi250x": 101, "mi300x-cpx": 21}[fixture], commands...)
+			b.ReportMetric(0, "ns/op")
+			for i, name := range []string{"slurmd", "kernel", "default"} {
+				b.ReportMetric(t[i].Milliseconds, name+"-ms")
+				b.ReportMetric(opened(h, commands[i]), name+"-opens")
+			}
+			report(b, t[1].Milliseconds/t[0].Milliseconds, 0.25, "kernel/slurmd")
+			report(b, t[2].Milliseconds/t[0].Milliseconds, 1, "default/slurmd")
+			report(b, ownPeakMiB(b, h, commands[2]), 15, "default-MiB")
+		})
+	}
+}
+
+func BenchmarkMerge(b *testing.B) {
+	h := boot(b, "mi250x")
+	record := h.Must(words("gresgen detect --format json")...)
+	for _, count := range []int{1000, 10000} {
+		f, err := os.Create(fmt.Sprint(h.Root, "/run/nodes", count))
+		if err != nil {
+			b.Fatal(err)
+		}
+		w := bufio.NewWriter(f)
+		for i := range count {
+			name := fmt.Sprintf("g%05d", i*7919%count) // out of order, as answers come
+			fmt.Fprintln(w, name+": "+strings.NewReplacer(`"c1"`, `"`+name+`"`, `"unique_id":"`, `"unique_id":"`+name).Replace(record))
+		}
+		if w.Flush() != nil || f.Close() != nil {
+			b.Fatal("cannot write the input")
+		}
+	}
+	h.Expect(0, words("gresgen merge /run/nodes10000"), "g[00000-09999]")
+	t := medians(b, h, 7, "gresgen merge /run/nodes1000", "gresgen merge /run/nodes10000", "gresgen merge --format gres /run/nodes10000")
+	b.ReportMetric(0, "ns/op")
+	report(b, max(t[1].Milliseconds, t[2].Milliseconds), 2000, "ms/10000-nodes")
+	report(b, max(t[1].PeakMiB, t[2].PeakMiB), 200, "MiB")
+	report(b, t[1].Milliseconds/t[0].Milliseconds, 12, "cost-of-10x")
+}
+
+// The real daemon makes 100,000 passes, while it is scraped.
+func BenchmarkDaemon(b *testing.B) {
+	const passes, warm, ticksPerSecond = 100_000, 10_000, 100
+	h := boot(b, "mi300x-cpx")
+	h.Configure(include, h.Must(words("gresgen detect --format node")...))
+	h.Must("gresgen", "apply")
+	h.Must("gresgen", "accept")
+	h.Start(daemonLog, words("gresgen daemon --drain --interval 1ms --listen 127.0.0.1:9842")...)
+	h.AwaitFile(daemonLog, "63 of 63")
+	proc := "/proc/" + h.Must("pgrep", "-x", "gresgen")
+	var resident, descriptors []float64
+	done := 0.0
+	for done < passes {
+		time.Sleep(2 * time.Second)
+		done = find(b, `(?m)^gresgen_passes_total (\S+)`, h.Must(words("curl -sS --noproxy * http://127.0.0.1:9842/metrics")...))
+		if done > warm {
+			open, _ := os.ReadDir(h.Root + proc + "/fd")
+			resident, descriptors = append(resident, find(b, `VmRSS:\s*(\d+)`, h.Get(proc+"/status"))/1024), append(descriptors, float64(len(open)))
+		}
+	}
+	growth := func(samples []float64) float64 { // from the median of the first quarter to that of the last
+		quarter := len(samples) / 4
+		return slices.Sorted(slices.Values(samples[3*quarter:]))[quarter/2] - slices.Sorted(slices.Values(samples[:quarter]))[quarter/2]
+	}
+	stat := h.Get(proc + "/stat")
+	ticks := find(b, `\) (?:\S+ ){11}(\d+)`, stat) + find(b, `\) (?:\S+ ){12}(\d+)`, stat)
+	b.ReportMetric(0, "ns/op")
+	report(b, ticks/ticksPerSecond*1000/done, 10, "CPU-ms/pass")
+	report(b, find(b, `VmHWM:\s*(\d+)`, h.Get(proc+"/status"))/1024, 25, "peak-MiB")
+	report(b, growth(resident), 1, "MiB-growth")
+	report(b, growth(descriptors), 1, "descriptor-growth")
+}
