@@ -55,6 +55,10 @@ install-systemd:
 	install -d $(UNITS)/slurmd.service.d
 	umask 022; sed 's|/usr/bin/gresgen|$(PREFIX)/bin/gresgen|' packaging/systemd/slurmd-gresgen.conf >$(UNITS)/slurmd.service.d/50-gresgen.conf
 	umask 022; sed 's|/usr/bin/gresgen|$(PREFIX)/bin/gresgen|' packaging/systemd/gresgen.service >$(UNITS)/gresgen.service
+ifeq ($(DESTDIR),)
+	systemd-tmpfiles --create $(PREFIX)/lib/tmpfiles.d/gresgen.conf
+	if test -d /run/systemd/system; then systemctl daemon-reload; fi
+endif
 
 # The sources with their Go modules, so that rpmbuild needs no network.
 dist:
