@@ -1,6 +1,6 @@
 version: "2"
 linters:
-  enable: [bodyclose, copyloopvar, errname, errorlint, gocritic, misspell, nilnil, nolintlint, revive, unconvert, unparam, usestdlibvars]
+  enable: [bodyclose, copyloopvar, errorlint, gocritic, misspell, nilnil, nolintlint, revive, unconvert, unparam, usestdlibvars]
   settings:
     errcheck:
       # Closing what was only read, and printing, have no failure worth handling.

@@ -45,7 +45,7 @@ func (f Finding) Summary() string {
 		s = f.Device + ": " + s
 	}
 	if f.File != "" {
-		s = f.Position.String() + ": " + s
+		s = fmt.Sprintf("%s: %s", f.Position, s)
 	}
 	return s
 }

@@ -10,31 +10,37 @@ import (
 
 const units = "/etc/systemd/test"
 
-// underSystemd is a node with the packages installed, a controller, and Debian's own slurmd.service.
+// underSystemd is a node with the packages installed, and a controller.
 func underSystemd(t *testing.T, p packages, fixture string, lines ...string) *sim.Host {
 	t.Helper()
-	unit := existing(t, "/lib/systemd/system/slurmd.service")
 	h := sim.BootSystemd(t, sim.Fixtures[fixture]())
 	install(t, h, p.first+"/*")
 	h.Must("test", "-f", fragment)
 	h.Configure(include, lines...)
 	h.Put("/etc/slurm/slurm.conf", "") // for the unit's condition
+	linkUnits(t, h, "/usr")
+	h.StartController()
+	return h
+}
+
+// linkUnits gives systemd Debian's own slurmd.service, and our units under a prefix.
+func linkUnits(t *testing.T, h *sim.Host, prefix string) {
+	t.Helper()
+	unit := existing(t, "/lib/systemd/system/slurmd.service")
 	h.Put("/etc/default/slurmd", "SLURM_CONF="+sim.SlurmDir+"/slurm.conf\nHWLOC_COMPONENTS=-x86\nSLURMD_OPTIONS=-f "+sim.SlurmDir+"/slurm.conf")
 	h.Mkdir(units)
-	h.Must("ln", "-s", unit, "/usr/lib/systemd/system/slurmd.service.d", "/usr/lib/systemd/system/gresgen.service", units)
+	h.Must("ln", "-s", unit, prefix+"/lib/systemd/system/slurmd.service.d", prefix+"/lib/systemd/system/gresgen.service", units)
 	// There is no journal, and the limits are more than a container may raise.
 	h.Put("/run/units/service.d/test.conf", "[Service]\nStandardOutput=append:/run/%N.log\nLimitNOFILE=1024\nLimitMEMLOCK=64K")
 	if slurmd, _ := exec.LookPath("slurmd"); slurmd != "/usr/sbin/slurmd" {
 		h.Must("ln", "-sf", slurmd, "/usr/sbin/slurmd")
 	}
 	h.Must("systemctl", "daemon-reload")
-	h.StartController()
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(h.Run("systemctl", "status", "slurmd", "gresgen"), h.Get("/run/slurmd.log"), h.Get("/run/gresgen.log"))
 		}
 	})
-	return h
 }
 
 func property(h *sim.Host, unit, name string) string {

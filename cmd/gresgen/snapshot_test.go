@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -49,7 +50,7 @@ func TestSnapshotsAsPeopleSaveThem(t *testing.T) {
 		}
 	}
 	for content, says := range map[string]string{
-		clean[:strings.Index(clean, "\nfile ")]:               "cut off",
+		strings.Split(clean, "\nfile ")[0]:                    "cut off",
 		strings.Replace(clean, "snapshot 1", "snapshot 2", 1): "s:1: snapshot of version",
 		strings.Replace(clean, "node c1", "nod c1", 1):        `s:2: "nod c1" is no entry`,
 		strings.Replace(clean, `"ok"`, `ok`, 1):               "invalid character",
@@ -87,7 +88,7 @@ func staysText(t *testing.T, path string) {
 		if errors.Is(err, io.EOF) {
 			break
 		}
-		if start, ok := token.(xml.StartElement); err != nil || ok && !strings.Contains(" svg style rect text path ", " "+start.Name.Local+" ") {
+		if start, ok := token.(xml.StartElement); err != nil || ok && !slices.Contains([]string{"svg", "style", "rect", "text", "path"}, start.Name.Local) {
 			t.Fatalf("in the SVG: %v, %v", token, err)
 		}
 	}

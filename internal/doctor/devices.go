@@ -62,8 +62,8 @@ func (d Doctor) access(file string) (problem gres.Finding, ok bool) {
 		return problem, true
 	}
 	var who []string
-	owningGroup := true
 	if mask := stat.Mode >> 3; mask&need == need { // With an ACL, these bits are its mask.
+		var owningGroup bool
 		who, owningGroup = d.aclGrants(file, need)
 		if owningGroup && stat.Gid != 0 {
 			who = append(who, "group "+d.groupName(stat.Gid))

@@ -105,7 +105,7 @@ func (d drainer) drain(ctx context.Context, faults []gres.Finding) Action {
 func (d drainer) intend(reason string) {
 	const kept = 8
 	if reasons := d.state.Reasons; !slices.Contains(reasons, reason) {
-		d.state.Reasons = append(reasons[max(len(reasons)-kept, 0):], reason)
+		d.state.Reasons = slices.Concat(reasons[max(len(reasons)-kept, 0):], []string{reason})
 	}
 }
 

@@ -137,11 +137,12 @@ func (m *Monitor) Pass(ctx context.Context) Report {
 		}
 		return m.Slurm.AskName(ctx)
 	}, save}
-	if len(faults) > 0 {
+	switch {
+	case len(faults) > 0:
 		s.QuietSince, r.Action = time.Time{}, d.drain(ctx, faults)
-	} else if r.Suspect || lookErr != nil || inDoubt(r, s.Uncorrectable) {
+	case r.Suspect || lookErr != nil || inDoubt(r, s.Uncorrectable):
 		s.QuietSince = time.Time{}
-	} else {
+	default:
 		r.Action = d.undrain(ctx, r.Time)
 	}
 	save()

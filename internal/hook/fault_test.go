@@ -73,6 +73,7 @@ func apply(t *testing.T, files readFunc) (n *gres.Node, said, fragment string) {
 	return hook.Written(dir), said, string(content)
 }
 
+//nolint:unparam // The entries share one signature.
 var faults = map[string]func(ctx context.Context, good string) (string, error){
 	"missing": func(context.Context, string) (string, error) { return "", unix.ENOENT },
 	"empty":   func(context.Context, string) (string, error) { return "", nil },

@@ -43,14 +43,20 @@ SelectTypeParameters=CR_Core
 	h.Env = append(h.Env, "SLURM_CONF="+SlurmDir+"/slurm.conf")
 }
 
-// StartController starts munged, unless it runs, and slurmctld.
-func (h *Host) StartController() {
+// StartMunge starts munged, unless it runs.
+func (h *Host) StartMunge() {
 	h.t.Helper()
 	if h.Get("/run/munge/key") == "" {
 		h.Put("/run/munge/key", strings.Repeat("not a secret ", 8))
 		h.Must("chmod", "600", "/run/munge/key")
 		h.Must("munged", "--force", "--key-file=/run/munge/key", "--log-file=/run/munge/log", "--seed-file=/run/munge/seed", "--pid-file=/run/munge/pid")
 	}
+}
+
+// StartController starts munged and slurmctld.
+func (h *Host) StartController() {
+	h.t.Helper()
+	h.StartMunge()
 	h.Start("/run/slurmctld.log", "slurmctld", "-D", "-i")
 	h.AwaitOutput("is UP", "scontrol", "ping")
 }

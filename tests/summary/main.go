@@ -41,9 +41,10 @@ func main() {
 			}
 		case e.Test != "" && (e.Action == "pass" || e.Action == "fail" || e.Action == "skip"):
 			counts[e.Action]++
-			if e.Action == "fail" {
+			switch e.Action {
+			case "fail":
 				fmt.Print(strings.Join(output[name], ""))
-			} else if e.Action == "skip" {
+			case "skip":
 				_, why, _ := strings.Cut(output[name][0], ": ")
 				skipped = append(skipped, fmt.Sprintf("skipped %s: %s", e.Test, strings.TrimSpace(why)))
 			}

@@ -1,0 +1,157 @@
+package tests
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/gresgen/gresgen/tests/sim"
+)
+
+// A page's examples run in order on one node, under systemd:
+//
+//	<!-- node: FIXTURE -->    starts the node
+//	<!-- given: COMMAND -->   is a step that the reader does not need to see
+//	a conf block              is added to the file that its first line names
+//	a console block           runs each "$ " line; the lines below it must be printed, and ... is any text
+var (
+	example     = regexp.MustCompile("(?s)<!-- (node|given): (.*?) -->|```(conf|console)\n(.*?)```")
+	startSlurmd = regexp.MustCompile(`restart .*slurmd|slurmd -Z`)
+)
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(content)
+}
+
+func pages(t *testing.T) []string { return append(globbed(t, repo+"/docs/*.md"), repo+"/README.md") }
+
+func TestExamplesInTheManual(t *testing.T) {
+	t.Parallel()
+	for _, path := range pages(t) {
+		page := read(t, path)
+		if !example.MatchString(page) {
+			continue
+		}
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			t.Parallel()
+			var h *sim.Host
+			for _, m := range example.FindAllStringSubmatch(page, -1) {
+				switch kind, body := m[1]+m[3], m[2]+m[4]; kind {
+				case "node":
+					h = readersNode(t, body, !strings.Contains(page, "$ make install"))
+				case "given":
+					transcript(t, h, "$ "+body)
+				case "conf":
+					addToFile(h, body)
+				case "console":
+					transcript(t, h, body)
+				}
+			}
+		})
+	}
+}
+
+// readersNode has a copy of the checkout, and Slurm's units and files without any node declared.
+func readersNode(t *testing.T, fixture string, preinstalled bool) *sim.Host {
+	sim.Need(t, "make", "systemd-tmpfiles")
+	h := sim.BootSystemd(t, sim.Fixtures[fixture]())
+	h.Configure("")
+	h.Replace(sim.SlurmDir+"/slurm.conf", "GresTypes=gpu\n", "")
+	h.Must("ln", "-s", sim.SlurmDir, "/etc/slurm")
+	h.Must("sh", "-c", `mkdir /run/work && cd "$0" && cp -r Makefile go.* cmd gres internal packaging rpm rsmi slurmconf /run/work`, repo)
+	for _, name := range []string{"GOCACHE", "GOMODCACHE"} {
+		h.Env = append(h.Env, name+"="+strings.TrimSpace(run(t, repo, "go", "env", name)))
+	}
+	slurmctld, _ := exec.LookPath("slurmctld") // Configure has found it.
+	h.Put("/run/units/slurmctld.service", "[Unit]\nBefore=slurmd.service\n[Service]\nEnvironment=SLURM_CONF=/etc/slurm/slurm.conf\nExecStart="+slurmctld+" -D -i")
+	linkUnits(t, h, "/usr/local")
+	if preinstalled {
+		h.Must("install", binDir+"/gresgen", "/usr/local/bin")
+		h.Must(words("make -C /run/work install-systemd")...)
+	}
+	h.StartMunge()
+	return h
+}
+
+func addToFile(h *sim.Host, block string) {
+	name, lines, _ := strings.Cut(strings.TrimPrefix(block, "# "), "\n")
+	path := sim.SlurmDir + "/" + name
+	if name == "gresgen.conf" {
+		path = settings
+	}
+	h.Put(path, lines+h.Get(path))
+}
+
+func transcript(t *testing.T, h *sim.Host, block string) {
+	t.Helper()
+	for _, step := range strings.Split("\n"+block, "\n$ ")[1:] {
+		command, shown, _ := strings.Cut(step, "\n")
+		printed := h.Expect(0, []string{"PATH=/run/bin:" + os.Getenv("PATH"), "sh", "-c", "cd /run/work && " + command}).Out
+		for line := range strings.Lines(shown) {
+			pattern := strings.ReplaceAll(regexp.QuoteMeta(strings.TrimSpace(line)), `\.\.\.`, ".*")
+			if !regexp.MustCompile(`(?m)^ *` + pattern + `$`).MatchString(printed) {
+				t.Errorf("%s does not print\n%s\nbut\n%s", command, line, printed)
+			}
+		}
+		if strings.Contains(command, "restart slurmctld") {
+			h.AwaitOutput("is UP", "scontrol", "ping")
+		}
+		if startSlurmd.MatchString(command) {
+			h.AwaitState("idle|gpu")
+		}
+	}
+}
+
+func TestLinksInTheManual(t *testing.T) {
+	for _, path := range pages(t) {
+		for _, m := range regexp.MustCompile(`\]\(([^)#:]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(read(t, path), -1) {
+			target := path
+			if m[1] != "" {
+				target = filepath.Join(filepath.Dir(path), m[1])
+			}
+			if _, err := os.Stat(target); err != nil {
+				t.Errorf("%s: %v", path, err)
+			} else if m[2] != "" && !strings.Contains(strings.ToLower(read(t, target)), "# "+strings.ReplaceAll(m[2], "-", " ")+"\n") {
+				t.Errorf("%s: %s has no heading %s", path, m[1], m[2])
+			}
+		}
+	}
+}
+
+// Each name in the code has to be in the pages that list its kind.
+func TestManualIsComplete(t *testing.T) {
+	for _, c := range []struct{ sources, pattern, pages string }{
+		{"gres slurmconf internal/* cmd/*", `(?:Code: +|[rR]eport\((?:gres\.\w+|severity), |\b(?:fail|fault)\()"([a-z]+(?:-[a-z]+)*)"`, "docs/findings.md"},
+		{"internal/metrics", `s\.(?:send|reading)\("(\w+)"`, "docs/reference.md"},
+		{"cmd/gresgen", `Use: +"(\w+)`, "packaging/man/gresgen.1"},
+		{"cmd/gresgen", `(?m)^\s+"([a-z_]+)": +(?:\{|[a-z]\w+\()`, "docs/reference.md packaging/gresgen.conf packaging/man/gresgen.conf.5"},
+	} {
+		var code strings.Builder
+		for _, dir := range words(c.sources) {
+			for _, path := range globbed(t, repo+"/"+dir+"/*.go") {
+				if !strings.HasSuffix(path, "_test.go") {
+					code.WriteString(read(t, path))
+				}
+			}
+		}
+		names := regexp.MustCompile(c.pattern).FindAllStringSubmatch(code.String(), -1)
+		if len(names) < 10 {
+			t.Errorf("%s finds only %q", c.pattern, names)
+		}
+		for _, page := range words(c.pages) {
+			for _, name := range names {
+				if !regexp.MustCompile(`\b` + name[1] + `\b`).MatchString(read(t, repo+"/"+page)) {
+					t.Errorf("%s lacks %s", page, name[1])
+				}
+			}
+		}
+	}
+}
