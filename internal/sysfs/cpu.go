@@ -33,7 +33,7 @@ func ReadProcessors(fsys FS) (Processors, error) {
 	if err != nil {
 		return Processors{}, err
 	}
-	cores, err := siblings(fsys, online, "topology/thread_siblings_list", "topology/thread_siblings")
+	cores, err := threadSiblings(fsys, online)
 	if err != nil {
 		return Processors{}, err
 	}
@@ -118,6 +118,18 @@ func onlineCPUs(fsys FS) ([]int, error) {
 		err = errors.New(cpuDir + " has no online CPU")
 	}
 	return online, err
+}
+
+// threadSiblings spares a read for each CPU where the kernel says that none shares its core.
+func threadSiblings(fsys FS, online []int) (map[int]group, error) {
+	if active, err := readInt(fsys, cpuDir+"/smt/active"); err != nil || active != 0 {
+		return siblings(fsys, online, "topology/thread_siblings_list", "topology/thread_siblings")
+	}
+	groups := make(map[int]group, len(online))
+	for _, cpu := range online {
+		groups[cpu] = group{cpu, 1}
+	}
+	return groups, nil
 }
 
 func siblings(fsys FS, online []int, list, mask string) (map[int]group, error) {

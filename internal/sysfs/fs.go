@@ -46,11 +46,11 @@ func (h Host) Read(kind Kind, path string) (content string, err error) {
 	full := h.Root + path
 	switch kind {
 	case File:
-		if content, err = readUpTo(full, maxFileBytes+1); len(content) > maxFileBytes {
+		if content, err = readUpTo(full, maxFileBytes+1, strings.HasPrefix(path, "/sys/")); len(content) > maxFileBytes {
 			err = unix.EFBIG
 		}
 	case Head:
-		content, err = readUpTo(full, 64)
+		content, err = readUpTo(full, 64, true)
 		content = hex.EncodeToString([]byte(content))
 	case Dir:
 		content, err = readDir(full)
@@ -91,7 +91,9 @@ func open(path string, flags int) (int, error) {
 	}
 }
 
-func readUpTo(path string, limit int) (string, error) {
+// readUpTo reads a file. In sysfs a read of under half a page is the last, which spares a call.
+// A nearly full one is not: gpu_vram_bad_pages comes in whole lines.
+func readUpTo(path string, limit int, shortIsEnd bool) (string, error) {
 	fd, err := open(path, unix.O_RDONLY)
 	if err != nil {
 		return "", err
@@ -106,7 +108,9 @@ func readUpTo(path string, limit int) (string, error) {
 		} else if err != nil || n == 0 {
 			return content.String(), err
 		}
-		content.Write(buf[:n])
+		if content.Write(buf[:n]); shortIsEnd && n < len(buf)/2 {
+			break
+		}
 	}
 	return content.String(), nil
 }

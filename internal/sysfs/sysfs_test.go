@@ -39,6 +39,22 @@ func TestProcessors(t *testing.T) {
 	}
 }
 
+func TestProcessorsWithoutSMT(t *testing.T) {
+	tree := sim.Build(t, sim.Node{CPU: sim.CPU{Sockets: 2, Cores: 8, Threads: 1, NUMA: 2, Alternating: true}})
+	host := sysfs.Host{Root: tree.Root}
+	quick, quickErr := sysfs.ReadProcessors(readFunc(func(kind sysfs.Kind, path string) (string, error) {
+		if strings.Contains(path, "thread_siblings") {
+			t.Errorf("read %s", path)
+		}
+		return host.Read(kind, path)
+	}))
+	tree.Remove("/sys/devices/system/cpu/smt")
+	slow, slowErr := sysfs.ReadProcessors(host)
+	if diff := cmp.Diff(slow, quick, cmp.AllowUnexported(slow)); diff != "" || quickErr != nil || slowErr != nil || quick.CPUs != 16 {
+		t.Errorf("%v, %v, %+v\n%s", quickErr, slowErr, quick, diff)
+	}
+}
+
 func TestOffBusAndLinkWidth(t *testing.T) {
 	gpu, card, slot := "0000:05:00.0", "0000:03:00.0", "0000:00:01.1"
 	tree := sim.Build(t, sim.Node{CPU: sim.CPU{Sockets: 1, Cores: 1, Threads: 1},

@@ -41,6 +41,7 @@ func (t *Tree) cpus(c CPU) {
 	online := slices.Sorted(maps.Keys(threads))
 	t.Put(base+"/cpu/online", ranges.Format(online))
 	t.Put(base+"/cpu/possible", ranges.Span(0, c.Sockets*c.Cores*c.Threads-1))
+	t.Put(base+"/cpu/smt/active", fmt.Sprint(min(c.Threads-1, 1)))
 	var info strings.Builder
 	for _, cpu := range online {
 		th, dir := threads[cpu], fmt.Sprintf("%s/cpu/cpu%d", base, cpu)
