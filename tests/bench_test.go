@@ -21,6 +21,7 @@ const stopwatchVariable = "GRESGEN_TEST_STOPWATCH"
 
 type timing struct {
 	Milliseconds float64
+	Ratio        float64 // to the first command of the same round
 	PeakMiB      float64
 }
 
@@ -41,17 +42,24 @@ func stopwatch(args []string) {
 		}
 	}
 	for i := range results {
-		results[i].Milliseconds = slices.Sorted(slices.Values(times[i]))[rounds/2]
+		var ratios []float64
+		for round, took := range times[i] {
+			ratios = append(ratios, took/times[0][round])
+		}
+		results[i].Milliseconds, results[i].Ratio = median(times[i]), median(ratios)
 	}
 	_ = json.NewEncoder(os.Stdout).Encode(results)
 }
 
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
 // medians times some commands on a node.
 func medians(b *testing.B, h *sim.Host, rounds int, commands ...string) []timing {
 	self, _ := os.Executable()
+	out, err := h.Command(b.Context(), append([]string{stopwatchVariable + "=1", self, strconv.Itoa(rounds)}, commands...)...).CombinedOutput()
 	var results []timing
-	if err := json.Unmarshal([]byte(h.Must(append([]string{stopwatchVariable + "=1", self, strconv.Itoa(rounds)}, commands...)...)), &results); err != nil {
-		b.Fatal(err)
+	if err != nil || json.Unmarshal(out, &results) != nil {
+		b.Fatalf("%v: %s", err, out)
 	}
 	return results
 }
@@ -81,7 +89,9 @@ func ownPeakMiB(b *testing.B, h *sim.Host, command string) float64 {
 
 // opened counts the successful opens under /sys and /proc/driver, children's included.
 func opened(h *sim.Host, command string) float64 {
-	h.Must(words("strace -f -z -y -e trace=open,openat -o /run/trace " + command)...)
+	h.Put(settings, "timeout = 1m\nlibrary_timeout = 1m") // strace is slow.
+	defer h.Remove(settings)
+	h.Must(words("strace -f -z -y --seccomp-bpf -e trace=open,openat -o /run/trace " + command)...)
 	return float64(len(regexp.MustCompile(`(?m)= \d+</(sys|proc/driver)/`).FindAllString(h.Get("/run/trace"), -1)))
 }
 
@@ -94,14 +104,14 @@ func BenchmarkAgainstAutoDetect(b *testing.B) {
 			h.Expect(0, words("slurmd -G"), "GPU system device(s) detected")
 			h.Expect(0, words("gresgen detect"), "rocm-smi-7.0.2", "(ok)")
 			commands := []string{"slurmd -G", "gresgen detect --source kernel", "gresgen detect"}
-			t := medians(b, h, map[string]int{"mi250x": 101, "mi300x-cpx": 21}[fixture], commands...)
+			t := medians(b, h, map[string]int{"mi250x": 101, "mi300x-cpx": 41}[fixture], commands...)
 			b.ReportMetric(0, "ns/op")
 			for i, name := range []string{"slurmd", "kernel", "default"} {
 				b.ReportMetric(t[i].Milliseconds, name+"-ms")
 				b.ReportMetric(opened(h, commands[i]), name+"-opens")
 			}
-			report(b, t[1].Milliseconds/t[0].Milliseconds, 0.25, "kernel/slurmd")
-			report(b, t[2].Milliseconds/t[0].Milliseconds, 1, "default/slurmd")
+			report(b, t[1].Ratio, 0.25, "kernel/slurmd")
+			report(b, t[2].Ratio, 1, "default/slurmd")
 			report(b, ownPeakMiB(b, h, commands[2]), 15, "default-MiB")
 		})
 	}
@@ -129,7 +139,7 @@ func BenchmarkMerge(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 	report(b, max(t[1].Milliseconds, t[2].Milliseconds), 2000, "ms/10000-nodes")
 	report(b, max(t[1].PeakMiB, t[2].PeakMiB), 200, "MiB")
-	report(b, t[1].Milliseconds/t[0].Milliseconds, 12, "cost-of-10x")
+	report(b, t[1].Ratio, 12, "cost-of-10x")
 }
 
 // The real daemon makes 100,000 passes, while it is scraped.
@@ -154,7 +164,7 @@ func BenchmarkDaemon(b *testing.B) {
 	}
 	growth := func(samples []float64) float64 { // from the median of the first quarter to that of the last
 		quarter := len(samples) / 4
-		return slices.Sorted(slices.Values(samples[3*quarter:]))[quarter/2] - slices.Sorted(slices.Values(samples[:quarter]))[quarter/2]
+		return median(samples[3*quarter:]) - median(samples[:quarter])
 	}
 	stat := h.Get(proc + "/stat")
 	ticks := find(b, `\) (?:\S+ ){11}(\d+)`, stat) + find(b, `\) (?:\S+ ){12}(\d+)`, stat)

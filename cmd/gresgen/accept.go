@@ -26,7 +26,7 @@ on a node that is as it should be, and again after changing the node on purpose.
 		if site.InJob() {
 			return errors.New("accept does not run inside a Slurm job, where it would see only the job's GPUs")
 		}
-		s.Inspector.Options.NoWitness, s.Inspector.Options.Previous = true, hook.Written(s.runDir)
+		s.Inspector.Options.NoWitness, s.Inspector.Options.Previous = true, hook.Written(s.runDir, nil)
 		view, err := a.look(ctx, s)
 		if err != nil {
 			return err

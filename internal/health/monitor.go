@@ -48,6 +48,8 @@ type Monitor struct {
 	Config
 	sightings map[string]int
 	last      *state // stands in for a state file that cannot be written
+
+	fragment, accepted store.NodeCache
 }
 
 // Report is the outcome of a pass. Among its findings, an error is a fault that has been seen often enough.
@@ -87,7 +89,7 @@ func (m *Monitor) Pass(ctx context.Context) Report {
 			troubles = append(troubles, gres.Finding{Severity: gres.Warning, Code: code, Message: err.Error(), Remedy: remedy})
 		}
 	}
-	e := evidence{fragment: hook.Written(m.RunDir), policy: m.Options.Policy}
+	e := evidence{fragment: hook.Written(m.RunDir, &m.fragment), policy: m.Options.Policy}
 	result, vitals, lookErr := m.look(ctx, e.fragment)
 	trouble("detection-failed", lookErr, "see `gresgen doctor`")
 	e.now, e.partial = result.Node, result.Partial
@@ -96,7 +98,7 @@ func (m *Monitor) Pass(ctx context.Context) Report {
 	release, lockErr := m.lock(ctx)
 	defer release()
 	var err error
-	if e.accepted, err = store.ReadNode(filepath.Join(m.StateDir, acceptedFile)); !errors.Is(err, fs.ErrNotExist) {
+	if e.accepted, err = store.ReadNode(filepath.Join(m.StateDir, acceptedFile), &m.accepted); !errors.Is(err, fs.ErrNotExist) {
 		trouble("state", err, "run `gresgen accept` again")
 	}
 	s, loadErr := loadState(m.StateDir)

@@ -70,7 +70,7 @@ func apply(t *testing.T, files readFunc) (n *gres.Node, said, fragment string) {
 	if err != nil {
 		said += "failed: " + err.Error()
 	}
-	return hook.Written(dir), said, string(content)
+	return hook.Written(dir, nil), said, string(content)
 }
 
 //nolint:unparam // The entries share one signature.

@@ -39,12 +39,12 @@ func (h Hook) publish(ctx context.Context, n *gres.Node, fragment string) ([]str
 }
 
 // Written returns the node that the hook wrote to dir in this boot, or nil.
-func Written(dir string) *gres.Node {
+func Written(dir string, cache *store.NodeCache) *gres.Node {
 	path := filepath.Join(dir, nodeJSON)
 	if !store.FromThisBoot(path) {
 		return nil
 	}
-	n, _ := store.ReadNode(path) // A damaged file is as good as none; the next run replaces it.
+	n, _ := store.ReadNode(path, cache) // A damaged file is as good as none; the next run replaces it.
 	return n
 }
 

@@ -46,7 +46,7 @@ func (h Hook) Apply(ctx context.Context) (Outcome, error) {
 	if err := h.prepare(); err != nil {
 		return Outcome{}, err
 	}
-	previous := Written(h.Dir)
+	previous := Written(h.Dir, nil)
 	h.Options.Previous = previous
 	waited := h.awaitGPUs(ctx)
 	view, err := h.Look(ctx)
@@ -91,7 +91,7 @@ func (h Hook) Fail(ctx context.Context, name string, cause error) error {
 	if err := h.prepare(); err != nil {
 		return errors.Join(cause, err)
 	}
-	previous := Written(h.Dir)
+	previous := Written(h.Dir, nil)
 	if previous != nil && len(previous.GPUs) > 0 && h.filesExist(ctx) && h.stillHolds(ctx, previous) {
 		return fmt.Errorf("%w; the last fragment stays", cause)
 	}

@@ -10,15 +10,27 @@ import (
 // MaxNodeMiB bounds a node's JSON. A node with 64 partitions takes 40 KiB.
 const MaxNodeMiB = 8
 
-// ReadNode reads a file with one node's JSON.
-func ReadNode(path string) (*gres.Node, error) {
+// NodeCache spares the daemon the decoding of an unchanged file, which would be a third of a pass.
+type NodeCache struct {
+	text string
+	node *gres.Node
+}
+
+// ReadNode reads a file with one node's JSON. With a cache, which may be nil, the node must not be changed.
+func ReadNode(path string, cache *NodeCache) (*gres.Node, error) {
 	file, err := text.ReadFile(path, MaxNodeMiB)
 	if err != nil {
 		return nil, err
 	}
+	if cache != nil && cache.node != nil && cache.text == file.Text {
+		return cache.node, nil
+	}
 	n, err := gres.Decode([]byte(file.Text))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if cache != nil {
+		*cache = NodeCache{file.Text, n}
 	}
 	return n, nil
 }
