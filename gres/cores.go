@@ -60,7 +60,7 @@ func (n *Node) assignCores(d *Declared, omit bool) {
 		leaveOut("the cores are uneven (hybrid, or partly offline)", "compare the node line with `slurmd -C`")
 	case d.Listed && !fits:
 		g := n.Slurm.Geometry
-		leaveOut(fmt.Sprintf("Slurm has this node as %d sockets of %s", d.Geometry.Sockets, text.Count(d.Geometry.CoresPerSocket, "core")),
+		leaveOut(fmt.Sprintf("Slurm has this node as %s of %s", text.Count(d.Geometry.Sockets, "socket"), text.Count(d.Geometry.CoresPerSocket, "core")),
 			fmt.Sprintf("declare Sockets=%d CoresPerSocket=%d ThreadsPerCore=%d", g.Sockets, g.CoresPerSocket, g.ThreadsPerCore))
 	default:
 		var homeless []string

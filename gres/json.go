@@ -30,7 +30,7 @@ func Decode(data []byte) (*Node, error) {
 		return nil, fmt.Errorf("byte %d: %w", syntax.Offset, err)
 	case n.Format != jsonFormat:
 		return nil, ErrNotNode
-	case n.Version < 1 || n.Version > jsonVersion:
+	case n.Version > jsonVersion || n.Version < 1 && err == nil:
 		return nil, fmt.Errorf("node record of version %d, and this gresgen reads up to %d", n.Version, jsonVersion)
 	case err != nil:
 		return nil, err

@@ -188,7 +188,7 @@ func list(target *[]string, valid func(string) bool) func(string) error {
 	return func(value string) error {
 		*target = strings.FieldsFunc(value, func(r rune) bool { return r == ',' || r == ' ' || r == '\t' })
 		if i := slices.IndexFunc(*target, func(item string) bool { return !valid(item) }); i >= 0 {
-			return fmt.Errorf("cannot hold %.40q", (*target)[i])
+			return fmt.Errorf("cannot hold %.40q, as a name has only ASCII letters, digits and _.-+/()", (*target)[i])
 		}
 		return nil
 	}
