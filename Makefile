@@ -27,7 +27,7 @@ golden:
 FUZZTIME ?= 30s
 fuzz:
 	set -e; grep -ro --include='*_test.go' '^func Fuzz[A-Za-z]*' cmd gres internal slurmconf | while IFS=': ' read -r file _ name; do \
-		go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "./$$(dirname "$$file")"; done
+		go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s "./$$(dirname "$$file")"; done
 
 BENCH ?= .
 bench:

@@ -27,7 +27,7 @@ func (n *Node) Follow(declared *Declared, p Policy) {
 		AutoDetectOff: cmp.Or(p.AutoDetectOff, n.autoDetectScope(d)),
 	}
 	// Links go by position, which Slurm changes when it regroups; and it drops GPUs whose Links differ from its AutoDetect's.
-	n.Slurm.OmitLinks = d.AutoDetect != "" || !n.keepsOrder(d) || !n.keepsOrder(&Declared{Gres: n.Slurm.Gres})
+	n.Slurm.OmitLinks = p.OmitLinks || d.AutoDetect != "" || !n.keepsOrder(d) || !n.keepsOrder(&Declared{Gres: n.Slurm.Gres})
 	n.assignCores(d, p.OmitCores || d.AutoDetect != "")
 }
 

@@ -109,7 +109,7 @@ type Slurm struct {
 	Features   []string   `json:"features,omitempty"`
 	// AutoDetectOff says how the fragment turns Slurm's own detection off.
 	AutoDetectOff Scope `json:"autodetect_off"`
-	// OmitLinks is set where Slurm would refuse or misread the GPUs' Links.
+	// OmitLinks is set where Slurm would refuse or misread the GPUs' Links, or the site wants none.
 	OmitLinks bool `json:"omit_links,omitempty"`
 }
 

@@ -22,6 +22,7 @@ type Policy struct {
 	ShardsPerGPU *int
 	Features     []string
 	OmitCores    bool
+	OmitLinks    bool
 	// AutoDetectOff overrides the choice of the fragment's AutoDetect line.
 	AutoDetectOff Scope
 }

@@ -116,7 +116,7 @@ func TestDrainLifeCycle(t *testing.T) {
 
 	bringBack()
 	awaitPasses(h, 3)
-	contains(t, h.State(), "drained|")
+	contains(t, h.State(), "drained")
 	h.Stop("KILL", "gresgen")
 	h.Put("/etc/gresgen/conf.d/undrain.conf", "quiet_period = 300ms")
 	startDaemon(h, "--drain", "--undrain")

@@ -61,6 +61,20 @@ func TestJobsLandOnWiredPairs(t *testing.T) {
 	equal(t, "pairs", strings.Join(pairs, " "), "0,1/. 2,3/. 4,5/. 6,7/.")
 }
 
+// The way round newer Slurm's reversed sorting by Links.
+func TestWithoutLinks(t *testing.T) {
+	t.Parallel()
+	h := boot(t, "mi250x")
+	h.Put(settings, "links = no")
+	cluster(h)
+	lacks(t, h.Get(fragment), "Links")
+	h.Expect(0, words("gresgen check"), "0 errors, 0 warnings")
+	for _, request := range []string{"--gpus=2", "--gres=gpu:2", "--gpus-per-node=2"} {
+		h.AwaitState("idle|")
+		equal(t, request, jobGPUs(h, request), "0,1")
+	}
+}
+
 func jobGPUs(h *sim.Host, request string) string {
 	return h.Must("srun", request, "printenv", "ROCR_VISIBLE_DEVICES")
 }
@@ -85,7 +99,11 @@ func TestConfigless(t *testing.T) {
 			contains(t, h.Get(fragment), "\nAutoDetect=off\n", "Type=MI250 File=/dev/dri/renderD128 Cores=0-63 Links=-1,4,")
 			h.Start("/run/slurmd.log", words("-u SLURM_CONF slurmd -D --conf-server c1")...)
 			h.AwaitState("idle|gpu:MI250:8")
-			equal(t, "the job's GPUs", jobGPUs(h, "--gres=gpu:MI250:2"), "0,1")
+			request := "--gres=gpu:MI250:2"
+			if h.SlurmFrom(24) { // It sorts by Links the wrong way round for --gres.
+				request = "--gpus=MI250:2"
+			}
+			equal(t, "the job's GPUs", jobGPUs(h, request), "0,1")
 
 			h.Put("/etc/sysconfig/slurmd", `SLURMD_OPTIONS="--conf-server=c1:6817"`)
 			h.Expect(0, words("-u SLURM_CONF gresgen check"), "0 errors")
@@ -208,6 +226,7 @@ func TestCheckAgreesWithSlurm(t *testing.T) {
 			h.Configure(c.gresConf, "NodeName=c1 Sockets=2 CoresPerSocket=8 ThreadsPerCore=2 Gres="+c.gres)
 			h.Expect(1, words("gresgen check"), c.verdict)
 			if c.verdict == "dies" {
+				h.StartMunge()
 				h.Expect(1, words("slurmd -D"), "fatal")
 				return
 			}

@@ -57,12 +57,8 @@ func (s *settings) keys() map[string]func(value string) error {
 			p.ShardsPerGPU = new(int)
 			return number(p.ShardsPerGPU, 0)(value)
 		}),
-		"cores": func(value string) error {
-			var cores bool
-			err := boolean(&cores)(value)
-			p.OmitCores = !cores
-			return err
-		},
+		"cores":          negated(&p.OmitCores),
+		"links":          negated(&p.OmitLinks),
 		"autodetect_off": orAuto(&p.AutoDetectOff, choice(&p.AutoDetectOff, "auto", "node", "global", "none")),
 
 		"follow_slurm": boolean(&s.followSlurm),
@@ -181,6 +177,14 @@ func duration(target *time.Duration, least time.Duration) func(string) error {
 			return fmt.Errorf("must be a time from %s to a year, such as 500ms, 10s or 5m", least)
 		}
 		return nil
+	}
+}
+
+func negated(target *bool) func(string) error {
+	return func(value string) error {
+		err := boolean(target)(value)
+		*target = !*target
+		return err
 	}
 }
 

@@ -1,7 +1,7 @@
 package sim
 
 import (
-	"regexp"
+	"fmt"
 	"strings"
 )
 
@@ -33,14 +33,24 @@ SelectTypeParameters=CR_Core
 `+types+"\n"+rest+"\nPartitionName=all Nodes=ALL Default=YES State=UP")
 	h.Put(SlurmDir+"/gres.conf", gresConf)
 	// The node has no cgroups, which only newer releases can be told.
-	plugin := "disabled"
-	if regexp.MustCompile(` 2[0-3]\.`).MatchString(h.Must("slurmd", "-V")) {
-		plugin = "cgroup/v1"
+	plugin := "cgroup/v1"
+	if h.SlurmFrom(24) {
+		plugin = "disabled"
 	}
 	h.Put(SlurmDir+"/cgroup.conf", "CgroupPlugin="+plugin)
 	h.Mkdir(SlurmDir + "/state")
 	h.Mkdir(SlurmDir + "/spool")
 	h.Env = append(h.Env, "SLURM_CONF="+SlurmDir+"/slurm.conf")
+}
+
+// SlurmFrom reports whether Slurm's release is of a year, such as 24, or later.
+func (h *Host) SlurmFrom(year int) bool {
+	h.t.Helper()
+	var name string
+	var release int
+	_, err := fmt.Sscanf(h.Must("slurmd", "-V"), "%s %d.", &name, &release)
+	h.check(err)
+	return release >= year
 }
 
 // StartMunge starts munged, unless it runs.
