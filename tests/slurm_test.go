@@ -22,6 +22,7 @@ func TestNodesRegister(t *testing.T) {
 			h := boot(t, name)
 			cluster(h)
 			line := h.Get("/run/gresgen/node.conf")
+			removeLibrary(h) // A newer slurmd -C loads it, and 5.2.3 spins on a five-digit PCI domain.
 			geometry := regexp.MustCompile(`CPUs=.*ThreadsPerCore=\d+`)
 			equal(t, "geometry", geometry.FindString(line), geometry.FindString(h.Must("slurmd", "-C")))
 			contains(t, regexp.MustCompile(`\(S:[^)]*\)`).ReplaceAllString(h.State(), ""), strings.TrimPrefix(regexp.MustCompile(`Gres=\S+`).FindString(line), "Gres="))

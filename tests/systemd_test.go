@@ -1,7 +1,7 @@
 package tests
 
 import (
-	"os/exec"
+	"os"
 	"strings"
 	"testing"
 
@@ -32,8 +32,9 @@ func linkUnits(t *testing.T, h *sim.Host, prefix string) {
 	h.Must("ln", "-s", unit, prefix+"/lib/systemd/system/slurmd.service.d", prefix+"/lib/systemd/system/gresgen.service", units)
 	// There is no journal, and the limits are more than a container may raise.
 	h.Put("/run/units/service.d/test.conf", "[Service]\nStandardOutput=append:/run/%N.log\nLimitNOFILE=1024\nLimitMEMLOCK=64K")
-	if slurmd, _ := exec.LookPath("slurmd"); slurmd != "/usr/sbin/slurmd" {
-		h.Must("ln", "-sf", slurmd, "/usr/sbin/slurmd")
+	if other := os.Getenv("SLURM_PREFIX"); other != "" {
+		h.Must("ln", "-sf", other+"/sbin/slurmd", "/usr/sbin/")
+		h.Must("ln", "-sf", other+"/bin/scontrol", "/usr/bin/")
 	}
 	h.Must("systemctl", "daemon-reload")
 	t.Cleanup(func() {
