@@ -161,7 +161,7 @@ func (c *checker) checkLinks(listed []match) {
 		written := strings.Split(m.Links, ",")
 		switch {
 		case m.Links == "" && slices.Max(wired) > 0:
-			c.report(gres.Warning, "links-missing", m.Position, "without Links, Slurm gives jobs GPUs that are not wired together", c.rightLine(m.Record))
+			c.report(gres.Warning, "links-missing", m.Position, "without Links, Slurm may give jobs GPUs that are not wired together", c.rightLine(m.Record))
 			return
 		case len(written) != len(wired) || m.Links == "":
 		case slices.Contains(written, "-1") && written[i] != "-1":
