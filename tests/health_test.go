@@ -116,7 +116,7 @@ func TestDrainLifeCycle(t *testing.T) {
 
 	bringBack()
 	awaitPasses(h, 3)
-	contains(t, h.State(), "drained")
+	contains(t, strings.Replace(h.State(), "*|", "|", 1), "drained|") // Newer Slurm marks a resumed node until it answers.
 	h.Stop("KILL", "gresgen")
 	h.Put("/etc/gresgen/conf.d/undrain.conf", "quiet_period = 300ms")
 	startDaemon(h, "--drain", "--undrain")
