@@ -42,12 +42,9 @@ func Open(path string) (*Library, error) {
 	if len(search.Found) == 0 {
 		return nil, fmt.Errorf("%w: tried %s", ErrNotFound, strings.Join(search.Tried, ", "))
 	}
-	lib, err := dl.Open(search.Found[0])
+	lib, err := dl.Open(search.Found[0], "rsmi_init", "rsmi_shut_down", "rsmi_num_monitor_devices", "rsmi_dev_drm_render_minor_get", "rsmi_dev_pci_id_get")
 	if err != nil {
 		return nil, err
-	}
-	if missing := lib.Missing("rsmi_init", "rsmi_shut_down", "rsmi_num_monitor_devices", "rsmi_dev_drm_render_minor_get", "rsmi_dev_pci_id_get"); missing != nil {
-		return nil, fmt.Errorf("%s lacks %s", search.Found[0], strings.Join(missing, ", "))
 	}
 	return &Library{lib}, nil
 }

@@ -44,8 +44,9 @@ func (c *checker) checkLines() {
 		case total > maxGresFiles:
 			c.report(gres.Error, "count", first.Position, fmt.Sprintf("%d GPUs are more than Slurm's %d, and slurmd dies", total, maxGresFiles), c.rightLine(*first))
 		}
-		if previous := c.flagsBefore(r); r.Flags != "" && previous != nil && !slices.Equal(envFlags(r.Flags), envFlags(previous.Flags)) {
-			fatal("flags-differ", fmt.Sprintf("Flags=%.80s differs from the line at %s", r.Flags, previous.Position))
+		// The first line fixes the flags, even by having none.
+		if r.Flags != "" && !slices.Equal(envFlags(r.Flags), envFlags(first.Flags)) {
+			fatal("flags-differ", fmt.Sprintf("Flags=%.80s differs from the line at %s", r.Flags, first.Position))
 		}
 		if flags := envFlags(r.Flags); len(flags) > 1 && slices.Contains(flags, "no_gpu_env") {
 			fatal("flags-differ", "no_gpu_env excludes the other flags")
@@ -67,15 +68,6 @@ func (c *checker) checkOtherLine(r Record) {
 			break
 		}
 	}
-}
-
-// flagsBefore returns the first GPU line if it comes before r. That line fixes the flags, even by having none.
-func (c *checker) flagsBefore(r Record) *Record {
-	first := &c.GresConf.Records[slices.IndexFunc(c.GresConf.Records, func(other Record) bool { return other.Name == "gpu" })]
-	if first.Position == r.Position {
-		return nil
-	}
-	return first
 }
 
 // envFlags lists the flags that set variables. A line without any gets all of them.

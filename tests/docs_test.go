@@ -147,8 +147,9 @@ func TestManualIsComplete(t *testing.T) {
 			t.Errorf("%s finds only %q", c.pattern, names)
 		}
 		for _, page := range words(c.pages) {
+			content := read(t, repo+"/"+page)
 			for _, name := range names {
-				if !regexp.MustCompile(`\b` + name[1] + `\b`).MatchString(read(t, repo+"/"+page)) {
+				if !regexp.MustCompile(`\b` + name[1] + `\b`).MatchString(content) {
 					t.Errorf("%s lacks %s", page, name[1])
 				}
 			}

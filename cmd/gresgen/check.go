@@ -75,7 +75,7 @@ func (a *app) check(ctx context.Context, s session, gresConf string) (node strin
 	hardware := slices.DeleteFunc(view.Hardware, func(f gres.Finding) bool {
 		return f.Severity == gres.Info || slices.Contains([]string{"index-shift", "integrated", "other-vendor"}, f.Code)
 	})
-	if view.Site.Config == nil && view.Site.Declared == nil || view.Site.Config == nil && !view.Site.Declared.Listed {
+	if view.Site.Config == nil && (view.Site.Declared == nil || !view.Site.Declared.Listed) {
 		hardware = append(hardware, gres.Finding{Severity: gres.Warning, Code: "no-slurm", Message: "without slurm.conf, Gres= and the declared sockets are unchecked", Remedy: "name it with --slurm-conf"})
 	}
 	return view.Node.Name, append(hardware, findings...), nil

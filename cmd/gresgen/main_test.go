@@ -76,11 +76,7 @@ func golden(t *testing.T, path, got string) {
 	if os.Getenv("UPDATE_GOLDEN") != "" {
 		write(t, "", path, got)
 	}
-	want, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if diff := cmp.Diff(string(want), got); diff != "" {
+	if diff := cmp.Diff(contentOf(t, path), got); diff != "" {
 		t.Errorf("%s (-want +got; `make golden` updates it):\n%s", path, diff)
 	}
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"os"
 	"reflect"
 	"regexp"
 	"strings"
@@ -9,11 +8,8 @@ import (
 )
 
 func TestSampleSettingsAreTheDefaults(t *testing.T) {
-	sample, err := os.ReadFile("../../packaging/gresgen.conf")
-	if err != nil {
-		t.Fatal(err)
-	}
-	keys, _, _ := strings.Cut(regexp.MustCompile(`(?m)^#([a-z])`).ReplaceAllString(string(sample), "$1"), "#[types]")
+	sample := contentOf(t, "../../packaging/gresgen.conf")
+	keys, _, _ := strings.Cut(regexp.MustCompile(`(?m)^#([a-z])`).ReplaceAllString(sample, "$1"), "#[types]")
 	got, want := defaultSettings(), defaultSettings()
 	want.Policy.Exclude, want.Policy.Include, want.Policy.Features = []string{}, []string{}, []string{}
 	if err := got.parse("sample", keys); err != nil || !reflect.DeepEqual(got, want) {

@@ -109,11 +109,11 @@ func FuzzSnapshot(f *testing.F) {
 	f.Add(contentOf(f, "testdata/v1/amd.snapshot"))
 	f.Add(contentOf(f, "testdata/v1/nvidia.snapshot"))
 	f.Fuzz(func(t *testing.T, content string) {
-		s, err := snapshot.Parse("s", 1, content)
+		s, err := snapshot.Parse("s", content)
 		if err != nil {
 			return
 		}
-		if again, err := snapshot.Parse("s", 1, s.String()); err != nil || again.Name != s.Name {
+		if again, err := snapshot.Parse("s", s.String()); err != nil || again.Name != s.Name {
 			t.Fatalf("what we wrote does not parse: %v", err)
 		}
 		staysText(t, write(t, t.TempDir(), "s", content))

@@ -99,6 +99,11 @@ func (s *survey) unreadable(device, fact string, err error) {
 	}
 }
 
+// Unreadable reports whether detection could not read something about the GPU at an address.
+func Unreadable(n *gres.Node, address string) bool {
+	return slices.ContainsFunc(n.Findings, func(f gres.Finding) bool { return f.Device == address && f.Code == "unreadable" })
+}
+
 // Run detects the GPUs. With an error, the result still holds all that was found.
 func Run(ctx context.Context, m Machine, o Options) (Result, error) {
 	result := Result{Node: gres.New(""), Partial: true}

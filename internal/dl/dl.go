@@ -3,8 +3,10 @@ package dl
 
 import (
 	"bytes"
+	"fmt"
 	"math"
 	"runtime"
+	"strings"
 	"unsafe"
 
 	"github.com/ebitengine/purego"
@@ -19,15 +21,19 @@ type Library struct {
 	symbols map[string]uintptr
 }
 
-// Open loads a library. A truncated file kills the process with SIGBUS.
-func Open(path string) (*Library, error) {
+// Open loads a library that has the required functions. A truncated file kills the process with SIGBUS.
+func Open(path string, required ...string) (*Library, error) {
 	runtime.LockOSThread() // dlerror's text belongs to the thread.
 	defer runtime.UnlockOSThread()
 	handle, err := purego.Dlopen(path, purego.RTLD_LAZY|purego.RTLD_LOCAL)
 	if err != nil {
 		return nil, err
 	}
-	return &Library{handle, map[string]uintptr{}}, nil
+	l := &Library{handle, map[string]uintptr{}}
+	if missing := l.Missing(required...); missing != nil {
+		return nil, fmt.Errorf("%s lacks %s", path, strings.Join(missing, ", "))
+	}
+	return l, nil
 }
 
 func (l *Library) symbol(name string) uintptr {

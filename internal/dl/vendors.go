@@ -17,12 +17,13 @@ func FindRSMI(root, explicit string) Search {
 	}
 	prefixes = append(prefixes, root+"/opt/rocm")
 	// Neither the soname nor the library's own version tells the release.
-	release := func(prefix string) string {
+	release := map[string]string{}
+	for _, prefix := range prefixes {
 		version, _ := os.ReadFile(prefix + "/.info/version")
 		resolved, _ := filepath.EvalSymlinks(prefix)
-		return cmp.Or(string(version), filepath.Base(resolved))
+		release[prefix] = cmp.Or(string(version), filepath.Base(resolved))
 	}
-	slices.SortStableFunc(prefixes, func(a, b string) int { return CompareVersions(release(b), release(a)) })
+	slices.SortStableFunc(prefixes, func(a, b string) int { return CompareVersions(release[b], release[a]) })
 	if prefix := os.Getenv("ROCM_PATH"); prefix != "" {
 		prefixes = slices.Insert(prefixes, 0, prefix)
 	}

@@ -34,7 +34,7 @@ func (d Doctor) deviceFiles(n *gres.Node) Step {
 	var problems []gres.Finding
 	affected := map[gres.Finding][]string{}
 	for _, file := range files {
-		if f, ok := d.access(file); !ok {
+		if f, ok := access(file); !ok {
 			if affected[f] = append(affected[f], file); len(affected[f]) == 1 {
 				problems = append(problems, f)
 			}
@@ -49,9 +49,9 @@ func (d Doctor) deviceFiles(n *gres.Node) Step {
 	return step
 }
 
-func (d Doctor) access(file string) (problem gres.Finding, ok bool) {
+func access(file string) (problem gres.Finding, ok bool) {
 	var stat unix.Stat_t
-	if err := unix.Stat(d.Root+file, &stat); err != nil {
+	if err := unix.Stat(file, &stat); err != nil {
 		return gres.Finding{Severity: gres.Error, Code: "no-device-file", Message: err.Error(), Remedy: "check udev; in a container, pass the file in"}, false
 	}
 	need := uint32(readWrite)
@@ -64,26 +64,26 @@ func (d Doctor) access(file string) (problem gres.Finding, ok bool) {
 	var who []string
 	if mask := stat.Mode >> 3; mask&need == need { // With an ACL, these bits are its mask.
 		var owningGroup bool
-		who, owningGroup = d.aclGrants(file, need)
+		who, owningGroup = aclGrants(file, need)
 		if owningGroup && stat.Gid != 0 {
-			who = append(who, "group "+d.groupName(stat.Gid))
+			who = append(who, "group "+groupName(stat.Gid))
 		}
 	}
 	problem = gres.Finding{Severity: gres.Warning, Code: "device-mode",
 		Message: fmt.Sprintf("mode %04o lets only %s in", stat.Mode&0o777, strings.Join(who, ", ")),
 		Remedy:  `make every GPU user a member, or set MODE="0666" in a udev rule`}
 	if who == nil {
-		problem.Severity, problem.Message = gres.Error, fmt.Sprintf("mode %04o and group %s keep ordinary users out", stat.Mode&0o777, d.groupName(stat.Gid))
+		problem.Severity, problem.Message = gres.Error, fmt.Sprintf("mode %04o and group %s keep ordinary users out", stat.Mode&0o777, groupName(stat.Gid))
 		problem.Remedy = `set MODE="0666" in a udev rule, or GROUP="render" MODE="0660" with the users in that group`
 	}
 	return problem, false
 }
 
 // aclGrants lists the named users and groups whom a POSIX ACL lets in, and whether the owning group is let in.
-func (d Doctor) aclGrants(file string, need uint32) (who []string, owningGroup bool) {
+func aclGrants(file string, need uint32) (who []string, owningGroup bool) {
 	const header, entrySize, namedUser, owner, namedGroup = 4, 8, 0x02, 0x04, 0x08
 	buf := make([]byte, 4096)
-	size, err := unix.Getxattr(d.Root+file, "system.posix_acl_access", buf)
+	size, err := unix.Getxattr(file, "system.posix_acl_access", buf)
 	if err != nil || size < header {
 		return nil, true
 	}
@@ -97,15 +97,15 @@ func (d Doctor) aclGrants(file string, need uint32) (who []string, owningGroup b
 		case namedUser:
 			who = append(who, fmt.Sprintf("user %d (ACL)", id))
 		case namedGroup:
-			who = append(who, "group "+d.groupName(id)+" (ACL)")
+			who = append(who, "group "+groupName(id)+" (ACL)")
 		}
 	}
 	return who, owningGroup
 }
 
-func (d Doctor) groupName(gid uint32) string {
+func groupName(gid uint32) string {
 	id := strconv.Itoa(int(gid))
-	groups, _ := os.ReadFile(d.Root + "/etc/group") // The number will do.
+	groups, _ := os.ReadFile("/etc/group") // The number will do.
 	for line := range strings.Lines(string(groups)) {
 		if fields := strings.Split(line, ":"); len(fields) > 2 && fields[2] == id {
 			return fields[0]
@@ -115,13 +115,13 @@ func (d Doctor) groupName(gid uint32) string {
 }
 
 // mutexFiles finds what a process leaves when it is killed inside rsmi_init.
-func (d Doctor) mutexFiles() Step {
-	files, _ := filepath.Glob(d.Root + "/dev/shm/rocm_smi_*") // The pattern is valid.
+func mutexFiles() Step {
+	files, _ := filepath.Glob("/dev/shm/rocm_smi_*") // The pattern is valid.
 	step := Step{Name: "mutex files", Summary: fmt.Sprintf("%d of rocm-smi's in /dev/shm", len(files))}
 	var stale []string
 	for _, file := range files {
 		if info, err := os.Stat(file); err == nil && info.Size() == 0 {
-			stale = append(stale, strings.TrimPrefix(file, d.Root))
+			stale = append(stale, file)
 		}
 	}
 	if stale != nil {

@@ -4,7 +4,6 @@ package doctor
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -29,11 +28,9 @@ func (s *Step) report(severity gres.Severity, code, message, remedy string) {
 type Doctor struct {
 	inspect.Inspector
 	// Live is false for a snapshot, whose host is not at hand.
-	Live    bool
-	RunDir  string
-	Control scontrol.Client
-	// Root is "" except in tests.
-	Root string
+	Live     bool
+	Fragment string // its path
+	Control  scontrol.Client
 }
 
 // stepOf places detection's findings. Those of the libraries go by their prefix, and the rest belong to "GPUs".
@@ -80,7 +77,7 @@ func (d Doctor) Examine(ctx context.Context, v inspect.View, failure error) []St
 	}
 	conf, confErr := v.GresConf("", nil)
 	if slices.ContainsFunc(all, isAMD) {
-		steps = append(steps, d.slurmPlugin(conf), d.mutexFiles())
+		steps = append(steps, d.slurmPlugin(conf), mutexFiles())
 	}
 	steps = append(steps, d.hookStep(conf), d.fragment(v, conf, confErr, failure == nil))
 	return append(steps, d.slurm(ctx, v, conf))
@@ -100,17 +97,10 @@ func countFiles(gpus []gres.GPU, vendor gres.Vendor) int {
 
 func describeBus(all []gres.GPU) string {
 	var models []string
-	counts := map[string]int{}
 	for _, pci := range gres.Addresses(all) {
-		model := gres.At(all, pci)[0].Model
-		if counts[model]++; counts[model] == 1 {
-			models = append(models, model)
-		}
+		models = append(models, gres.At(all, pci)[0].Model)
 	}
-	for i, model := range models {
-		models[i] = fmt.Sprintf("%d × %s", counts[model], model)
-	}
-	return cmp.Or(strings.Join(models, ", "), "no AMD or NVIDIA GPU")
+	return cmp.Or(text.Tally(models), "no AMD or NVIDIA GPU")
 }
 
 func describeDrivers(drivers []gres.Driver) string {

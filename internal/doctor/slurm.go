@@ -13,17 +13,16 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/dl"
-	"github.com/gresgen/gresgen/internal/hook"
 	"github.com/gresgen/gresgen/internal/inspect"
 	"github.com/gresgen/gresgen/internal/scontrol"
 	"github.com/gresgen/gresgen/internal/text"
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
-func (d Doctor) firstMatch(patterns ...string) string {
+func firstMatch(patterns ...string) string {
 	for _, pattern := range patterns {
-		if matches, _ := filepath.Glob(d.Root + pattern); len(matches) > 0 { // A bad pattern matches nothing.
-			return strings.TrimPrefix(matches[0], d.Root)
+		if matches, _ := filepath.Glob(pattern); len(matches) > 0 { // A bad pattern matches nothing.
+			return matches[0]
 		}
 	}
 	return ""
@@ -38,10 +37,10 @@ func (d Doctor) slurmPlugin(conf *slurmconf.GresConf) Step {
 	}
 	// The plugin asks the loader for the unversioned name only.
 	var libraries []string
-	for _, dir := range dl.LoaderDirs(d.Root) {
-		libraries = append(libraries, strings.TrimPrefix(dir, d.Root)+"/librocm_smi64.so")
+	for _, dir := range dl.LoaderDirs("") {
+		libraries = append(libraries, dir+"/librocm_smi64.so")
 	}
-	plugin, library := d.firstMatch(plugins...), d.firstMatch(libraries...)
+	plugin, library := firstMatch(plugins...), firstMatch(libraries...)
 	switch {
 	case plugin == "":
 		step.Summary = "this Slurm has no rsmi plugin"
@@ -53,7 +52,7 @@ func (d Doctor) slurmPlugin(conf *slurmconf.GresConf) Step {
 	}
 	if conf != nil {
 		if mode, _ := conf.AutoDetect(); mode == "rsmi" {
-			step.report(gres.Error, "autodetect", "gres.conf has AutoDetect=rsmi, which cannot work here", "replace it with: Include "+d.fragmentPath())
+			step.report(gres.Error, "autodetect", "gres.conf has AutoDetect=rsmi, which cannot work here", "replace it with: Include "+d.Fragment)
 			return step
 		}
 	}
@@ -61,11 +60,9 @@ func (d Doctor) slurmPlugin(conf *slurmconf.GresConf) Step {
 	return step
 }
 
-func (d Doctor) fragmentPath() string { return filepath.Join(d.RunDir, hook.Fragment) }
-
 // byHand reports whether the site lists its GPUs itself, as with the output of `gresgen merge`.
 func (d Doctor) byHand(conf *slurmconf.GresConf) bool {
-	if conf == nil || conf.Includes(d.fragmentPath()) {
+	if conf == nil || conf.Includes(d.Fragment) {
 		return false
 	}
 	mode, _ := conf.AutoDetect()
@@ -78,14 +75,14 @@ func (d Doctor) hookStep(conf *slurmconf.GresConf) Step {
 	step := Step{Name: "hook", Summary: "not installed"}
 	seen := map[string]bool{} // An earlier folder masks a file of the same name.
 	for _, dir := range []string{"/etc", "/run", "/usr/local/lib", "/usr/lib", "/lib"} {
-		files, _ := filepath.Glob(d.Root + dir + "/systemd/system/slurmd.service.d/*.conf") // The pattern is valid.
-		for _, file := range append(files, d.Root+dir+"/systemd/system/slurmd.service") {
+		files, _ := filepath.Glob(dir + "/systemd/system/slurmd.service.d/*.conf") // The pattern is valid.
+		for _, file := range append(files, dir+"/systemd/system/slurmd.service") {
 			content, err := os.ReadFile(file)
 			if err != nil || seen[filepath.Base(file)] {
 				continue
 			}
 			if seen[filepath.Base(file)] = true; hookLine.Match(content) {
-				step.Summary = strings.TrimPrefix(file, d.Root)
+				step.Summary = file
 				return step
 			}
 		}
@@ -98,7 +95,7 @@ func (d Doctor) hookStep(conf *slurmconf.GresConf) Step {
 }
 
 func (d Doctor) fragment(v inspect.View, conf *slurmconf.GresConf, confErr error, detected bool) Step {
-	path := d.fragmentPath()
+	path := d.Fragment
 	step := Step{Name: "fragment", Summary: path}
 	switch {
 	case d.byHand(conf):
@@ -116,7 +113,7 @@ func (d Doctor) fragment(v inspect.View, conf *slurmconf.GresConf, confErr error
 		step.Summary = "not needed"
 		return step
 	}
-	written, err := slurmconf.ReadGresConf(d.Root+path, v.Node.Name, nil)
+	written, err := slurmconf.ReadGresConf(path, v.Node.Name, nil)
 	same := func(a, b slurmconf.Record) bool { return a.String() == b.String() }
 	switch {
 	case err != nil:

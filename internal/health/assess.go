@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/detect"
 	"github.com/gresgen/gresgen/internal/hook"
 	"github.com/gresgen/gresgen/internal/text"
 )
@@ -55,16 +56,12 @@ func (e evidence) declaredGPUs() int {
 	return gres.Total(e.declared.Gres, "gpu")
 }
 
-func (e evidence) unreadable(pci string) bool {
-	return slices.ContainsFunc(e.now.Findings, func(f gres.Finding) bool { return f.Device == pci && f.Code == "unreadable" })
-}
-
 // failures are detection's findings that are grounds to drain when their GPU is expected.
 var failures = []string{"gpu-lost", "reset-required", "no-driver", "other-driver", "no-kfd-node", "not-in-driver", "no-device-file"}
 
 // assessPresence compares the GPUs with those expected. In its result, an error is a fault.
-func assessPresence(e evidence) []gres.Finding {
-	expected, all := e.expected(), e.now.All()
+func assessPresence(e evidence, expected []gres.GPU) []gres.Finding {
+	all := e.now.All()
 	// NVIDIA's device files come on demand, so their absence matters only once a fragment names them.
 	onDemand := func(g gres.GPU) bool {
 		return g.Vendor == gres.NVIDIA && g.Omitted == gres.OmitNoDeviceFile && e.listed(g.PCI) == nil
@@ -123,7 +120,7 @@ func (e evidence) compare(was, is []gres.GPU) []gres.Finding {
 	}
 	hidden := slices.ContainsFunc(is, func(g gres.GPU) bool { return g.Omitted == gres.OmitConfined || g.Omitted == gres.OmitUnreadable })
 	switch {
-	case hidden || len(is) == 0 && e.unreadable(pci):
+	case hidden || len(is) == 0 && detect.Unreadable(e.now, pci):
 		return nil
 	case len(is) == 0 || is[0].Files == nil:
 		return fault("gpu-lost", "the GPU is gone", "power-cycle the node; if the GPU is to stay away, restart slurmd and run `gresgen accept`")
@@ -172,7 +169,7 @@ func (e evidence) differs(was, is []gres.GPU) bool {
 		return !slices.Contains(before, "") && !slices.Contains(after, "") && !slices.Equal(before, after)
 	}
 	// While the mode cannot be read, as during a reset, the same number of partitions is the same mode.
-	return was[0].Mode() != is[0].Mode() && is[0].Partition != nil && !e.unreadable(is[0].PCI)
+	return was[0].Mode() != is[0].Mode() && is[0].Partition != nil && !detect.Unreadable(e.now, is[0].PCI)
 }
 
 func profiles(instances []gres.GPU) []string {
@@ -219,7 +216,7 @@ func (e evidence) compareLinks() []gres.Finding {
 	place := make([]int, len(before))
 	for i, g := range before {
 		place[i] = slices.IndexFunc(e.now.GPUs, func(now gres.GPU) bool { return now.PCI == g.PCI })
-		if g.Mode() != "SPX" || g.Links == nil || place[i] >= 0 && (e.now.GPUs[place[i]].Links == nil || e.unreadable(g.PCI)) {
+		if g.Mode() != "SPX" || g.Links == nil || place[i] >= 0 && (e.now.GPUs[place[i]].Links == nil || detect.Unreadable(e.now, g.PCI)) {
 			place[i] = -1
 		}
 	}

@@ -34,6 +34,10 @@ func failed(err error) Action {
 	return Action{"failed", "cannot reach the node's state in Slurm, and will try again: " + err.Error()}
 }
 
+func left(node scontrol.Node) Action {
+	return Action{"left", "the node already has another's reason, which stays: " + text.Printable(node.Reason)}
+}
+
 func isGone(f gres.Finding) bool { return f.Code == "gpu-lost" }
 
 // reasonFor names the worst fault.
@@ -77,7 +81,7 @@ func (d drainer) drain(ctx context.Context, faults []gres.Finding) Action {
 		d.intend(node.Reason) // The record may have been lost with a reboot.
 		return Action{"held", "the node is drained: " + node.Reason}
 	case node.Reason != "" && !slices.Contains(d.state.Reasons, node.Reason):
-		return Action{"left", "the node already has another's reason, which stays: " + text.Printable(node.Reason)}
+		return left(node)
 	}
 	if !slices.ContainsFunc(faults, isGone) && d.rules.MaxDrained > 0 {
 		count, err := d.CountReasons(ctx, ReasonPrefix)
@@ -91,7 +95,7 @@ func (d drainer) drain(ctx context.Context, faults []gres.Finding) Action {
 		if again, err := d.Node(ctx, node.Name); err != nil {
 			return failed(err)
 		} else if again.Reason != node.Reason {
-			return Action{"left", "the node already has another's reason, which stays: " + text.Printable(again.Reason)}
+			return left(again)
 		}
 	}
 	d.intend(reason)

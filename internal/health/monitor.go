@@ -129,7 +129,7 @@ func (m *Monitor) Pass(ctx context.Context) Report {
 	s.Draining = m.Drain
 	s.Uncorrectable.update(vitals)
 	if !r.Blind {
-		r.Findings = m.assess(e, vitals, s.Uncorrectable)
+		r.Findings = m.assess(e, expected, vitals, s.Uncorrectable)
 	}
 	faults := m.confirm(&r)
 
@@ -152,8 +152,8 @@ func (m *Monitor) Pass(ctx context.Context) Report {
 	return r
 }
 
-func (m *Monitor) assess(e evidence, vitals []Vitals, known baseline) []gres.Finding {
-	findings := assessPresence(e)
+func (m *Monitor) assess(e evidence, expected []gres.GPU, vitals []Vitals, known baseline) []gres.Finding {
+	findings := assessPresence(e, expected)
 	for i, f := range findings {
 		if f.Code == "library-mismatch" && m.DrainMismatch {
 			findings[i].Severity = gres.Error

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -161,9 +160,7 @@ func judge(good, n *gres.Node, said, fragment string, host sysfs.Host, victim re
 
 func feedSlurmd(t *testing.T, node sim.Node, fragments map[string]string) {
 	h := sim.Boot(t, node)
-	if _, err := exec.LookPath("slurmd"); err != nil {
-		t.Skip("needs slurmd")
-	}
+	sim.Need(t, "slurmd")
 	for fragment, line := range fragments {
 		h.Configure(fragment, line)
 		if r := h.Run("slurmd", "-G"); r.Code != 0 || strings.Contains(r.Err, "fatal") || strings.Count(r.Err, "Gres Name=gpu") < strings.Count(fragment, "Name=gpu") {

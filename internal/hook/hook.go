@@ -143,8 +143,7 @@ func (h Hook) stillHolds(ctx context.Context, previous *gres.Node) bool {
 		same := func(e gres.GPU) bool {
 			return slices.Equal(e.Files, g.Files) && !e.Omitted.Failed() && e.Mode() == g.Mode()
 		}
-		unknown := slices.ContainsFunc(result.Node.Findings, func(f gres.Finding) bool { return f.Device == g.PCI && f.Code == "unreadable" })
-		if !unknown && !slices.ContainsFunc(entries, same) {
+		if !detect.Unreadable(result.Node, g.PCI) && !slices.ContainsFunc(entries, same) {
 			return false
 		}
 	}

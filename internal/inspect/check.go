@@ -35,16 +35,15 @@ func (v View) GresConf(path string, substitutes map[string]string) (*slurmconf.G
 
 // Check holds a gres.conf, and the slurm.conf and cgroup.conf of the view, against the hardware.
 func (i Inspector) Check(ctx context.Context, v View, conf *slurmconf.GresConf) ([]gres.Finding, error) {
-	setup := slurmconf.Setup{Config: v.Site.Config, GresConf: conf}
+	resolved := *conf
+	resolved.Records = slices.Clone(conf.Records)
+	setup := slurmconf.Setup{Config: v.Site.Config, GresConf: &resolved}
 	if setup.Config != nil {
 		var err error
 		if setup.ConstrainDevices, err = setup.Config.ConstrainsDevices(); err != nil {
 			return nil, InputError{err}
 		}
 	}
-	resolved := *conf
-	resolved.Records = slices.Clone(conf.Records)
-	setup.GresConf = &resolved
 	type files struct {
 		missing map[string]bool
 		targets map[string]string

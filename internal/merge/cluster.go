@@ -142,7 +142,7 @@ func (c *Cluster) node(ctx context.Context, rec record) (*gres.Node, error) {
 	if !rec.isSnapshot {
 		return gres.Decode(rec.data)
 	}
-	s, err := snapshot.Parse("its line", 1, string(rec.data))
+	s, err := snapshot.Parse("its line", string(rec.data))
 	if err != nil {
 		return nil, err
 	}

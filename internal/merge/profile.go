@@ -64,7 +64,8 @@ func newProfile(n *gres.Node) *profile {
 			p.warnings = append(p.warnings, text.Printable(string(f.Severity)+": "+f.Summary()))
 		}
 	}
-	p.gresLines, p.links, p.gpus = lines.String(), links.String(), tally(types)
+	slices.Sort(types)
+	p.gresLines, p.links, p.gpus = lines.String(), links.String(), cmp.Or(text.Tally(types), "no GPUs")
 	p.models, p.modes, p.memory, p.drivers, p.libraries = distinct(models), distinct(modes), distinct(memory), distinct(drivers), distinct(libraries)
 	p.cpus = fmt.Sprintf("%d×%d cores, %d CPUs", n.CPU.Sockets, n.CPU.CoresPerSocket, n.CPU.CPUs)
 	p.key = strings.Join(slices.Concat([]string{p.nodeLine, p.gresLines, p.links, p.models, p.cpus, p.gpus, p.modes, p.memory, p.drivers, p.libraries},
@@ -75,18 +76,4 @@ func newProfile(n *gres.Node) *profile {
 func distinct(items []string) string {
 	slices.Sort(items)
 	return cmp.Or(text.Printable(strings.Join(slices.Compact(items), ", ")), "none")
-}
-
-// tally returns "2 × mi300x, 8 × mi300x_cpx".
-func tally(types []string) string {
-	slices.Sort(types)
-	var parts []string
-	for len(types) > 0 {
-		count := 1
-		for count < len(types) && types[count] == types[0] {
-			count++
-		}
-		parts, types = append(parts, strconv.Itoa(count)+" × "+types[0]), types[count:]
-	}
-	return cmp.Or(strings.Join(parts, ", "), "no GPUs")
 }

@@ -46,12 +46,9 @@ type Library struct{ lib *dl.Library }
 
 // Open loads the library at path.
 func Open(path string) (*Library, error) {
-	lib, err := dl.Open(path)
+	lib, err := dl.Open(path, Required...)
 	if err != nil {
 		return nil, err
-	}
-	if missing := lib.Missing(Required...); missing != nil {
-		return nil, fmt.Errorf("%s lacks %s", path, strings.Join(missing, ", "))
 	}
 	return &Library{lib}, nil
 }

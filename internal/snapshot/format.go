@@ -76,13 +76,13 @@ func Load(path string) (*Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Parse(path, 1, file.Text)
+	return Parse(path, file.Text)
 }
 
-// Parse reads a snapshot of this or any earlier release. Errors count lines from firstLine of the file name.
-func Parse(name string, firstLine int, content string) (*Snapshot, error) {
+// Parse reads a snapshot of this or any earlier release. name stands for it in errors.
+func Parse(name, content string) (*Snapshot, error) {
 	p := parser{Snapshot: newSnapshot()}
-	number := firstLine - 1
+	number := 0
 	for line := range strings.Lines(content) {
 		number++
 		if err := p.line(strings.TrimSpace(line), number); err != nil {
@@ -95,7 +95,7 @@ func Parse(name string, firstLine int, content string) (*Snapshot, error) {
 	case !p.ended:
 		return nil, fmt.Errorf("%s:%d: the snapshot is cut off: no %q line", name, number, End)
 	case p.Name == "":
-		return nil, fmt.Errorf("%s:%d: the snapshot has no node line", name, firstLine)
+		return nil, fmt.Errorf("%s:1: the snapshot has no node line", name)
 	}
 	return p.Snapshot, nil
 }

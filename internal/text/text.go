@@ -40,3 +40,18 @@ func List(items []string) string {
 
 // GiB rounds to whole GiB, since drivers keep a few MiB for themselves.
 func GiB(mib int) int { return (mib + 512) / 1024 }
+
+// Tally returns "2 × mi300x, 8 × mi300x_cpx", in the order of first appearance.
+func Tally(items []string) string {
+	var parts []string
+	counts := map[string]int{}
+	for _, item := range items {
+		if counts[item]++; counts[item] == 1 {
+			parts = append(parts, item)
+		}
+	}
+	for i, item := range parts {
+		parts[i] = fmt.Sprintf("%d × %s", counts[item], item)
+	}
+	return strings.Join(parts, ", ")
+}

@@ -14,12 +14,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// ownCgroup makes a cgroup in the first of some hierarchies that is of a kind, and removes it after the node has stopped.
-func ownCgroup(t testing.TB, magic int64, hierarchies ...string) string {
+// ownCgroup makes and opens a version 2 cgroup, and removes it after the node has stopped.
+func ownCgroup(t testing.TB) *os.File {
 	t.Helper()
+	hierarchies := []string{"/sys/fs/cgroup", "/sys/fs/cgroup/unified"}
 	for _, parent := range hierarchies {
 		var stat unix.Statfs_t
-		if unix.Statfs(parent, &stat) != nil || stat.Type != magic {
+		if unix.Statfs(parent, &stat) != nil || stat.Type != unix.CGROUP2_SUPER_MAGIC {
 			continue
 		}
 		dir, err := os.MkdirTemp(parent, "sim-")
@@ -40,10 +41,14 @@ func ownCgroup(t testing.TB, magic int64, hierarchies ...string) string {
 				}
 			}
 		})
-		return dir
+		cgroup, err := os.Open(dir)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return cgroup
 	}
 	t.Skipf("needs a writable cgroup in one of %q", hierarchies)
-	return ""
+	return nil
 }
 
 // BootSystemd starts a node with systemd as its first process. It knows only the units in /run/units and /etc/systemd/test.
@@ -51,10 +56,7 @@ func BootSystemd(t testing.TB, n Node) *Host {
 	t.Helper()
 	const systemd = "/lib/systemd/systemd"
 	Need(t, systemd, "systemctl")
-	cgroup, err := os.Open(ownCgroup(t, unix.CGROUP2_SUPER_MAGIC, "/sys/fs/cgroup", "/sys/fs/cgroup/unified"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	cgroup := ownCgroup(t)
 	defer cgroup.Close()
 	h := boot(t, n, func(cmd *exec.Cmd) {
 		cmd.Env = append(cmd.Env, initVariable+"="+systemd)
@@ -68,8 +70,7 @@ func BootSystemd(t testing.TB, n Node) *Host {
 // Denying returns the start of a command that runs in a real device cgroup, which denies some files as ConstrainDevices does.
 func (h *Host) Denying(files ...string) []string {
 	h.t.Helper()
-	cgroup, err := os.Open(ownCgroup(h.t, unix.CGROUP2_SUPER_MAGIC, "/sys/fs/cgroup", "/sys/fs/cgroup/unified"))
-	h.check(err)
+	cgroup := ownCgroup(h.t)
 	defer cgroup.Close()
 	var minors []uint32
 	for _, file := range files {
