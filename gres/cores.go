@@ -66,7 +66,8 @@ func (n *Node) assignCores(d *Declared, omit bool) {
 		var homeless []string
 		for i := range n.GPUs {
 			g := &n.GPUs[i]
-			if g.Cores = n.Slurm.Geometry.SocketOf(g.LocalCores); g.Cores == "" {
+			g.Cores = n.Slurm.Geometry.SocketOf(g.LocalCores)
+			if g.Cores == "" {
 				homeless = append(homeless, g.PCI)
 			}
 		}

@@ -135,7 +135,8 @@ func (n *Node) chooseVendor(found []GPU, p Policy) {
 			others = append(others, g.PCI)
 		}
 	}
-	if others = slices.Compact(others); len(others) > 0 {
+	others = slices.Compact(others)
+	if len(others) > 0 {
 		n.Report(Finding{Severity: severity, Code: "other-vendor",
 			Message: fmt.Sprintf("%s left out: %s", text.Count(len(others), strings.ToUpper(string(other))+" GPU"), text.List(others)),
 			Remedy:  fmt.Sprintf("set vendor = %s to publish those instead, or vendor = all (needs ConstrainDevices=yes)", other)})

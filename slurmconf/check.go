@@ -36,7 +36,8 @@ func Check(n *gres.Node, setup Setup) []gres.Finding {
 	}
 	c.checkNodeLine()
 	// Anything more that is said about a file that Slurm cannot read would be noise.
-	if c.findings = append(c.findings, c.GresConf.Problems...); len(c.GresConf.Problems) > 0 && len(c.GresConf.Records) == 0 {
+	c.findings = append(c.findings, c.GresConf.Problems...)
+	if len(c.GresConf.Problems) > 0 && len(c.GresConf.Records) == 0 {
 		return c.findings
 	}
 	c.checkLines()
@@ -142,7 +143,8 @@ func (c *checker) checkCounts(gpus []Record) {
 		if types[0] == "" {
 			r.Type = ""
 		}
-		if listed[r.Type]++; !slices.Contains(types, r.Type) && listed[r.Type] == 1 {
+		listed[r.Type]++
+		if !slices.Contains(types, r.Type) && listed[r.Type] == 1 {
 			c.reportType(r, right)
 		}
 	}

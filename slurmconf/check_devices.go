@@ -72,7 +72,8 @@ func (c *checker) checkUnlisted(listed []match) {
 		}
 		// A site may well schedule only the vendor that we would not have chosen.
 		if g.Omitted == "" && (len(listed) == 0 || slices.ContainsFunc(listed, func(m match) bool { return m.gpu.Vendor == g.Vendor })) {
-			if idle = append(idle, g.Label()); len(idle) == 1 {
+			idle = append(idle, g.Label())
+			if len(idle) == 1 {
 				first = Record{Files: g.Files}
 			}
 		}

@@ -152,7 +152,8 @@ func (c *Config) Nodes() (map[string]*gres.Declared, error) {
 	total := 0
 	for _, n := range slices.Backward(c.nodes) { // The first line wins.
 		names, err := n.names.Expand()
-		if total += len(names); total > maxExpansion {
+		total += len(names)
+		if total > maxExpansion {
 			err = fmt.Errorf("the cluster is %w of %d nodes", ErrLimit, maxExpansion)
 		}
 		if err != nil {

@@ -136,7 +136,8 @@ func readRecord(s *source, l line, room int) (r Record, ok bool, err error) {
 	if files.count() > room {
 		return r, false, fmt.Errorf("%s: the range of files is %w of %d for a node", l.pos, ErrLimit, maxDeviceFiles)
 	}
-	if r.Files, err = files.Expand(); err != nil {
+	r.Files, err = files.Expand()
+	if err != nil {
 		return r, false, fmt.Errorf("%s: %w", l.pos, err)
 	}
 	return r, true, nil
@@ -144,7 +145,8 @@ func readRecord(s *source, l line, room int) (r Record, ok bool, err error) {
 
 // AutoDetect returns the detection that Slurm runs on the node, or "", and whether a NodeName line asks for it.
 func (c *GresConf) AutoDetect() (mode string, nodeLevel bool) {
-	if mode = cmp.Or(c.local.value, c.global.value); mode == "off" {
+	mode = cmp.Or(c.local.value, c.global.value)
+	if mode == "off" {
 		return "", false
 	}
 	return mode, c.local.value != ""

@@ -51,7 +51,8 @@ func ParseHostList(list string) (HostList, error) {
 		literal, mark := rest[:i], rest[i]
 		rest = rest[i+1:]
 		if mark != '[' {
-			if p.suffix = literal; literal != "" || p.groups != nil {
+			p.suffix = literal
+			if literal != "" || p.groups != nil {
 				h.patterns = append(h.patterns, p)
 			}
 			p = pattern{}
@@ -65,7 +66,8 @@ func ParseHostList(list string) (HostList, error) {
 		if err != nil {
 			return HostList{}, fmt.Errorf("%.60q: %w", list, err)
 		}
-		if p.groups, rest = append(p.groups, group{literal, spans}), after; len(p.groups) > maxBrackets {
+		p.groups, rest = append(p.groups, group{literal, spans}), after
+		if len(p.groups) > maxBrackets {
 			return HostList{}, fmt.Errorf("%.60q is %w of %d brackets in a name", list, ErrLimit, maxBrackets)
 		}
 	}
@@ -205,7 +207,8 @@ func (h HostList) Expand() ([]string, error) {
 	var all []string
 	size := 0
 	for _, p := range h.patterns {
-		if size += p.count() * len(p.at(p.count()-1)); size > 64<<20 {
+		size += p.count() * len(p.at(p.count()-1))
+		if size > 64<<20 {
 			return nil, fmt.Errorf("the list is %w of 64 MiB", ErrLimit)
 		}
 		all = p.expand("", all)

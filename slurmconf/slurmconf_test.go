@@ -174,7 +174,8 @@ func FuzzHostList(f *testing.F) {
 		folded, err := ParseHostList(Fold(names))
 		again, _ := folded.Expand()
 		slices.Sort(names)
-		if slices.Sort(again); err != nil || !slices.Equal(slices.Compact(names), again) {
+		slices.Sort(again)
+		if err != nil || !slices.Equal(slices.Compact(names), again) {
 			t.Fatalf("%q folds to %q, which is %q (%v)", names, Fold(names), again, err)
 		}
 	})

@@ -83,14 +83,16 @@ func (s *source) read(path string) error {
 		} else if err != nil {
 			return err
 		}
-		if content = file.Text; file.HadBOM {
+		content = file.Text
+		if file.HadBOM {
 			s.problem(gres.Position{File: path, Line: 1}, "byte-order-mark",
 				"the file starts with a byte-order mark; Slurm cannot parse it, and slurmd dies", "save the file as UTF-8 without a BOM")
 		}
 	}
 	s.files, s.open = append(s.files, path), append(s.open, filepath.Clean(path))
 	defer func() { s.open = s.open[:len(s.open)-1] }()
-	if s.size += len(content); s.size > maxTotalMiB<<20 || len(s.files) > maxFiles {
+	s.size += len(content)
+	if s.size > maxTotalMiB<<20 || len(s.files) > maxFiles {
 		return fmt.Errorf("%s: the includes are %w of %d MiB or %d files", path, ErrLimit, maxTotalMiB, maxFiles)
 	}
 
@@ -145,7 +147,8 @@ func (s *source) add(pos gres.Position, body string) error {
 	}
 	l := line{pos: pos}
 	l.pairs, l.junk = parsePairs(body)
-	if s.pairs += len(l.pairs) + 1; s.pairs > maxPairs {
+	s.pairs += len(l.pairs) + 1
+	if s.pairs > maxPairs {
 		return fmt.Errorf("%s: %w of %d lines and values", pos, ErrLimit, maxPairs)
 	}
 	if name := l.get("clustername"); name != "" {

@@ -76,7 +76,8 @@ func find(b *testing.B, pattern, text string) float64 {
 
 // report prints a figure, and fails if it is above its target.
 func report(b *testing.B, value, target float64, unit string) {
-	if b.ReportMetric(value, unit); value > target {
+	b.ReportMetric(value, unit)
+	if value > target {
 		b.Errorf("%.3g %s is above the target of %g", value, unit, target)
 	}
 }

@@ -36,10 +36,12 @@ func TestMain(m *testing.M) {
 }
 
 func withProgram(m *testing.M) (code int, err error) {
-	if repo, err = filepath.Abs(".."); err != nil {
+	repo, err = filepath.Abs("..")
+	if err != nil {
 		return 1, err
 	}
-	if binDir, err = os.MkdirTemp("", "gresgen-bin-"); err != nil {
+	binDir, err = os.MkdirTemp("", "gresgen-bin-")
+	if err != nil {
 		return 1, err
 	}
 	defer func() { _ = os.RemoveAll(binDir) }()
@@ -52,7 +54,8 @@ func withProgram(m *testing.M) (code int, err error) {
 	if prefix := os.Getenv("SLURM_PREFIX"); prefix != "" {
 		path = prefix + "/bin:" + prefix + "/sbin:" + path
 	}
-	if err = cmp.Or(os.Setenv("PATH", path), os.Chmod(binDir, 0o755)); err != nil {
+	err = cmp.Or(os.Setenv("PATH", path), os.Chmod(binDir, 0o755))
+	if err != nil {
 		return 1, err
 	}
 	return m.Run(), nil

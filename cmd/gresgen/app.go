@@ -48,7 +48,8 @@ func (a *app) nodeCommand(cmd *cobra.Command, run func(ctx context.Context, s se
 		}
 		inspector := s.live()
 		if a.from != "" {
-			if inspector, err = s.replay(a.from, cmd.Flags().Changed("slurm-conf")); err != nil {
+			inspector, err = s.replay(a.from, cmd.Flags().Changed("slurm-conf"))
+			if err != nil {
 				return err
 			}
 		}

@@ -60,7 +60,8 @@ func (a *app) apply(cmd *cobra.Command, _ []string) error {
 			return errors.New("--from needs --dir, lest another machine's GPUs replace this one's")
 		}
 		var err error
-		if h.Inspector, err = s.replay(a.from, cmd.Flags().Changed("slurm-conf")); err != nil {
+		h.Inspector, err = s.replay(a.from, cmd.Flags().Changed("slurm-conf"))
+		if err != nil {
 			return err
 		}
 		h.Wait, h.Shielded = 0, nil

@@ -68,7 +68,8 @@ func (a *app) check(ctx context.Context, s session, gresConf string) (node strin
 	if err != nil {
 		return "", nil, err
 	}
-	if findings, err = s.Check(ctx, view, conf); err != nil {
+	findings, err = s.Check(ctx, view, conf)
+	if err != nil {
 		return "", nil, withExitCode(err)
 	}
 	// What is wrong with the hardware explains a count that is too low. Whether indexes shift depends on the file, not on our choice.

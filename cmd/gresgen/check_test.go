@@ -80,7 +80,8 @@ func TestCheck(t *testing.T) {
 					codes = append(codes, f.Code)
 				}
 			}
-			if slices.Sort(codes); strings.Join(slices.Compact(codes), " ") != c.errors {
+			slices.Sort(codes)
+			if strings.Join(slices.Compact(codes), " ") != c.errors {
 				t.Errorf("want the errors %q in:\n%s", c.errors, text)
 			}
 		})

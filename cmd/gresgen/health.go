@@ -45,7 +45,8 @@ Fit for Slurm's HealthCheckProgram, a prolog or NHC.`,
 				a.log.Warn("cannot write the metrics: ", err)
 			}
 		}
-		if err = verdict(r.Findings, a.printHealth(r, format.value)); err == nil && r.Blind {
+		err = verdict(r.Findings, a.printHealth(r, format.value))
+		if err == nil && r.Blind {
 			return exitError{exitFailed, errors.New("could not read the hardware")}
 		}
 		return err

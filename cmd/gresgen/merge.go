@@ -43,7 +43,8 @@ names it, prints its result without it, and exits 2.`,
 				return err
 			}
 			a.logFindings(config.Problems()...)
-			if cluster.Declared, err = config.Nodes(); err != nil {
+			cluster.Declared, err = config.Nodes()
+			if err != nil {
 				return err
 			}
 		}
@@ -119,7 +120,8 @@ func (a *app) readInput(ctx context.Context, cluster *merge.Cluster, name string
 		}
 		defer f.Close()
 		before := cluster.Records
-		if err = cluster.Read(ctx, path, f); err == nil && cluster.Records == before {
+		err = cluster.Read(ctx, path, f)
+		if err == nil && cluster.Records == before {
 			a.log.Warn(path, " has no node's record")
 		}
 		return err

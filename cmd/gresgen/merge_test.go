@@ -69,7 +69,8 @@ func TestMergeInput(t *testing.T) {
 		for len(streams) > 0 {
 			i := random.IntN(len(streams))
 			out.WriteString(streams[i][0] + "\n")
-			if streams[i] = streams[i][1:]; len(streams[i]) == 0 {
+			streams[i] = streams[i][1:]
+			if len(streams[i]) == 0 {
 				streams = slices.Delete(streams, i, i+1)
 			}
 		}

@@ -25,7 +25,8 @@ func (f *format) String() string { return f.value }
 func (f *format) Type() string   { return strings.Join(f.choices, "|") }
 
 func (f *format) Set(value string) error {
-	if f.value = strings.ToLower(value); !slices.Contains(f.choices, f.value) {
+	f.value = strings.ToLower(value)
+	if !slices.Contains(f.choices, f.value) {
 		return fmt.Errorf("choose from %s", strings.Join(f.choices, ", "))
 	}
 	return nil

@@ -63,7 +63,8 @@ func (s *settings) keys() map[string]func(value string) error {
 
 		"follow_slurm": boolean(&s.followSlurm),
 		"node_name": func(value string) error {
-			if s.nodeName = value; value != "" && !gres.IsNodeName(value) {
+			s.nodeName = value
+			if value != "" && !gres.IsNodeName(value) {
 				return errors.New("must be one node's name")
 			}
 			return nil
@@ -118,7 +119,8 @@ func plain(target *string) func(string) error {
 
 func required(target *string) func(string) error {
 	return func(value string) error {
-		if *target = value; value == "" {
+		*target = value
+		if value == "" {
 			return errors.New("must not be empty")
 		}
 		return nil
@@ -139,7 +141,8 @@ func orAuto[T comparable](target *T, parse func(string) error) func(string) erro
 
 func choice[T ~string](target *T, choices ...string) func(string) error {
 	return func(value string) error {
-		if *target = T(strings.ToLower(value)); !slices.Contains(choices, string(*target)) {
+		*target = T(strings.ToLower(value))
+		if !slices.Contains(choices, string(*target)) {
 			return fmt.Errorf("must be one of %s", strings.Join(choices, ", "))
 		}
 		return nil
@@ -149,7 +152,8 @@ func choice[T ~string](target *T, choices ...string) func(string) error {
 func boolean(target *bool) func(string) error {
 	return func(value string) error {
 		i := slices.Index([]string{"no", "yes", "false", "true", "off", "on", "0", "1"}, strings.ToLower(value))
-		if *target = i%2 == 1; i < 0 {
+		*target = i%2 == 1
+		if i < 0 {
 			return errors.New("must be yes or no")
 		}
 		return nil
@@ -159,7 +163,8 @@ func boolean(target *bool) func(string) error {
 func number(target *int, least int) func(string) error {
 	const most = 1_000_000
 	return func(value string) (err error) {
-		if *target, err = strconv.Atoi(value); err != nil || *target < least || *target > most {
+		*target, err = strconv.Atoi(value)
+		if err != nil || *target < least || *target > most {
 			return fmt.Errorf("must be a whole number from %d to %d", least, most)
 		}
 		return nil
@@ -173,7 +178,8 @@ func duration(target *time.Duration, least time.Duration) func(string) error {
 		if strings.Trim(value, "0123456789.") == "" { // Slurm's own settings are in seconds too.
 			value += "s"
 		}
-		if *target, err = time.ParseDuration(value); err != nil || *target < least || *target > most {
+		*target, err = time.ParseDuration(value)
+		if err != nil || *target < least || *target > most {
 			return fmt.Errorf("must be a time from %s to a year, such as 500ms, 10s or 5m", least)
 		}
 		return nil

@@ -44,7 +44,8 @@ func (s *settings) parse(path, content string) error {
 	keys, inTypes, number := s.keys(), false, 0
 	for line := range strings.Lines(content) {
 		number++
-		if line = strings.TrimSpace(strings.ReplaceAll(line, "\u00a0", " ")); line == "" || line[0] == '#' || line[0] == ';' {
+		line = strings.TrimSpace(strings.ReplaceAll(line, "\u00a0", " "))
+		if line == "" || line[0] == '#' || line[0] == ';' {
 			continue
 		}
 		file, err := ini.LoadSources(ini.LoadOptions{Insensitive: true, IgnoreContinuation: true, KeyValueDelimiters: "="}, []byte(line))
@@ -54,7 +55,8 @@ func (s *settings) parse(path, content string) error {
 		sections := file.Sections()
 		section := sections[len(sections)-1]
 		if line[0] == '[' {
-			if inTypes = strings.TrimSpace(section.Name()) == "types"; !inTypes {
+			inTypes = strings.TrimSpace(section.Name()) == "types"
+			if !inTypes {
 				return fmt.Errorf("%s:%d: unknown section %.40s; the only one is [types], and all other keys come before it", path, number, line)
 			}
 		}

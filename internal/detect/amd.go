@@ -51,7 +51,8 @@ func surveyAMD(fsys sysfs.FS, bus sysfs.Bus, source *probe.Attempt) survey {
 			g.Integrated = sysfs.HasNorthbridge(fsys, g.PCI)
 		}
 		// The runtime passes over a GPU whose file is missing or denied, and renumbers the rest.
-		if g.Omitted = s.checkFiles(fsys, g, "check udev; in a container, pass the file in"); g.Omitted == "" {
+		g.Omitted = s.checkFiles(fsys, g, "check udev; in a container, pass the file in")
+		if g.Omitted == "" {
 			g.RuntimeIndex = visible
 			visible++
 		}
@@ -106,7 +107,8 @@ func (p *amdPackage) gpu(address string, node sysfs.KFDNode, index int) gres.GPU
 	}
 	mode := p.ComputePartition
 	if count := len(p.members); count > 1 && (mode == "" || mode == "SPX") { // The nodes tell what the file does not.
-		if mode = map[int]string{2: "DPX", 3: "TPX", 4: "QPX"}[count]; mode == "" || node.Dies == 1 {
+		mode = map[int]string{2: "DPX", 3: "TPX", 4: "QPX"}[count]
+		if mode == "" || node.Dies == 1 {
 			mode = "CPX"
 		}
 	}
@@ -153,7 +155,8 @@ func (s *survey) addStragglers(fsys sysfs.FS, bus sysfs.Bus, packages map[string
 			continue
 		}
 		g := onBus(function)
-		switch g.Omitted = s.checkBinding(fsys, function, "amdgpu"); {
+		g.Omitted = s.checkBinding(fsys, function, "amdgpu")
+		switch {
 		case g.Omitted != "":
 		case len(kfd.Unreadable) > 0:
 			g.Omitted = s.fail(g.PCI, kfd.Unreadable[0])

@@ -116,7 +116,8 @@ func Run(ctx context.Context, m Machine, o Options) (Result, error) {
 		bus, err := sysfs.ReadBus(fsys)
 		return busScan{bus, err}
 	})
-	if err = cmp.Or(err, scan.err); err != nil {
+	err = cmp.Or(err, scan.err)
+	if err != nil {
 		return blind(err)
 	}
 	bus := scan.Bus
@@ -140,7 +141,8 @@ func Run(ctx context.Context, m Machine, o Options) (Result, error) {
 	found := joinVendors(amd.gpus, nvidia.gpus)
 	var around surroundings
 	if !o.GPUsOnly {
-		if around, err = Read(ctx, m, func(fsys sysfs.FS) surroundings { return surveySurroundings(fsys, bus, found) }); err != nil {
+		around, err = Read(ctx, m, func(fsys sysfs.FS) surroundings { return surveySurroundings(fsys, bus, found) })
+		if err != nil {
 			return blind(err)
 		}
 		found = around.gpus

@@ -70,7 +70,8 @@ func deviceAt(devices []nvml.Device, address string) *nvml.Device {
 func (s *survey) addNVIDIA(fsys sysfs.FS, function sysfs.PCIGPU, device *nvml.Device, fresh bool) {
 	g := onBus(function)
 	info, err := sysfs.ReadNVIDIAGPU(fsys, g.PCI)
-	switch g.Omitted = s.checkBinding(fsys, function, "nvidia"); {
+	g.Omitted = s.checkBinding(fsys, function, "nvidia")
+	switch {
 	case g.Omitted != "":
 	case sysfs.Absent(err):
 		g.Omitted = gres.OmitNotReady
@@ -122,7 +123,8 @@ func (s *survey) addInstance(fsys sysfs.FS, g gres.GPU, instance sysfs.MIGInstan
 	if i := slices.IndexFunc(known, func(k nvml.Instance) bool { return k.GI == instance.GI && k.CI == instance.CI }); i >= 0 {
 		g.MIG.Profile, g.MemoryMiB, g.ComputeUnits, g.UniqueID = known[i].Profile, known[i].MemoryMiB, known[i].Multiprocessors, text.Printable(known[i].UUID)
 	}
-	if g.Omitted = s.checkFiles(fsys, g, modprobeRemedy); g.Omitted == "" && g.MIG.Profile == "" {
+	g.Omitted = s.checkFiles(fsys, g, modprobeRemedy)
+	if g.Omitted == "" && g.MIG.Profile == "" {
 		s.report(gres.Warning, "mig-profile-unknown", g.PCI, "only NVML knows the MIG profiles, so the instances have the type "+g.DefaultType(),
 			"make libnvidia-ml.so.1 work (see `gresgen doctor`)")
 	}

@@ -43,7 +43,8 @@ func Find(name, explicit string, dirs []string) Search {
 			continue
 		}
 		seen[cmp.Or(resolved, dir)] = true
-		if s.Tried = append(s.Tried, filepath.Join(dir, name+"*")); err != nil {
+		s.Tried = append(s.Tried, filepath.Join(dir, name+"*"))
+		if err != nil {
 			continue
 		}
 		for _, path := range sonames(dir, name) {

@@ -35,7 +35,8 @@ func (d Doctor) deviceFiles(n *gres.Node) Step {
 	affected := map[gres.Finding][]string{}
 	for _, file := range files {
 		if f, ok := access(file); !ok {
-			if affected[f] = append(affected[f], file); len(affected[f]) == 1 {
+			affected[f] = append(affected[f], file)
+			if len(affected[f]) == 1 {
 				problems = append(problems, f)
 			}
 		}

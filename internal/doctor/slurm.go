@@ -81,7 +81,8 @@ func (d Doctor) hookStep(conf *slurmconf.GresConf) Step {
 			if err != nil || seen[filepath.Base(file)] {
 				continue
 			}
-			if seen[filepath.Base(file)] = true; hookLine.Match(content) {
+			seen[filepath.Base(file)] = true
+			if hookLine.Match(content) {
 				step.Summary = file
 				return step
 			}
@@ -136,7 +137,8 @@ func (d Doctor) slurm(ctx context.Context, v inspect.View, conf *slurmconf.GresC
 	step := Step{Name: "Slurm", Findings: slurmconf.CheckDeclared(v.Node)}
 	if conf != nil && (d.byHand(conf) || len(conf.Records) > 0) && !v.Partial {
 		var err error
-		if step.Findings, err = d.Check(ctx, v, conf); err != nil {
+		step.Findings, err = d.Check(ctx, v, conf)
+		if err != nil {
 			step.report(gres.Error, "syntax", err.Error(), "mend the file")
 		}
 	}

@@ -38,7 +38,8 @@ func (c *controller) Node(context.Context, string) (scontrol.Node, error) {
 func (c *controller) CountReasons(context.Context, string) (int, error) { return 0, nil }
 
 func (c *controller) Drain(_ context.Context, _, reason string) error {
-	if c.node.State, c.node.Reason = []string{"DRAIN"}, reason; c.late {
+	c.node.State, c.node.Reason = []string{"DRAIN"}, reason
+	if c.late {
 		return errors.New("timed out")
 	}
 	return nil
@@ -89,7 +90,8 @@ func (r *rig) apply() {
 
 func (r *rig) accept() {
 	view, err := r.inspector().Look(r.t.Context())
-	if err = errors.Join(err, r.Accept(r.t.Context(), view.Node)); err != nil {
+	err = errors.Join(err, r.Accept(r.t.Context(), view.Node))
+	if err != nil {
 		r.t.Fatal(err)
 	}
 }
@@ -126,7 +128,8 @@ func TestErrorsOfAResetNeverDrain(t *testing.T) {
 	for _, errno := range []unix.Errno{unix.EPERM, unix.EBUSY, unix.EINVAL, unix.EACCES, unix.EIO} {
 		for _, suffix := range strings.Fields("/properties 3/properties /nodes /devices /class /vendor /device /driver /config /ras _err_count _bad_pages _partition renderD137 _width") {
 			r.failing = map[string]unix.Errno{suffix: errno}
-			if r.expect(); t.Failed() {
+			r.expect()
+			if t.Failed() {
 				t.Fatal(suffix, errno)
 			}
 		}
@@ -194,7 +197,8 @@ func TestPartitionChange(t *testing.T) {
 	r.accept()
 	n.AMD[0].Mode, n.AMD[0].Partitions = "CPX", 8
 	r.AddAMD(n)
-	if r.expect("partition-changed"); !strings.Contains(r.slurm.node.Reason, "from SPX to CPX; declare Gres=gpu:mi300x_cpx:8") {
+	r.expect("partition-changed")
+	if !strings.Contains(r.slurm.node.Reason, "from SPX to CPX; declare Gres=gpu:mi300x_cpx:8") {
 		t.Error(r.slurm.node.Reason)
 	}
 	r.apply()
@@ -218,12 +222,14 @@ func TestOnlyNewUncorrectableErrorsCount(t *testing.T) {
 		r.expect(step.faults...)
 	}
 	r.Put(counter, "Query currently inaccessible")
-	if r.expect(); r.slurm.node.Reason == "" {
+	r.expect()
+	if r.slurm.node.Reason == "" {
 		t.Error("undrained while the counter could not be read")
 	}
 	r.Put(counter, "ue: 2\nce: 0")
 	r.accept()
-	if r.expect(); r.slurm.node.Reason != "" {
+	r.expect()
+	if r.slurm.node.Reason != "" {
 		t.Error("still drained after accept")
 	}
 }

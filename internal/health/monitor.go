@@ -73,7 +73,8 @@ func (c Config) look(ctx context.Context, previous *gres.Node) (detect.Result, [
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
 	o := c.Options
-	if o.GPUsOnly, o.NoWitness, o.Previous, o.Policy.ForceExclude = true, true, previous, true; o.Source == detect.RSMI {
+	o.GPUsOnly, o.NoWitness, o.Previous, o.Policy.ForceExclude = true, true, previous, true
+	if o.Source == detect.RSMI {
 		o.Source = detect.Auto
 	}
 	result, err := detect.Run(ctx, c.Machine, o)
@@ -98,16 +99,19 @@ func (m *Monitor) Pass(ctx context.Context) Report {
 	release, lockErr := m.lock(ctx)
 	defer release()
 	var err error
-	if e.accepted, err = store.ReadNode(filepath.Join(m.StateDir, acceptedFile), &m.accepted); !errors.Is(err, fs.ErrNotExist) {
+	e.accepted, err = store.ReadNode(filepath.Join(m.StateDir, acceptedFile), &m.accepted)
+	if !errors.Is(err, fs.ErrNotExist) {
 		trouble("state", err, "run `gresgen accept` again")
 	}
 	s, loadErr := loadState(m.StateDir)
 	trouble("state", cmp.Or(lockErr, loadErr), "let gresgen write to its state folder, or name another with --state-dir")
 	s = cmp.Or(m.last, s)
 	save := func() {
-		if m.last = s; lockErr == nil && !errors.Is(loadErr, errNewerState) {
+		m.last = s
+		if lockErr == nil && !errors.Is(loadErr, errNewerState) {
 			err := s.save(m.StateDir)
-			if trouble("state", err, "make room in "+m.StateDir); err == nil {
+			trouble("state", err, "make room in "+m.StateDir)
+			if err == nil {
 				m.last = nil
 			}
 		}
@@ -115,7 +119,8 @@ func (m *Monitor) Pass(ctx context.Context) Report {
 
 	// The files are read afresh, lest an old Gres= drain a node that has been changed on purpose.
 	here, _ := m.Slurm.ReadFiles(ctx) // Unreadable files declare nothing.
-	if e.declared = here.Declared; here.Config == nil && e.fragment != nil {
+	e.declared = here.Declared
+	if here.Config == nil && e.fragment != nil {
 		e.declared, here.Name = e.fragment.Declared, cmp.Or(m.Slurm.Name, e.fragment.Name)
 	}
 	e.now.Name = here.Name
@@ -123,7 +128,8 @@ func (m *Monitor) Pass(ctx context.Context) Report {
 	e.now.Follow(nil, e.policy) // for the Gres= that a change calls for
 	e.now.Findings = e.now.Findings[:hardware]
 	expected := e.expected()
-	if r.Expected, r.Watched = len(expected), gres.Addresses(slices.Concat(expected, e.now.GPUs)); e.accepted == nil {
+	r.Expected, r.Watched = len(expected), gres.Addresses(slices.Concat(expected, e.now.GPUs))
+	if e.accepted == nil {
 		r.Expected = max(r.Expected, e.declaredGPUs())
 	}
 	s.Draining = m.Drain
@@ -173,7 +179,8 @@ func (m *Monitor) confirm(r *Report) (faults []gres.Finding) {
 			continue
 		}
 		// A dying GPU shows as one fault and then another, so they count together.
-		if sightings[f.Device] = min(m.sightings[f.Device]+1, m.Sightings); sightings[f.Device] == m.Sightings {
+		sightings[f.Device] = min(m.sightings[f.Device]+1, m.Sightings)
+		if sightings[f.Device] == m.Sightings {
 			faults = append(faults, f)
 		} else {
 			r.Suspect, r.Findings[i].Severity = true, gres.Warning

@@ -45,7 +45,8 @@ func loadState(dir string) (*state, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	} else if err == nil {
-		if err = json.Unmarshal([]byte(file.Text), s); s.Version > stateVersion {
+		err = json.Unmarshal([]byte(file.Text), s)
+		if s.Version > stateVersion {
 			err = errNewerState
 		}
 		if err != nil {

@@ -100,7 +100,8 @@ func TestEveryFileInEveryWay(t *testing.T) {
 			var reads []read
 			var mu sync.Mutex
 			good, _, _ := apply(t, func(r read) (string, error) {
-				if mu.Lock(); !slices.Contains(reads, r) {
+				mu.Lock()
+				if !slices.Contains(reads, r) {
 					reads = append(reads, r)
 				}
 				mu.Unlock()
@@ -115,7 +116,8 @@ func TestEveryFileInEveryWay(t *testing.T) {
 							if r != victim {
 								return content, err
 							}
-							if content, err = fault(t.Context(), content); err != nil {
+							content, err = fault(t.Context(), content)
+							if err != nil {
 								err = &fs.PathError{Op: "read", Path: r.path, Err: err}
 							}
 							return content, err

@@ -40,7 +40,8 @@ func (i Inspector) Check(ctx context.Context, v View, conf *slurmconf.GresConf) 
 	setup := slurmconf.Setup{Config: v.Site.Config, GresConf: &resolved}
 	if setup.Config != nil {
 		var err error
-		if setup.ConstrainDevices, err = setup.Config.ConstrainsDevices(); err != nil {
+		setup.ConstrainDevices, err = setup.Config.ConstrainsDevices()
+		if err != nil {
 			return nil, InputError{err}
 		}
 	}

@@ -70,7 +70,8 @@ func (i Inspector) join(ctx context.Context, run func() (detect.Result, error)) 
 	v.Result, v.Hardware = result, slices.Clone(result.Node.Findings)
 
 	n := v.Node
-	if n.Name = v.Site.Name; !gres.IsNodeName(n.Name) && siteErr == nil {
+	n.Name = v.Site.Name
+	if !gres.IsNodeName(n.Name) && siteErr == nil {
 		siteErr = fmt.Errorf("%q cannot be a Slurm node's name; give one with --node-name", n.Name)
 	}
 	n.Findings = append(n.Findings, v.Site.Findings...)

@@ -202,7 +202,8 @@ func objections(members []*member) []Objection {
 	nodes := map[gres.Finding][]*member{}
 	for _, m := range members {
 		for _, f := range m.objections {
-			if nodes[f] = append(nodes[f], m); len(nodes[f]) == 1 {
+			nodes[f] = append(nodes[f], m)
+			if len(nodes[f]) == 1 {
 				list = append(list, Objection{Finding: f})
 			}
 		}

@@ -75,7 +75,8 @@ func split(name string, r io.Reader, emit func(record)) (noise int, err error) {
 			label, piece = cutLabel(bytes.TrimPrefix(piece, []byte("\ufeff"))) // cat keeps each file's mark.
 			idle = 0
 		}
-		if idle += len(piece); s.feed(label, piece) {
+		idle += len(piece)
+		if s.feed(label, piece) {
 			idle = 0
 		}
 		if idle > maxRecordBytes || s.open[label] != nil && len(s.open[label].data) > maxRecordBytes {
@@ -122,7 +123,8 @@ func (s *splitter) feed(label string, piece []byte) (finished bool) {
 		fallthrough
 	case st != nil && st.isSnapshot:
 		s.add(st, piece)
-		if s.add(st, []byte{'\n'}); bytes.EqualFold(trimmed, []byte(snapshot.End)) {
+		s.add(st, []byte{'\n'})
+		if bytes.EqualFold(trimmed, []byte(snapshot.End)) {
 			s.close(st, false)
 			return true
 		}
@@ -142,7 +144,8 @@ func (s *splitter) feedJSON(label string, st *stream, piece []byte) (finished bo
 				s.noise++
 				rest = rest[indexOr(rest, recordStart):]
 			}
-			if piece = rest; len(piece) == 0 {
+			piece = rest
+			if len(piece) == 0 {
 				break
 			}
 			st = &stream{record: record{at: s.at, label: label}}
@@ -162,7 +165,8 @@ func (s *splitter) feedJSON(label string, st *stream, piece []byte) (finished bo
 		}
 		s.add(st, piece[:used])
 		st.midLine = whole
-		if piece = piece[used:]; st.depth > maxDepth {
+		piece = piece[used:]
+		if st.depth > maxDepth {
 			piece = piece[indexOr(piece, recordStart):]
 		}
 		if st.depth == 0 || st.depth > maxDepth || len(piece) > 0 {
@@ -192,11 +196,13 @@ func (st *stream) scan(piece []byte) int {
 		case c == '"':
 			st.inString = true
 		case c == '{' || c == '[':
-			if st.depth++; st.depth > maxDepth {
+			st.depth++
+			if st.depth > maxDepth {
 				return i + 1
 			}
 		case c == '}' || c == ']':
-			if st.depth--; st.depth == 0 {
+			st.depth--
+			if st.depth == 0 {
 				return i + 1
 			}
 		}

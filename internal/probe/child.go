@@ -103,7 +103,8 @@ func askNVML(path string, report func(progress)) Attempt {
 	}
 	report(progress{Stage: "initialising"})
 	var devices []nvml.Device
-	if err = lib.Init(); err == nil {
+	err = lib.Init()
+	if err == nil {
 		defer lib.Shutdown()
 		report(progress{Stage: "listing the GPUs"})
 		devices, err = lib.Devices()

@@ -68,7 +68,8 @@ func startChild(library Library, path string) (*child, error) {
 	}
 	c := &child{stderr: os.NewFile(uintptr(fd), "stderr")}
 	var theirs *os.File
-	if c.replies, theirs, err = os.Pipe(); err != nil {
+	c.replies, theirs, err = os.Pipe()
+	if err != nil {
 		_ = c.stderr.Close()
 		return nil, err
 	}
@@ -79,7 +80,8 @@ func startChild(library Library, path string) (*child, error) {
 		c.cmd.Env = append(os.Environ(), "RSMI_MUTEX_THREAD_ONLY=1", "GOTRACEBACK=none")
 		// The library prints on stdout and stderr, so replies have a descriptor of their own.
 		c.cmd.Stderr, c.cmd.ExtraFiles, c.cmd.SysProcAttr = c.stderr, []*os.File{theirs}, attr
-		if err = c.cmd.Start(); err == nil {
+		err = c.cmd.Start()
+		if err == nil {
 			return c, nil
 		}
 	}

@@ -117,7 +117,8 @@ func (c *Children) ask(ctx context.Context, library Library, path string) Attemp
 		}
 	}
 	attempt, exited := runChild(ctx, library, path)
-	if attempt.Path = path; attempt.Status == Hung {
+	attempt.Path = path
+	if attempt.Status == Hung {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if c.stuck == nil {

@@ -221,7 +221,8 @@ func (p *picture) links(list []card, floor int) (bottom int, legend string) {
 		left, right := a.left+shift, a.right-shift
 		fmt.Fprintf(p, `<path class="link" stroke-width="%.1f" d="M%d %dC%d %d %d %d %d %d"/>`+"\n",
 			unit*float64(a.count), left, floor, left, floor+depth*4/3, right, floor+depth*4/3, right, floor)
-		if bottom = max(bottom, floor+depth+pad); !uniform {
+		bottom = max(bottom, floor+depth+pad)
+		if !uniform {
 			counts.box("count", (left+right)/2-10, floor+depth-8, 20, 16)
 			counts.label("small", (left+right)/2, floor+depth+4, strconv.Itoa(a.count))
 		}

@@ -142,7 +142,8 @@ func (s Slurm) askController(ctx context.Context) Site {
 	wg.Go(func() { parameters, parametersErr = s.Control.SlurmdParameters(ctx) })
 	name, err := s.AskName(ctx)
 	var node scontrol.Node
-	if site.Name = name; err == nil {
+	site.Name = name
+	if err == nil {
 		node, err = s.Control.Node(ctx, name)
 	}
 	wg.Wait()
@@ -150,7 +151,8 @@ func (s Slurm) askController(ctx context.Context) Site {
 	if unknown {
 		err = nil
 	}
-	if err = cmp.Or(err, parametersErr); err != nil {
+	err = cmp.Or(err, parametersErr)
+	if err != nil {
 		return s.fallBack(err)
 	}
 	// The controller does not hand out gres.conf to anyone but slurmd.

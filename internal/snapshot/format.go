@@ -212,7 +212,8 @@ var errnoByName = sync.OnceValue(func() map[string]unix.Errno {
 func (p *parser) read(kind sysfs.Kind, rest string) error {
 	var errno unix.Errno
 	if i := strings.LastIndexAny(rest, " \t"); i >= 0 && !strings.HasSuffix(rest, `"`) {
-		if errno = errnoByName()[rest[i+1:]]; errno == 0 {
+		errno = errnoByName()[rest[i+1:]]
+		if errno == 0 {
 			return fmt.Errorf("%.40q is no error name", rest[i+1:])
 		}
 		rest = strings.TrimSpace(rest[:i])

@@ -29,7 +29,8 @@ func ReadAMDPackage(fsys FS, address string) (AMDPackage, error) {
 	if p.ComputePartition == "" {
 		return p, first
 	}
-	if p.MemoryPartition = read("current_memory_partition"); !slices.Contains([]string{"NPS1", "NPS2", "NPS3", "NPS4", "NPS6", "NPS8"}, p.MemoryPartition) {
+	p.MemoryPartition = read("current_memory_partition")
+	if !slices.Contains([]string{"NPS1", "NPS2", "NPS3", "NPS4", "NPS6", "NPS8"}, p.MemoryPartition) {
 		p.MemoryPartition = ""
 	}
 	if !slices.Contains([]string{"SPX", "DPX", "TPX", "QPX", "CPX"}, p.ComputePartition) { // UNKNOWN, during a switch

@@ -143,7 +143,8 @@ func siblings(fsys FS, online []int, list, mask string) (map[int]group, error) {
 		if err != nil {
 			return nil, err
 		}
-		if cpus = onlyOnline(cpus, online); len(cpus) == 0 || cpus[0] != cpu {
+		cpus = onlyOnline(cpus, online)
+		if len(cpus) == 0 || cpus[0] != cpu {
 			return nil, garbled(dir+list, ranges.Format(cpus))
 		}
 		for _, sibling := range cpus {
@@ -170,7 +171,8 @@ func numaNodes(fsys FS, online []int) (map[int][]int, error) {
 	for _, id := range ids {
 		dir := fmt.Sprintf("%s/node%d/", numaDir, id)
 		cpus, readErr := readCPUs(fsys, dir+"cpulist", dir+"cpumap")
-		if cpus, err = onlyOnline(cpus, online), cmp.Or(err, readErr); len(cpus) > 0 {
+		cpus, err = onlyOnline(cpus, online), cmp.Or(err, readErr)
+		if len(cpus) > 0 {
 			nodes[id] = cpus
 		}
 	}

@@ -46,7 +46,8 @@ func (h Host) Read(kind Kind, path string) (content string, err error) {
 	full := h.Root + path
 	switch kind {
 	case File:
-		if content, err = readUpTo(full, maxFileBytes+1, strings.HasPrefix(path, "/sys/")); len(content) > maxFileBytes {
+		content, err = readUpTo(full, maxFileBytes+1, strings.HasPrefix(path, "/sys/"))
+		if len(content) > maxFileBytes {
 			err = unix.EFBIG
 		}
 	case Head:
@@ -108,7 +109,8 @@ func readUpTo(path string, limit int, shortIsEnd bool) (string, error) {
 		} else if err != nil || n == 0 {
 			return content.String(), err
 		}
-		if content.Write(buf[:n]); shortIsEnd && n < len(buf)/2 {
+		content.Write(buf[:n])
+		if shortIsEnd && n < len(buf)/2 {
 			break
 		}
 	}

@@ -87,7 +87,8 @@ func (a *attempt) Read(kind Kind, path string) (string, error) {
 	g.mu.Unlock()
 	content, err := g.FS.Read(kind, path)
 	g.mu.Lock()
-	if a.path = ""; a.abandoned {
+	a.path = ""
+	if a.abandoned {
 		delete(g.blocked, path)
 		return "", unix.ECANCELED
 	}

@@ -73,7 +73,8 @@ func ReadBus(fsys FS) (Bus, error) {
 		gpu := readPCIGPU(fsys, address, vendor)
 		if err := cmp.Or(classErr, vendorErr); err != nil {
 			// Its driver still gives a GPU away.
-			if gpu.Vendor = map[string]gres.Vendor{"amdgpu": gres.AMD, "nvidia": gres.NVIDIA}[gpu.Driver]; gpu.Vendor == "" {
+			gpu.Vendor = map[string]gres.Vendor{"amdgpu": gres.AMD, "nvidia": gres.NVIDIA}[gpu.Driver]
+			if gpu.Vendor == "" {
 				bus.Unreadable[address] = err
 				continue
 			}
@@ -86,7 +87,8 @@ func ReadBus(fsys FS) (Bus, error) {
 func readPCIGPU(fsys FS, address string, vendor gres.Vendor) PCIGPU {
 	gpu := PCIGPU{Address: address, Vendor: vendor}
 	id, err := readInt(fsys, pciPath(address, "device"))
-	if gpu.Err = err; err == nil {
+	gpu.Err = err
+	if err == nil {
 		gpu.DeviceID = fmt.Sprintf("%04x", uint16(id))
 	}
 	if target, err := fsys.Read(Link, pciPath(address, "driver")); err == nil {

@@ -114,7 +114,8 @@ func TestGuardReadsABlockedPathOnce(t *testing.T) {
 			}
 		}
 		close(release)
-		if synctest.Wait(); look() != "stuck, fine" {
+		synctest.Wait()
+		if look() != "stuck, fine" {
 			t.Error("the path stays blocked after its read has returned")
 		}
 	})

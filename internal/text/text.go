@@ -46,7 +46,8 @@ func Tally(items []string) string {
 	var parts []string
 	counts := map[string]int{}
 	for _, item := range items {
-		if counts[item]++; counts[item] == 1 {
+		counts[item]++
+		if counts[item] == 1 {
 			parts = append(parts, item)
 		}
 	}

@@ -94,7 +94,8 @@ func visible(env Env, all []gres.GPU, vendor gres.Vendor) []gres.GPU {
 	slices.SortFunc(gpus, func(a, b gres.GPU) int { return cmp.Compare(a.RuntimeIndex, b.RuntimeIndex) })
 	variables := []string{"CUDA_VISIBLE_DEVICES"}
 	if vendor == gres.AMD {
-		if variables = []string{"ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"}; env.get("HIP_VISIBLE_DEVICES") == "" {
+		variables = []string{"ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"}
+		if env.get("HIP_VISIBLE_DEVICES") == "" {
 			variables[1] = "CUDA_VISIBLE_DEVICES"
 		}
 	}

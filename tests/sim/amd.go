@@ -49,7 +49,8 @@ func (t *Tree) AddAMD(n Node) {
 	}
 	part := 0
 	for place, owner := range owners {
-		if part++; place == 0 || owners[place-1] != owner {
+		part++
+		if place == 0 || owners[place-1] != owner {
 			part = 0
 		}
 		t.kfdGPU(n, owners, place, part)

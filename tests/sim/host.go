@@ -50,7 +50,8 @@ func Boot(t testing.TB, n Node) *Host {
 
 func boot(t testing.TB, n Node, adjust func(*exec.Cmd)) *Host {
 	t.Helper()
-	if Need(t, "nsenter", "unshare", "ip"); !canBoot() {
+	Need(t, "nsenter", "unshare", "ip")
+	if !canBoot() {
 		t.Skip("needs root, namespaces and overlayfs")
 	}
 	tree := Build(t, n)

@@ -47,7 +47,8 @@ func Build(t testing.TB, n Node) *Tree {
 func TempDir(t testing.TB) string {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "sim-")
-	if err = errors.Join(err, os.Chmod(dir, 0o755)); err != nil {
+	err = errors.Join(err, os.Chmod(dir, 0o755))
+	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
