@@ -4,8 +4,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/ranges"
-	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/internal/wording"
 )
 
 // as returns the geometry that slurmd finds when unit stands for a socket.
@@ -51,7 +52,7 @@ func (n *Node) assignCores(d *Declared, omit bool) {
 		return
 	}
 	leaveOut := func(why, remedy string) {
-		n.Report(Finding{Severity: Warning, Code: "cores-omitted", Message: "Cores is left out, because " + why, Remedy: remedy})
+		n.Report(Finding{Severity: Warning, Code: codes.CoresOmitted, Message: "Cores is left out, because " + why, Remedy: remedy})
 	}
 	switch {
 	case n.CPU.CPUs == 0:
@@ -60,7 +61,7 @@ func (n *Node) assignCores(d *Declared, omit bool) {
 		leaveOut("the cores are uneven (hybrid, or partly offline)", "compare the node line with `slurmd -C`")
 	case d.Listed && !fits:
 		g := n.Slurm.Geometry
-		leaveOut(fmt.Sprintf("Slurm has this node as %s of %s", text.Count(d.Geometry.Sockets, "socket"), text.Count(d.Geometry.CoresPerSocket, "core")),
+		leaveOut(fmt.Sprintf("Slurm has this node as %s of %s", wording.Count(d.Geometry.Sockets, "socket"), wording.Count(d.Geometry.CoresPerSocket, "core")),
 			fmt.Sprintf("declare Sockets=%d CoresPerSocket=%d ThreadsPerCore=%d", g.Sockets, g.CoresPerSocket, g.ThreadsPerCore))
 	default:
 		var homeless []string
@@ -72,7 +73,7 @@ func (n *Node) assignCores(d *Declared, omit bool) {
 			}
 		}
 		if len(homeless) > 0 {
-			leaveOut("no single socket is local to "+text.List(slices.Compact(homeless)),
+			leaveOut("no single socket is local to "+wording.List(slices.Compact(homeless)),
 				"jobs run, but on any socket; set cores = no to accept that")
 		}
 	}

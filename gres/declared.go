@@ -76,7 +76,8 @@ func (d *Declared) CompareTypes(a, b string) int {
 // Like Slurm's AutoDetect it accepts any part of the product name, and prefers the longest.
 func (d *Declared) TypeOf(g GPU) string {
 	names := []string{string(g.Vendor) + "_" + g.DefaultType(), "0x" + g.DeviceID}
-	for _, product := range []string{g.Name, amdModels[g.DeviceID].product} {
+	model, _ := g.tableModel()
+	for _, product := range []string{g.Name, model.Product} {
 		names = append(names, strings.ToLower(strings.ReplaceAll(product, " ", "_"))+g.variant())
 	}
 	best, bestRank := "", 0

@@ -6,7 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/wording"
 )
 
 // Follow sets each GPU's Type and Cores, and the node's Slurm field, to fit a declaration, which may be nil.
@@ -50,7 +51,7 @@ func (n *Node) resources(d *Declared, p Policy) []Resource {
 	// MIG needs ConstrainDevices, under which the order does not matter.
 	sliced := slices.ContainsFunc(n.GPUs, func(g GPU) bool { return g.MIG != nil })
 	if !sliced && !n.keepsOrder(&Declared{Gres: list}) {
-		n.Report(Finding{Severity: Warning, Code: "types-interleave",
+		n.Report(Finding{Severity: Warning, Code: codes.TypesInterleave,
 			Message: fmt.Sprintf("GPU types interleave, and Slurm would regroup Gres=%s out of the runtime's order; Gres= is untyped instead", Resources(list)),
 			Remedy:  "to request GPUs by type, arrange that equal ones are neighbours"})
 		list = []Resource{{Name: "gpu", Count: len(n.GPUs)}}
@@ -75,7 +76,7 @@ func (n *Node) features(p Policy) []string {
 	for _, g := range n.GPUs {
 		add(string(g.Vendor))
 		add(g.Arch)
-		if gib := text.GiB(g.MemoryMiB); gib > 0 {
+		if gib := wording.GiB(g.MemoryMiB); gib > 0 {
 			add(fmt.Sprintf("vram%dg", gib))
 		}
 		if g.Partition != nil {
@@ -98,7 +99,7 @@ func (n *Node) autoDetectScope(d *Declared) Scope {
 	case len(n.GPUs) == 0:
 		return ScopeNone // The node may have GPUs of another make, for AutoDetect to find.
 	case d.AutoDetect != "":
-		n.Report(Finding{Severity: Warning, Code: "site-autodetect",
+		n.Report(Finding{Severity: Warning, Code: codes.SiteAutoDetect,
 			Message: fmt.Sprintf("gres.conf sets AutoDetect=%s for this node, so the fragment has no AutoDetect line, Cores or Links", d.AutoDetect),
 			Remedy:  "remove that AutoDetect from gres.conf"})
 		return ScopeNone

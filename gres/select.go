@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/internal/codes"
 )
 
 // Policy is the site's choices. The zero value is the default.
@@ -48,17 +48,20 @@ func (g GPU) isCalled(name string) bool {
 }
 
 // Select fills GPUs and LeftOut from found: every GPU in its runtime's order, with Links over that list.
-// The node is complete even when the result is an [ExclusionError].
+// It replaces any earlier selection. The node is complete even when the result is an [ExclusionError].
 func (n *Node) Select(found []GPU, p Policy) error {
 	found = slices.Clone(found)
+	n.GPUs, n.LeftOut = []GPU{}, nil
+	n.Findings = slices.DeleteFunc(n.Findings, func(f Finding) bool { return isOwnChoice(f, found) })
 	for _, name := range slices.Concat(p.Exclude, p.Include) {
 		if !slices.ContainsFunc(found, func(g GPU) bool { return g.isCalled(name) }) {
-			n.Report(Finding{Severity: Info, Code: "setting-unused", Message: fmt.Sprintf("exclude or include names %q, which is no GPU of this node", name)})
+			n.Report(Finding{Severity: Info, Code: codes.SettingUnused, Message: fmt.Sprintf("exclude or include names %q, which is no GPU of this node", name)})
 		}
 	}
 	for i := range found {
 		n.omitByPolicy(&found[i], p)
 	}
+	n.Accelerator = accelerator(found)
 	n.chooseVendor(found, p)
 
 	var kept []int
@@ -89,57 +92,12 @@ func (n *Node) omitByPolicy(g *GPU, p Policy) {
 	case p.Excludes(*g):
 		g.Omitted = OmitExcluded
 		n.Findings = slices.DeleteFunc(n.Findings, func(f Finding) bool { return f.Device == g.PCI && g.RuntimeIndex < 0 })
-		n.Report(Finding{Severity: Info, Code: "excluded", Device: g.PCI, Message: "left out by the exclude setting"})
+		n.Report(Finding{Severity: Info, Code: codes.Excluded, Device: g.PCI, Message: "left out by the exclude setting"})
 	case g.Omitted == "" && g.Integrated && !slices.ContainsFunc(p.Include, g.isCalled):
 		g.Omitted = OmitIntegrated
-		n.Report(Finding{Severity: Warning, Code: "integrated", Device: g.PCI,
+		n.Report(Finding{Severity: Warning, Code: codes.Integrated, Device: g.PCI,
 			Message: fmt.Sprintf("integrated graphics (%s) is left out", g.Model),
 			Remedy:  "to schedule it, set include = " + g.PCI})
-	}
-}
-
-// chooseVendor keeps one vendor, since a job's indexes are right for two only with ConstrainDevices.
-func (n *Node) chooseVendor(found []GPU, p Policy) {
-	// GPUs that are broken or still coming up count too, so that a fault does not flip the choice.
-	present, usable := map[Vendor]int{}, map[Vendor]bool{}
-	for i, g := range found {
-		wanted := slices.Contains([]Omission{"", OmitNotReady, OmitNoDeviceFile}, g.Omitted)
-		if wanted && (i == 0 || found[i-1].PCI != g.PCI) {
-			present[g.Vendor]++
-		}
-		usable[g.Vendor] = usable[g.Vendor] || g.Omitted == ""
-	}
-	switch {
-	case usable[AMD] && usable[NVIDIA]:
-		n.Accelerator = "both"
-	case usable[AMD]:
-		n.Accelerator = "rocm"
-	case usable[NVIDIA]:
-		n.Accelerator = "cuda"
-	}
-	chosen, severity := Vendor(p.Vendor), Info
-	switch {
-	case p.Vendor == "all":
-		return
-	case p.Vendor != "":
-	case present[NVIDIA] > present[AMD]:
-		chosen, severity = NVIDIA, Warning
-	default:
-		chosen, severity = AMD, Warning
-	}
-	var others []string
-	var other Vendor
-	for i, g := range found {
-		if g.Vendor != chosen && g.Omitted == "" {
-			found[i].Omitted, other = OmitOtherVendor, g.Vendor
-			others = append(others, g.PCI)
-		}
-	}
-	others = slices.Compact(others)
-	if len(others) > 0 {
-		n.Report(Finding{Severity: severity, Code: "other-vendor",
-			Message: fmt.Sprintf("%s left out: %s", text.Count(len(others), strings.ToUpper(string(other))+" GPU"), text.List(others)),
-			Remedy:  fmt.Sprintf("set vendor = %s to publish those instead, or vendor = all (needs ConstrainDevices=yes)", other)})
 	}
 }
 
@@ -158,9 +116,15 @@ func (n *Node) reportShifts(p Policy) (refusal error) {
 		if out.Omitted == OmitExcluded && !p.ForceExclude && refusal == nil {
 			refusal = &ExclusionError{out, n.GPUs[i]}
 		}
-		n.Report(Finding{Severity: Error, Code: "index-shift", Device: out.PCI,
+		n.Report(Finding{Severity: Error, Code: codes.IndexShift, Device: out.PCI,
 			Message: fmt.Sprintf("is left out (%s) but the runtime counts it before %s, so jobs land on the wrong GPU, even with ConstrainDevices", out.Omitted, n.GPUs[i].Label()),
 			Remedy:  "unbind it from its driver or disable it in the firmware, or have it scheduled"})
 	}
 	return refusal
+}
+
+// isOwnChoice reports whether Select made a finding. A GPU that its driver excludes has the same code, but is no choice of ours.
+func isOwnChoice(f Finding, found []GPU) bool {
+	byDriver := slices.ContainsFunc(At(found, f.Device), func(g GPU) bool { return g.Omitted == OmitDriverExcluded })
+	return codes.Table[f.Code].Class == codes.Choice && !byDriver
 }

@@ -6,7 +6,8 @@ import (
 	"slices"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/wording"
 )
 
 // Setup is a site's configuration for one node.
@@ -62,7 +63,7 @@ func CheckDeclared(n *gres.Node) []gres.Finding {
 }
 
 func (c *checker) report(severity gres.Severity, code string, pos gres.Position, message, remedy string) {
-	f := gres.Finding{Severity: severity, Code: code, Position: pos, Message: text.Printable(message), Remedy: remedy}
+	f := gres.Finding{Severity: severity, Code: code, Position: pos, Message: wording.Printable(message), Remedy: remedy}
 	if len(c.findings) < 10*maxProblems && !slices.Contains(c.findings, f) {
 		c.findings = append(c.findings, f)
 	}
@@ -77,23 +78,23 @@ func (c *checker) checkSettings() {
 	}
 	for _, name := range needed {
 		if len(c.node.GPUs) > 0 && !c.Config.hasGresType(name) {
-			c.report(gres.Error, "gres-types", types.pos, fmt.Sprintf("GresTypes lacks %s, so nobody can request one", name), "add "+name+" to GresTypes=")
+			c.report(gres.Error, codes.GresTypes, types.pos, fmt.Sprintf("GresTypes lacks %s, so nobody can request one", name), "add "+name+" to GresTypes=")
 		}
 	}
 	if c.Config.hasGresType("shard") && slices.ContainsFunc(c.GresConf.Records, func(r Record) bool { return r.Multiple }) {
-		c.report(gres.Warning, "shards", types.pos, "with shard in GresTypes, Slurm before 23.11 cannot start jobs on most MultipleFiles GPUs", "upgrade Slurm, or do without shards")
+		c.report(gres.Warning, codes.Shards, types.pos, "with shard in GresTypes, Slurm before 23.11 cannot start jobs on most MultipleFiles GPUs", "upgrade Slurm, or do without shards")
 	}
 	if !c.declared.Listed && c.Config.settings["maxnodecount"].value == "" {
-		c.report(gres.Error, "node-undeclared", c.declared.Position, fmt.Sprintf("no line declares %s, so slurmd dies", c.node.Name),
+		c.report(gres.Error, codes.NodeUndeclared, c.declared.Position, fmt.Sprintf("no line declares %s, so slurmd dies", c.node.Name),
 			"write "+NodeLine(c.node.Name, c.node.Slurm))
 	}
 	for _, n := range c.Config.nodes {
 		if n.declared.Position != c.declared.Position && n.names.Contains(c.node.Name) {
-			c.report(gres.Error, "node-twice", n.declared.Position, fmt.Sprintf("%s is also declared at %s, so Slurm does not start", c.node.Name, c.declared.Position), "keep one line")
+			c.report(gres.Error, codes.NodeTwice, n.declared.Position, fmt.Sprintf("%s is also declared at %s, so Slurm does not start", c.node.Name, c.declared.Position), "keep one line")
 		}
 	}
 	if c.ConstrainDevices && c.Config.settings["taskplugin"].value == "" {
-		c.report(gres.Warning, "task-plugin", gres.Position{File: c.Config.path}, "ConstrainDevices=yes does nothing without task/cgroup", "write TaskPlugin=task/cgroup")
+		c.report(gres.Warning, codes.TaskPlugin, gres.Position{File: c.Config.path}, "ConstrainDevices=yes does nothing without task/cgroup", "write TaskPlugin=task/cgroup")
 	}
 }
 
@@ -103,11 +104,11 @@ func (c *checker) checkNodeLine() {
 		return
 	}
 	if n.MemoryMiB > 0 && d.RealMemory > n.MemoryMiB {
-		c.report(gres.Error, "real-memory", d.Position, fmt.Sprintf("RealMemory=%d is above the node's %d MiB, so the node is invalid", d.RealMemory, n.MemoryMiB),
+		c.report(gres.Error, codes.RealMemory, d.Position, fmt.Sprintf("RealMemory=%d is above the node's %d MiB, so the node is invalid", d.RealMemory, n.MemoryMiB),
 			fmt.Sprintf("write RealMemory=%d", n.Slurm.RealMemory))
 	}
 	if threads := max(d.Geometry.CPUs, d.Geometry.Cores()*d.Geometry.ThreadsPerCore); n.CPU.CPUs > 0 && threads > n.CPU.CPUs {
-		c.report(gres.Error, "geometry", d.Position, fmt.Sprintf("%d CPUs are declared and the node has %d, so it is invalid", threads, n.CPU.CPUs),
+		c.report(gres.Error, codes.Geometry, d.Position, fmt.Sprintf("%d CPUs are declared and the node has %d, so it is invalid", threads, n.CPU.CPUs),
 			"write "+NodeLine(n.Name, gres.Slurm{Geometry: n.CPU.Geometry}))
 	}
 }
@@ -130,10 +131,10 @@ func (c *checker) checkCounts(gpus []Record) {
 	}
 	switch {
 	case gres.Total(d.Gres, "gpu") == 0 && len(gpus) > 0:
-		c.report(gres.Error, "gres-missing", d.Position, fmt.Sprintf("the node has no Gres= for its %s, so nobody can request them", text.Count(len(gpus), "GPU")), right)
+		c.report(gres.Error, codes.GresMissing, d.Position, fmt.Sprintf("the node has no Gres= for its %s, so nobody can request them", wording.Count(len(gpus), "GPU")), right)
 		return
 	case len(types) > 0 && declared[""] > 0:
-		c.report(gres.Error, "type-mixed", d.Position, "Gres= has GPUs with and without a type, and slurmd dies", right)
+		c.report(gres.Error, codes.TypeMixed, d.Position, "Gres= has GPUs with and without a type, and slurmd dies", right)
 		return
 	case len(types) == 0:
 		types = []string{""}
@@ -162,14 +163,14 @@ func (c *checker) compareCount(declared gres.Resource, listed int, right string)
 	counts := fmt.Sprintf("%s is declared, and %s has %d", gres.Resources([]gres.Resource{declared}), holder, listed)
 	switch {
 	case listed > declared.Count:
-		c.report(gres.Error, "count", c.declared.Position, counts+": with Links the node is invalid, and without them the rest are dropped", right)
+		c.report(gres.Error, codes.Count, c.declared.Position, counts+": with Links the node is invalid, and without them the rest are dropped", right)
 	case listed < declared.Count:
 		if len(c.node.GPUs) < gres.Total(c.declared.Gres, "gpu") {
 			right = "bring the missing GPUs back (see `gresgen doctor`), or " + right
 		} else if c.GresConf != nil {
 			right = "list every GPU as `gresgen detect --format gres` does"
 		}
-		c.report(gres.Error, "count", c.declared.Position, counts+`: the node is invalid ("count reported lower than configured")`, right)
+		c.report(gres.Error, codes.Count, c.declared.Position, counts+`: the node is invalid ("count reported lower than configured")`, right)
 	}
 }
 
@@ -177,7 +178,7 @@ func (c *checker) reportType(r Record, right string) {
 	if g := c.hardware(r); g != nil && c.declared.TypeOf(*g) != "" {
 		right = "write Type=" + c.declared.TypeOf(*g)
 	}
-	c.report(gres.Error, "type-mismatch", cmp.Or(r.Position, c.declared.Position),
+	c.report(gres.Error, codes.TypeMismatch, cmp.Or(r.Position, c.declared.Position),
 		fmt.Sprintf("Type=%s is not in Gres=%s, letter for letter, so the node is invalid", cmp.Or(r.Type, "(none)"), gres.Resources(c.declared.Gres)), right)
 }
 
@@ -187,7 +188,7 @@ func (c *checker) checkOrder(gpus []Record) {
 	if !regrouped || c.ConstrainDevices || c.GresConf != nil || slices.ContainsFunc(gpus, func(r Record) bool { return r.Multiple }) {
 		return
 	}
-	c.report(gres.Warning, "order", c.declared.Position,
+	c.report(gres.Warning, codes.Order, c.declared.Position,
 		"Slurm regroups the GPUs by the types in Gres=, out of the runtime's order; without ConstrainDevices=yes, jobs land on the wrong GPUs",
 		"write Gres="+gres.Resources(c.node.Slurm.Gres))
 }

@@ -7,17 +7,18 @@ import (
 	"strings"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/ranges"
+	"github.com/gresgen/gresgen/internal/vendors"
 )
 
 // checkAutoDetect returns the GPUs that Slurm ends up with when its own detection runs beside the lines.
 func (c *checker) checkAutoDetect(mode string, gpus []Record) []Record {
 	pos := cmp.Or(c.GresConf.local.pos, c.GresConf.global.pos)
 	remedy := "replace the line with: Include " + FragmentPath
-	vendors := map[string][]gres.Vendor{"rsmi": {gres.AMD}, "nvml": {gres.NVIDIA}, "nvidia": {gres.NVIDIA}, "full": {gres.AMD, gres.NVIDIA}}[mode]
 	var detected []Record
 	for _, g := range c.node.GPUs {
-		if !slices.Contains(vendors, g.Vendor) {
+		if !slices.Contains(vendors.Named(g.Vendor).AutoDetect, mode) {
 			continue
 		}
 		// AutoDetect takes Cores from the NUMA node, and for AMD writes no link counts.
@@ -25,20 +26,20 @@ func (c *checker) checkAutoDetect(mode string, gpus []Record) []Record {
 			r := gpus[i]
 			counted := g.Vendor == gres.AMD && strings.ContainsAny(strings.ReplaceAll(r.Links, "-1", ""), "123456789")
 			if counted || r.Cores != "" && r.Cores != g.LocalCores {
-				c.report(gres.Error, "autodetect", pos, fmt.Sprintf("AutoDetect=%s drops GPUs whose Cores or Links differ from its own, as those in %s do, so the node is invalid", mode, r.File),
+				c.report(gres.Error, codes.AutoDetect, pos, fmt.Sprintf("AutoDetect=%s drops GPUs whose Cores or Links differ from its own, as those in %s do, so the node is invalid", mode, r.File),
 					"remove the line, or add NodeName="+c.node.Name+" AutoDetect=off")
 			}
 			continue
 		}
 		geometry := c.geometry()
 		if g.LocalCores != "" && g.LocalCores != geometry.SocketOf(g.LocalCores) && g.LocalCores != ranges.Span(0, geometry.Cores()-1) {
-			c.report(gres.Error, "autodetect", pos, fmt.Sprintf("AutoDetect=%s takes Cores from NUMA nodes, which are no whole sockets here, so from Slurm 24.11 the node is invalid", mode), remedy)
+			c.report(gres.Error, codes.AutoDetect, pos, fmt.Sprintf("AutoDetect=%s takes Cores from NUMA nodes, which are no whole sockets here, so from Slurm 24.11 the node is invalid", mode), remedy)
 		}
 		detected = append(detected, Record{Position: pos, Name: "gpu", Type: cmp.Or(c.declared.TypeOf(g), g.Type), Files: g.Files, Multiple: g.MIG != nil,
 			Links: formatLinks(g.Links), Flags: flagsFor([]gres.GPU{g})})
 	}
 	if len(detected) > 0 {
-		c.report(gres.Warning, "autodetect", pos, fmt.Sprintf("AutoDetect=%s works only if Slurm was built with it, and may place jobs without regard to links", mode), remedy)
+		c.report(gres.Warning, codes.AutoDetect, pos, fmt.Sprintf("AutoDetect=%s works only if Slurm was built with it, and may place jobs without regard to links", mode), remedy)
 	}
 	gpus = append(detected, gpus...)
 	// AutoDetect sorts the GPUs itself.

@@ -7,8 +7,9 @@ import (
 	"strings"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/ranges"
-	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/internal/wording"
 )
 
 // match is a GPU of gres.conf and the hardware that it names.
@@ -35,9 +36,9 @@ func (c *checker) checkDevices(gpus []Record) {
 		switch {
 		case slices.ContainsFunc(r.Files, func(file string) bool { return !c.exists(r, file) }):
 		case g == nil:
-			c.report(gres.Error, "not-a-gpu", r.Position, strings.Join(r.Files, ",")+" is no GPU, yet Slurm gives it to jobs", c.rightLine(Record{}))
+			c.report(gres.Error, codes.NotAGPU, r.Position, strings.Join(r.Files, ",")+" is no GPU, yet Slurm gives it to jobs", c.rightLine(Record{}))
 		case twin >= 0:
-			c.report(gres.Error, "file-twice", r.Position, fmt.Sprintf("%s is also listed at %s, so slurmd dies or ignores this one", g.Label(), listed[twin].Position), "list each GPU once")
+			c.report(gres.Error, codes.FileTwice, r.Position, fmt.Sprintf("%s is also listed at %s, so slurmd dies or ignores this one", g.Label(), listed[twin].Position), "list each GPU once")
 		default:
 			listed = append(listed, match{r, g})
 		}
@@ -66,7 +67,7 @@ func (c *checker) checkUnlisted(listed []match) {
 			continue
 		}
 		if i := slices.IndexFunc(listed, func(m match) bool { return g.Ahead(*m.gpu) }); i >= 0 {
-			c.report(gres.Error, "index-shift", listed[i].Position,
+			c.report(gres.Error, codes.IndexShift, listed[i].Position,
 				fmt.Sprintf("%s is not listed but the runtime counts it before %s, so jobs land on the wrong GPU, even with ConstrainDevices", g.Label(), listed[i].gpu.Label()),
 				"list it too, or unbind it from its driver")
 		}
@@ -79,7 +80,7 @@ func (c *checker) checkUnlisted(listed []match) {
 		}
 	}
 	if len(idle) > 0 {
-		c.report(gres.Error, "gpu-unlisted", pos, "nobody can request "+text.List(idle)+": not listed", c.rightLine(first))
+		c.report(gres.Error, codes.GPUUnlisted, pos, "nobody can request "+wording.List(idle)+": not listed", c.rightLine(first))
 	}
 }
 
@@ -93,11 +94,11 @@ func (c *checker) checkIndexes(listed []match) {
 		remedy := "set ConstrainDevices=yes in cgroup.conf, with TaskPlugin=task/cgroup"
 		switch {
 		case m.gpu.MIG != nil:
-			code, message = "needs-constrain", "without ConstrainDevices=yes a job cannot be held to its MIG instance"
+			code, message = codes.NeedsConstrain, "without ConstrainDevices=yes a job cannot be held to its MIG instance"
 		case m.gpu.Vendor != listed[0].gpu.Vendor:
-			code, message = "needs-constrain", "with two vendors and without ConstrainDevices=yes, jobs land on the wrong GPUs"
+			code, message = codes.NeedsConstrain, "with two vendors and without ConstrainDevices=yes, jobs land on the wrong GPUs"
 		case i > 0 && m.gpu.Ahead(*listed[i-1].gpu):
-			code, message = "order", fmt.Sprintf("Slurm counts %s after %s and the runtime before it, so jobs land on the wrong GPUs", m.gpu.Label(), listed[i-1].gpu.Label())
+			code, message = codes.Order, fmt.Sprintf("Slurm counts %s after %s and the runtime before it, so jobs land on the wrong GPUs", m.gpu.Label(), listed[i-1].gpu.Label())
 			remedy = "order the lines as `gresgen detect --format gres` does, with Gres=" + gres.Resources(c.node.Slurm.Gres)
 		default:
 			continue
@@ -118,11 +119,11 @@ func (c *checker) checkFlags(listed []match) {
 	lacking := slices.ContainsFunc(envFlags(right), func(flag string) bool { return !slices.Contains(have, flag) })
 	switch {
 	case first.Flags == "":
-		c.report(gres.Warning, "flags-missing", first.Position, "without Flags Slurm sets every vendor's variables, and ROCm applies two of them in turn", "add Flags="+right)
+		c.report(gres.Warning, codes.FlagsMissing, first.Position, "without Flags Slurm sets every vendor's variables, and ROCm applies two of them in turn", "add Flags="+right)
 	case lacking && (c.ConstrainDevices || slices.Contains(have, "no_gpu_env")):
-		c.report(gres.Warning, "flags-wrong", first.Position, fmt.Sprintf("Flags=%.80s does not tell jobs which GPUs are theirs", first.Flags), "write Flags="+right)
+		c.report(gres.Warning, codes.FlagsWrong, first.Position, fmt.Sprintf("Flags=%.80s does not tell jobs which GPUs are theirs", first.Flags), "write Flags="+right)
 	case lacking:
-		c.report(gres.Error, "flags-wrong", first.Position, fmt.Sprintf("Flags=%.80s is for another vendor, so jobs can use GPUs that are not theirs", first.Flags), "write Flags="+right)
+		c.report(gres.Error, codes.FlagsWrong, first.Position, fmt.Sprintf("Flags=%.80s is for another vendor, so jobs can use GPUs that are not theirs", first.Flags), "write Flags="+right)
 	}
 }
 
@@ -137,7 +138,7 @@ func (c *checker) checkSocket(m match) {
 	}
 	socket := g.SocketOf(strings.Trim(m.Cores, "[]"))
 	if socket != "" && m.gpu.LocalCores != "" && !overlap(socket, m.gpu.LocalCores) {
-		c.report(gres.Error, "cores-wrong-socket", m.Position,
+		c.report(gres.Error, codes.CoresWrongSocket, m.Position,
 			fmt.Sprintf("%s is near cores %s, not %s, so its jobs run on the far socket", m.gpu.Label(), m.gpu.LocalCores, m.Cores), c.rightLine(m.Record))
 	}
 }
@@ -162,13 +163,13 @@ func (c *checker) checkLinks(listed []match) {
 		written := strings.Split(m.Links, ",")
 		switch {
 		case m.Links == "" && slices.Max(wired) > 0:
-			c.report(gres.Warning, "links-missing", m.Position, "without Links, Slurm may give jobs GPUs that are not wired together", c.rightLine(m.Record))
+			c.report(gres.Warning, codes.LinksMissing, m.Position, "without Links, Slurm may give jobs GPUs that are not wired together", c.rightLine(m.Record))
 			return
 		case len(written) != len(wired) || m.Links == "":
 		case slices.Contains(written, "-1") && written[i] != "-1":
-			c.report(gres.Error, "links", m.Position, fmt.Sprintf("the -1 in Links is not at the GPU's own place, %d, so Slurm misplaces jobs", i), c.rightLine(m.Record))
+			c.report(gres.Error, codes.Links, m.Position, fmt.Sprintf("the -1 in Links is not at the GPU's own place, %d, so Slurm misplaces jobs", i), c.rightLine(m.Record))
 		case m.Links != formatLinks(wired) && !slices.Contains(wired, gres.SiblingLinks):
-			c.report(gres.Warning, "links-differ", m.Position, "Links differs from the wiring, which is "+formatLinks(wired), c.rightLine(m.Record))
+			c.report(gres.Warning, codes.LinksDiffer, m.Position, "Links differs from the wiring, which is "+formatLinks(wired), c.rightLine(m.Record))
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/ranges"
 )
 
@@ -34,22 +35,22 @@ func (c *checker) checkLines() {
 		count, isCount := parseCount(r.Count)
 		switch {
 		case len(r.Files) == 0 && mode == "":
-			c.report(gres.Error, "no-file", r.Position, "the line has no File=, so Slurm drops these GPUs or gives jobs none", c.rightLine(r))
+			c.report(gres.Error, codes.NoFile, r.Position, "the line has no File=, so Slurm drops these GPUs or gives jobs none", c.rightLine(r))
 		case r.Multiple && len(r.Files) < 2:
-			fatal("syntax", "MultipleFiles has one file")
+			fatal(codes.Syntax, "MultipleFiles has one file")
 		case r.Count != "" && (!isCount || r.Multiple && count != 1 || !r.Multiple && len(r.Files) > 0 && count != len(r.Files)):
-			fatal("count", fmt.Sprintf("Count=%.20s is not the number of GPUs in File", r.Count))
+			fatal(codes.Count, fmt.Sprintf("Count=%.20s is not the number of GPUs in File", r.Count))
 		case (r.Type == "") != (first.Type == ""):
-			fatal("type-mixed", "some lines have a Type and some do not")
+			fatal(codes.TypeMixed, "some lines have a Type and some do not")
 		case total > maxGresFiles:
-			c.report(gres.Error, "count", first.Position, fmt.Sprintf("%d GPUs are more than Slurm's %d, and slurmd dies", total, maxGresFiles), c.rightLine(*first))
+			c.report(gres.Error, codes.Count, first.Position, fmt.Sprintf("%d GPUs are more than Slurm's %d, and slurmd dies", total, maxGresFiles), c.rightLine(*first))
 		}
 		// The first line fixes the flags, even by having none.
 		if r.Flags != "" && !slices.Equal(envFlags(r.Flags), envFlags(first.Flags)) {
-			fatal("flags-differ", fmt.Sprintf("Flags=%.80s differs from the line at %s", r.Flags, first.Position))
+			fatal(codes.FlagsDiffer, fmt.Sprintf("Flags=%.80s differs from the line at %s", r.Flags, first.Position))
 		}
 		if flags := envFlags(r.Flags); len(flags) > 1 && slices.Contains(flags, "no_gpu_env") {
-			fatal("flags-differ", "no_gpu_env excludes the other flags")
+			fatal(codes.FlagsDiffer, "no_gpu_env excludes the other flags")
 		}
 		c.checkCores(r)
 		c.checkLinksSyntax(r, total)
@@ -58,10 +59,10 @@ func (c *checker) checkLines() {
 
 func (c *checker) checkOtherLine(r Record) {
 	if _, isCount := parseCount(r.Count); r.Count != "" && !isCount {
-		c.report(gres.Error, "count", r.Position, fmt.Sprintf("Count=%.20s is no number, and slurmd dies", r.Count), "write a number, with K, M or G if you like")
+		c.report(gres.Error, codes.Count, r.Position, fmt.Sprintf("Count=%.20s is no number, and slurmd dies", r.Count), "write a number, with K, M or G if you like")
 	}
 	if r.Name == "shard" && c.declared.Listed && gres.Total(c.declared.Gres, "shard") == 0 {
-		c.report(gres.Warning, "shards", r.Position, "the node's Gres= has no shards, so Slurm ignores this line", "add shard:"+r.Count+" to Gres=")
+		c.report(gres.Warning, codes.Shards, r.Position, "the node's Gres= has no shards, so Slurm ignores this line", "add shard:"+r.Count+" to Gres=")
 	}
 	for _, file := range r.Files {
 		if !c.exists(r, file) {
@@ -106,7 +107,7 @@ func (c *checker) checkCores(r Record) (valid bool) {
 	default:
 		return true
 	}
-	c.report(gres.Error, "cores", r.Position, fmt.Sprintf("Cores=%.60s %s", r.Cores, problem), c.rightLine(r))
+	c.report(gres.Error, codes.Cores, r.Position, fmt.Sprintf("Cores=%.60s %s", r.Cores, problem), c.rightLine(r))
 	return false
 }
 
@@ -119,7 +120,7 @@ func (c *checker) checkLinksSyntax(r Record, total int) {
 	for _, value := range values {
 		count, err := strconv.Atoi(value)
 		if err != nil || count < -1 || count > maxLinkCount {
-			c.report(gres.Error, "links", r.Position, fmt.Sprintf("%.20q in Links is no number from -1 to %d, so Slurm ignores the Links", value, maxLinkCount), c.rightLine(r))
+			c.report(gres.Error, codes.Links, r.Position, fmt.Sprintf("%.20q in Links is no number from -1 to %d, so Slurm ignores the Links", value, maxLinkCount), c.rightLine(r))
 			return
 		}
 		if count == -1 {
@@ -137,7 +138,7 @@ func (c *checker) checkLinksSyntax(r Record, total int) {
 	default:
 		return
 	}
-	c.report(gres.Error, "links", r.Position, problem, c.rightLine(r))
+	c.report(gres.Error, codes.Links, r.Position, problem, c.rightLine(r))
 }
 
 // rightLine is the remedy that shows our own line for the first GPU of r.
@@ -161,6 +162,6 @@ func (c *checker) exists(r Record, file string) bool {
 	if c.Exists == nil || c.Exists(file) {
 		return true
 	}
-	c.report(gres.Error, "file-missing", r.Position, file+" does not exist, so slurmd dies after 20 s", c.rightLine(Record{}))
+	c.report(gres.Error, codes.FileMissing, r.Position, file+" does not exist, so slurmd dies after 20 s", c.rightLine(Record{}))
 	return false
 }

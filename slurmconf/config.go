@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/codes"
 )
 
 // Config is what matters to GPUs in a slurm.conf.
@@ -82,7 +83,7 @@ func (c *Config) addNodes(s *source, l line, defaults map[string]string) error {
 		if value := cmp.Or(l.get(key), defaults[key]); value != "" {
 			number, err := strconv.ParseUint(value, 10, 31)
 			if err != nil || key != "realmemory" && number > 65535 {
-				s.problem(l.pos, "syntax", fmt.Sprintf("%s=%.40s is not a number that Slurm takes, and slurmd dies", key, value), "write a plain number")
+				s.problem(l.pos, codes.Syntax, fmt.Sprintf("%s=%.40s is not a number that Slurm takes, and slurmd dies", key, value), "write a plain number")
 				continue
 			}
 			numbers[key] = int(number)
@@ -90,7 +91,7 @@ func (c *Config) addNodes(s *source, l line, defaults map[string]string) error {
 	}
 	resources, err := ParseResources(cmp.Or(l.get("gres"), defaults["gres"]))
 	if err != nil {
-		s.problem(l.pos, "syntax", "Gres="+err.Error(), "write it as in Gres=gpu:mi250x:8")
+		s.problem(l.pos, codes.Syntax, "Gres="+err.Error(), "write it as in Gres=gpu:mi250x:8")
 	}
 	n.declared = gres.Declared{Position: l.pos, Listed: true, Geometry: geometry(numbers), RealMemory: numbers["realmemory"], Gres: resources}
 	c.nodes = append(c.nodes, n)

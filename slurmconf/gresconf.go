@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/codes"
 )
 
 // maxDeviceFiles bounds the files of one node; Slurm takes 1024 for each GRES.
@@ -83,7 +84,7 @@ func (c *GresConf) applies(s *source, l line, node string) (bool, error) {
 			known = p.key == "name" || p.key == "nodename" || p.key == "autodetect"
 		}
 		if !known {
-			s.problem(l.pos, "syntax", fmt.Sprintf("Slurm does not know the key %q at this place, and slurmd dies", p.key),
+			s.problem(l.pos, codes.Syntax, fmt.Sprintf("Slurm does not know the key %q at this place, and slurmd dies", p.key),
 				"start the line with NodeName= or Name=, then use Type, File, MultipleFiles, Cores, Links, Flags or Count")
 			return false, nil
 		}
@@ -96,17 +97,17 @@ func (c *GresConf) applies(s *source, l line, node string) (bool, error) {
 	mode := strings.ToLower(l.get("autodetect"))
 	switch {
 	case mode == "" && l.get("name") == "":
-		s.problem(l.pos, "syntax", "the line has no Name=, so Slurm ignores it", "add Name=gpu")
+		s.problem(l.pos, codes.Syntax, "the line has no Name=, so Slurm ignores it", "add Name=gpu")
 	case mode == "":
 	case !slices.Contains(autoDetectModes, mode):
-		s.problem(l.pos, "autodetect", fmt.Sprintf("Slurm does not know AutoDetect=%.40s, and detects nothing", l.get("autodetect")),
+		s.problem(l.pos, codes.AutoDetect, fmt.Sprintf("Slurm does not know AutoDetect=%.40s, and detects nothing", l.get("autodetect")),
 			"replace the line with: Include "+FragmentPath)
 	case l.key() == "autodetect":
 		c.global = setting{l.pos, mode}
 	case l.key() == "name":
-		s.problem(l.pos, "autodetect", "AutoDetect within a line needs NodeName, so Slurm ignores it", "write NodeName="+node+" AutoDetect="+mode)
+		s.problem(l.pos, codes.AutoDetect, "AutoDetect within a line needs NodeName, so Slurm ignores it", "write NodeName="+node+" AutoDetect="+mode)
 	case c.local.value != "" && c.local.value != mode:
-		s.problem(l.pos, "autodetect", fmt.Sprintf("AutoDetect=%s contradicts AutoDetect=%s at %s, and slurmd dies", mode, c.local.value, c.local.pos), "remove one of the two")
+		s.problem(l.pos, codes.AutoDetect, fmt.Sprintf("AutoDetect=%s contradicts AutoDetect=%s at %s, and slurmd dies", mode, c.local.value, c.local.pos), "remove one of the two")
 		if mode != "off" {
 			c.local = setting{l.pos, mode}
 		}
@@ -122,7 +123,7 @@ func readRecord(s *source, l line, room int) (r Record, ok bool, err error) {
 	key := "file"
 	switch {
 	case l.get("multiplefiles") != "" && l.get("file", "files") != "":
-		s.problem(l.pos, "syntax", "File and MultipleFiles exclude each other, and slurmd dies", "keep one of the two")
+		s.problem(l.pos, codes.Syntax, "File and MultipleFiles exclude each other, and slurmd dies", "keep one of the two")
 		return r, false, nil
 	case l.get("multiplefiles") != "":
 		key, r.Multiple = "multiplefiles", true

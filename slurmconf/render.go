@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/vendors"
 )
 
 // FragmentPath is where gres.conf includes the fragment from, unless the site moves it.
@@ -52,9 +53,9 @@ func Records(n *gres.Node) []Record {
 // flagsFor names every vendor present, because Slurm wants the same Flags on all lines.
 func flagsFor(gpus []gres.GPU) string {
 	var flags []string
-	for _, vendor := range []gres.Vendor{gres.AMD, gres.NVIDIA} {
-		if slices.ContainsFunc(gpus, func(g gres.GPU) bool { return g.Vendor == vendor }) {
-			flags = append(flags, string(vendor)+"_gpu_env")
+	for _, v := range vendors.All {
+		if slices.ContainsFunc(gpus, func(g gres.GPU) bool { return string(g.Vendor) == v.Name }) {
+			flags = append(flags, v.Flag)
 		}
 	}
 	return strings.Join(flags, ",")

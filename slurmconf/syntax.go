@@ -13,7 +13,9 @@ import (
 	"strings"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/textfile"
+	"github.com/gresgen/gresgen/internal/wording"
 )
 
 const (
@@ -69,15 +71,15 @@ type source struct {
 
 func (s *source) problem(pos gres.Position, code, message, remedy string) {
 	if len(s.problems) < maxProblems {
-		s.problems = append(s.problems, gres.Finding{Severity: gres.Error, Code: code, Position: pos, Message: text.Printable(message), Remedy: remedy})
+		s.problems = append(s.problems, gres.Finding{Severity: gres.Error, Code: code, Position: pos, Message: wording.Printable(message), Remedy: remedy})
 	}
 }
 
 func (s *source) read(path string) error {
 	content, substituted := s.substitutes[path]
 	if !substituted {
-		file, err := text.ReadFile(path, maxTotalMiB)
-		var tooLarge *text.TooLargeError
+		file, err := textfile.Read(path, maxTotalMiB)
+		var tooLarge *textfile.TooLargeError
 		if errors.As(err, &tooLarge) {
 			return fmt.Errorf("%s is %w of %d MiB", path, ErrLimit, maxTotalMiB)
 		} else if err != nil {
@@ -85,7 +87,7 @@ func (s *source) read(path string) error {
 		}
 		content = file.Text
 		if file.HadBOM {
-			s.problem(gres.Position{File: path, Line: 1}, "byte-order-mark",
+			s.problem(gres.Position{File: path, Line: 1}, codes.ByteOrderMark,
 				"the file starts with a byte-order mark; Slurm cannot parse it, and slurmd dies", "save the file as UTF-8 without a BOM")
 		}
 	}
@@ -170,7 +172,7 @@ func (s *source) include(pos gres.Position, name string) error {
 	}
 	switch {
 	case strings.Contains(name, "*"):
-		s.problem(pos, "include", fmt.Sprintf("Include %.200s has a glob, which Slurm does not expand", name), "name each file")
+		s.problem(pos, codes.Include, fmt.Sprintf("Include %.200s has a glob, which Slurm does not expand", name), "name each file")
 		return nil
 	case slices.Contains(s.open, filepath.Clean(path)):
 		return fmt.Errorf("%s: Include %s is a loop, %w of nesting", pos, name, ErrLimit)
@@ -182,7 +184,7 @@ func (s *source) include(pos gres.Position, name string) error {
 		return err
 	}
 	s.files = append(s.files, path)
-	s.problem(pos, "include", fmt.Sprintf("cannot include the file (%.300s); slurmd retries for 60 s, then dies", err),
+	s.problem(pos, codes.Include, fmt.Sprintf("cannot include the file (%.300s); slurmd retries for 60 s, then dies", err),
 		"create the file on every host, the controller too; an empty one will do")
 	return nil
 }
@@ -214,7 +216,7 @@ func parsePairs(body string) (pairs []pair, junk string) {
 // wellFormed reports a line with junk in it.
 func (s *source) wellFormed(l line) bool {
 	if l.junk != "" {
-		s.problem(l.pos, "syntax", fmt.Sprintf("%.60q is not Key=value; Slurm cannot parse the file, and slurmd dies", l.junk),
+		s.problem(l.pos, codes.Syntax, fmt.Sprintf("%.60q is not Key=value; Slurm cannot parse the file, and slurmd dies", l.junk),
 			"write Key=value pairs, with no space inside a value")
 	}
 	return l.junk == ""
@@ -226,7 +228,7 @@ func (s *source) hostList(l line, key string) (list HostList, ok bool, err error
 	if errors.Is(err, ErrLimit) {
 		return list, false, fmt.Errorf("%s: %w", l.pos, err)
 	} else if err != nil {
-		s.problem(l.pos, "syntax", err.Error()+"; Slurm cannot parse it, and slurmd dies", "write ranges as name[1-4,7]")
+		s.problem(l.pos, codes.Syntax, err.Error()+"; Slurm cannot parse it, and slurmd dies", "write ranges as name[1-4,7]")
 	}
 	return list, err == nil, nil
 }

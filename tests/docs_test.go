@@ -129,7 +129,6 @@ func TestLinksInTheManual(t *testing.T) {
 // Each name in the code has to be in the pages that list its kind.
 func TestManualIsComplete(t *testing.T) {
 	for _, c := range []struct{ sources, pattern, pages string }{
-		{"gres slurmconf internal/* cmd/*", `(?:Code: +|[rR]eport\((?:gres\.\w+|severity), |\b(?:fail|fault)\()"([a-z]+(?:-[a-z]+)*)"`, "docs/findings.md"},
 		{"internal/metrics", `s\.(?:send|reading)\("(\w+)"`, "docs/reference.md"},
 		{"cmd/gresgen", `Use: +"(\w+)`, "packaging/man/gresgen.1"},
 		{"cmd/gresgen", `(?m)^\s+"([a-z_]+)": +(?:\{|[a-z]\w+\()`, "docs/reference.md packaging/gresgen.conf packaging/man/gresgen.conf.5"},

@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gresgen/gresgen/internal/hook"
+	"github.com/gresgen/gresgen/internal/inspect"
 	"github.com/gresgen/gresgen/internal/render"
 	"github.com/gresgen/gresgen/internal/site"
-	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/internal/wording"
 )
 
 func (a *app) acceptCommand() *cobra.Command {
@@ -26,15 +26,15 @@ on a node that is as it should be, and again after changing the node on purpose.
 		if site.InJob() {
 			return errors.New("accept does not run inside a Slurm job, where it would see only the job's GPUs")
 		}
-		s.Inspector.Options.NoWitness, s.Inspector.Options.Previous = true, hook.Written(s.runDir, nil)
-		view, err := a.look(ctx, s)
+		s.Inspector.Options.Previous = s.runDir.Node(nil)
+		view, err := a.look(ctx, s, inspect.Accept)
 		if err != nil {
 			return err
 		}
 		if err := s.health().Accept(ctx, view.Node); err != nil {
 			return exitError{exitFailed, err}
 		}
-		report := fmt.Sprintf("%s is now expected to have %s.\n", view.Node.Name, text.Count(len(view.Node.GPUs), "GPU"))
+		report := fmt.Sprintf("%s is now expected to have %s.\n", view.Node.Name, wording.Count(len(view.Node.GPUs), "GPU"))
 		if len(view.Node.GPUs) > 0 {
 			report += render.GPUs(view.Node.GPUs)
 		}

@@ -5,14 +5,12 @@ import (
 	"context"
 	"errors"
 	"io"
-	"path/filepath"
 
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
 	"github.com/gresgen/gresgen/internal/detect"
 	"github.com/gresgen/gresgen/internal/health"
-	"github.com/gresgen/gresgen/internal/hook"
 	"github.com/gresgen/gresgen/internal/inspect"
 	"github.com/gresgen/gresgen/internal/probe"
 	"github.com/gresgen/gresgen/internal/scontrol"
@@ -60,8 +58,10 @@ func (a *app) nodeCommand(cmd *cobra.Command, run func(ctx context.Context, s se
 	return cmd
 }
 
-func (s *settings) slurm() site.Slurm {
-	return site.Locate(s.slurmConf, s.nodeName, scontrol.Client{Program: s.scontrol, Timeout: s.slurmTimeout})
+// locateSlurm runs once in a command, when the settings are complete.
+func (s *settings) locateSlurm() {
+	s.slurm = site.Locate(s.slurmConf, s.nodeName, scontrol.Client{Program: s.scontrol, Timeout: s.slurmTimeout})
+	s.slurm.Unfollowed = !s.followSlurm
 }
 
 func (s *settings) machine() detect.Machine {
@@ -69,12 +69,7 @@ func (s *settings) machine() detect.Machine {
 }
 
 func (s *settings) live() inspect.Inspector {
-	slurm := s.slurm()
-	learn := slurm.Learn
-	if !s.followSlurm {
-		learn = func(context.Context) (site.Site, error) { return slurm.Hardware(), nil }
-	}
-	return inspect.Inspector{Machine: s.machine(), Options: s.Options, Learn: learn}
+	return inspect.Inspector{Machine: s.machine(), Options: s.Options, Slurm: s.slurm}
 }
 
 // replay consults this machine's Slurm only if the command line asks for it.
@@ -84,26 +79,20 @@ func (s *settings) replay(path string, askSlurm bool) (inspect.Inspector, error)
 		return inspect.Inspector{}, err
 	}
 	snap.Name = cmp.Or(s.nodeName, snap.Name)
-	inspector := inspect.Replay(snap, s.Options)
 	if askSlurm {
-		slurm := s.slurm()
-		slurm.Name = snap.Name
-		inspector.Learn = slurm.ReadFiles
+		return inspect.ReplayAgainst(snap, s.Options, s.slurm), nil
 	}
-	return inspector, nil
+	return inspect.Replay(snap, s.Options), nil
 }
 
 func (s *settings) health() health.Config {
-	slurm := s.slurm()
 	return health.Config{Rules: s.Rules, Machine: s.machine(), Options: s.Options, Timeout: cmp.Or(s.timeout, defaultTimeout),
-		Slurm: slurm, Controller: slurm.Control, StateDir: s.stateDir, RunDir: s.runDir}
+		Slurm: s.slurm, Controller: s.slurm.Control, StateDir: s.stateDir, RunDir: s.runDir}
 }
 
-func (s *settings) fragment() string { return filepath.Join(s.runDir, hook.Fragment) }
-
 // look detects, logs the findings, and gives any error its exit code.
-func (a *app) look(ctx context.Context, s session) (inspect.View, error) {
-	view, err := s.Look(ctx)
+func (a *app) look(ctx context.Context, s session, kind inspect.Kind) (inspect.View, error) {
+	view, err := s.Look(ctx, kind)
 	a.logView(view)
 	return view, withExitCode(err)
 }

@@ -52,6 +52,7 @@ func (a *app) apply(cmd *cobra.Command, _ []string) error {
 		dir := cmp.Or(s.runDir, defaultSettings().runDir)
 		s = defaultSettings()
 		s.runDir = dir
+		s.locateSlurm()
 	}
 	deadline, wait := s.hookTimes()
 	h := hook.Hook{Inspector: s.live(), Dir: s.runDir, Wait: wait, Shielded: s.health().Shielded}
@@ -77,7 +78,7 @@ func (a *app) apply(cmd *cobra.Command, _ []string) error {
 	ctx, cancel := context.WithTimeout(cmd.Context(), deadline)
 	defer cancel()
 	if settingsErr != nil {
-		return withExitCode(h.Fail(ctx, s.slurm().Hardware().Name, inspect.InputError{Err: settingsErr}))
+		return withExitCode(h.Fail(ctx, s.slurm.Hardware().Name, inspect.InputError{Err: settingsErr}))
 	}
 	outcome, err := h.Apply(ctx)
 	a.logView(outcome.View)

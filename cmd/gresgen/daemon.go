@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/health"
 	"github.com/gresgen/gresgen/internal/metrics"
 	"github.com/gresgen/gresgen/internal/store"
@@ -177,7 +178,7 @@ func (d *daemon) pass(ctx context.Context) {
 	findings := r.Findings
 	if path := d.settings.textfile; path != "" {
 		if err := d.exporter.WriteTextfile(path); err != nil {
-			findings = append(slices.Clip(findings), gres.Finding{Severity: gres.Warning, Code: "textfile", Message: "cannot write the metrics: " + err.Error(), Remedy: "let the service write there"})
+			findings = append(slices.Clip(findings), gres.Finding{Severity: gres.Warning, Code: codes.Textfile, Message: "cannot write the metrics: " + err.Error(), Remedy: "let the service write there"})
 		}
 	}
 	d.logChanges(findings)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gresgen/gresgen/internal/inspect"
 	"github.com/gresgen/gresgen/internal/render"
 	"github.com/gresgen/gresgen/slurmconf"
 )
@@ -21,7 +22,7 @@ func (a *app) detectCommand() *cobra.Command {
 	format := formatFlag(cmd, "gres", "node", "json", "nfd")
 	a.addFromFlag(cmd)
 	return a.nodeCommand(cmd, func(ctx context.Context, s session) error {
-		view, err := a.look(ctx, s)
+		view, err := a.look(ctx, s, inspect.Show)
 		if err != nil {
 			return err
 		}
@@ -35,7 +36,7 @@ func (a *app) detectCommand() *cobra.Command {
 		case "nfd":
 			return a.print(render.NFD(n))
 		default:
-			return a.print(a.style().Node(n, s.fragment()))
+			return a.print(a.style().Node(n, s.runDir.Fragment()))
 		}
 	})
 }

@@ -22,14 +22,12 @@ func (a *app) doctorCommand() *cobra.Command {
 	addSettingFlags(cmd, "dir")
 	a.addFromFlag(cmd)
 	return a.nodeCommand(cmd, func(ctx context.Context, s session) error {
-		a.useSlurmFiles(&s)
-		s.Inspector.Options.EveryLibrary = true
-		view, err := s.Look(ctx)
+		view, err := s.Look(ctx, inspect.Diagnose)
 		if errors.As(err, &inspect.InputError{}) || errors.Is(err, detect.ErrBlind) || errors.Is(err, detect.ErrNoLibrary) {
 			a.logView(view)
 			return withExitCode(err)
 		}
-		steps := doctor.Doctor{Inspector: s.Inspector, Live: a.from == "", Fragment: s.fragment(), Control: s.slurm().Control}.Examine(ctx, view, err)
+		steps := doctor.Doctor{Inspector: s.Inspector, Live: a.from == "", Fragment: s.runDir.Fragment(), Control: s.slurm.Control}.Examine(ctx, view, err)
 		var findings []gres.Finding
 		for _, step := range steps {
 			findings = append(findings, step.Findings...)
@@ -41,6 +39,6 @@ func (a *app) doctorCommand() *cobra.Command {
 				Findings []gres.Finding `json:"findings"`
 			}{newHeader("doctor", view.Node.Name), steps, orEmpty(findings)}))
 		}
-		return verdict(findings, a.print(a.style().Steps(steps)))
+		return verdict(findings, a.print(doctor.Text(a.style(), steps)))
 	})
 }

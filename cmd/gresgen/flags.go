@@ -53,5 +53,6 @@ func (a *app) loadSettings(cmd *cobra.Command) (*settings, error) {
 			}
 		}
 	}
+	s.locateSlurm()
 	return s, err
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -33,11 +32,7 @@ Fit for Slurm's HealthCheckProgram, a prolog or NHC.`,
 			return err
 		}
 		monitor := health.Monitor{Config: s.health()}
-		r := monitor.Pass(cmd.Context())
-		for pass := 1; r.Suspect && pass < s.Sightings; pass++ {
-			time.Sleep(s.recheck)
-			r = monitor.Pass(cmd.Context())
-		}
+		r := monitor.Once(cmd.Context())
 		if s.textfile != "" {
 			exporter := metrics.New()
 			exporter.Update(r)

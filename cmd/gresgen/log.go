@@ -10,7 +10,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/internal/wording"
 )
 
 func newLogger(stderr io.Writer) *logrus.Logger {
@@ -49,7 +49,7 @@ func (f lineFormatter) Format(entry *logrus.Entry) ([]byte, error) {
 	if f.journal { // The prefix sets the priority, so that `journalctl -p warning` works.
 		line = map[logrus.Level]string{logrus.ErrorLevel: "<3>", logrus.WarnLevel: "<4>", logrus.DebugLevel: "<7>"}[entry.Level] + line
 	}
-	return []byte(text.Printable(line) + "\n"), nil
+	return []byte(wording.Printable(line) + "\n"), nil
 }
 
 func isJournal(w io.Writer) bool {

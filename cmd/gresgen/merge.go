@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gresgen/gresgen/internal/merge"
-	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/internal/wording"
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
@@ -71,7 +71,7 @@ func (a *app) printCluster(cluster *merge.Cluster, format string) error {
 			merge.Report
 		}{newHeader("cluster", ""), cluster.Report()})
 	}
-	return a.print(a.style().Cluster(cluster.Report()))
+	return a.print(cluster.Report().Text(a.style()))
 }
 
 func (a *app) readCluster(ctx context.Context, cluster *merge.Cluster, args []string) error {
@@ -89,7 +89,7 @@ func (a *app) readCluster(ctx context.Context, cluster *merge.Cluster, args []st
 	stop()
 	a.logFindings(cluster.Problems...)
 	if cluster.Noise > 0 {
-		a.log.Warn("skipped ", text.Count(cluster.Noise, "line"), " of noise, such as ssh's errors and the nodes' warnings")
+		a.log.Warn("skipped ", wording.Count(cluster.Noise, "line"), " of noise, such as ssh's errors and the nodes' warnings")
 	}
 	if err == nil && cluster.Count.Load() == 0 {
 		return errors.New("the input has no node's record; make them with `gresgen detect --format json`")
@@ -140,7 +140,7 @@ func (a *app) showProgress(cluster *merge.Cluster) (stop func()) {
 		for tick := time.Tick(300 * time.Millisecond); ; erase = "\r\x1b[K" {
 			select {
 			case <-tick:
-				_, _ = fmt.Fprintf(a.stderr, "%s%s so far", erase, text.Count(int(cluster.Count.Load()), "node"))
+				_, _ = fmt.Fprintf(a.stderr, "%s%s so far", erase, wording.Count(int(cluster.Count.Load()), "node"))
 			case <-done:
 				_, _ = io.WriteString(a.stderr, erase)
 				return

@@ -11,6 +11,9 @@ import (
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/detect"
 	"github.com/gresgen/gresgen/internal/health"
+	"github.com/gresgen/gresgen/internal/rundir"
+	"github.com/gresgen/gresgen/internal/site"
+	"github.com/gresgen/gresgen/internal/vendors"
 )
 
 // settings is what the files and flags can set.
@@ -19,13 +22,17 @@ type settings struct {
 	health.Rules
 	nodeName, slurmConf, scontrol string
 	followSlurm                   bool
-	runDir, stateDir              string
+	runDir                        rundir.Dir
+	stateDir                      string
 	// timeout is 0 and wait is nil unless they were set, as their defaults depend on the command.
 	timeout                   time.Duration
 	wait                      *time.Duration
 	slurmTimeout, readTimeout time.Duration
-	interval, recheck         time.Duration
+	interval                  time.Duration
 	listen, textfile          string
+
+	// slurm follows from the settings above.
+	slurm site.Slurm
 }
 
 const defaultTimeout = 10 * time.Second
@@ -33,10 +40,10 @@ const defaultTimeout = 10 * time.Second
 func defaultSettings() *settings {
 	return &settings{
 		Options: detect.Options{Source: detect.Auto, LibraryTimeout: 5 * time.Second, Policy: gres.Policy{Types: map[string]string{}}},
-		Rules:   health.Rules{QuietPeriod: 10 * time.Minute, MaxDrained: 10, Sightings: 2, UncorrectableLimit: 1, CorrectableLimit: 1, RetiredPageLimit: 1},
+		Rules:   health.Rules{QuietPeriod: 10 * time.Minute, MaxDrained: 10, Sightings: 2, Recheck: time.Second, UncorrectableLimit: 1, CorrectableLimit: 1, RetiredPageLimit: 1},
 
 		scontrol: "scontrol", followSlurm: true, runDir: "/run/gresgen", stateDir: "/var/lib/gresgen",
-		slurmTimeout: 3 * time.Second, readTimeout: time.Second, interval: 30 * time.Second, recheck: time.Second,
+		slurmTimeout: 3 * time.Second, readTimeout: time.Second, interval: 30 * time.Second,
 	}
 }
 
@@ -48,7 +55,7 @@ func (s *settings) keys() map[string]func(value string) error {
 		"rsmi_lib": plain(&s.RSMILib),
 		"nvml_lib": plain(&s.NVMLLib),
 
-		"vendor":        orAuto(&p.Vendor, choice(&p.Vendor, "auto", "amd", "nvidia", "all")),
+		"vendor":        orAuto(&p.Vendor, choice(&p.Vendor, slices.Concat([]string{"auto"}, vendors.Names(), []string{"all"})...)),
 		"exclude":       list(&p.Exclude, isDeviceName),
 		"include":       list(&p.Include, isDeviceName),
 		"force_exclude": boolean(&p.ForceExclude),
@@ -88,7 +95,7 @@ func (s *settings) keys() map[string]func(value string) error {
 		"quiet_period":        duration(&s.QuietPeriod, 0),
 		"max_drained":         number(&s.MaxDrained, 0),
 		"sightings":           number(&s.Sightings, 2),
-		"recheck":             duration(&s.recheck, 0),
+		"recheck":             duration(&s.Recheck, 0),
 		"drain_uncorrectable": boolean(&s.DrainUncorrectable),
 		"drain_mismatch":      boolean(&s.DrainMismatch),
 		"uncorrectable_limit": number(&s.UncorrectableLimit, 1),
@@ -117,12 +124,12 @@ func plain(target *string) func(string) error {
 	}
 }
 
-func required(target *string) func(string) error {
+func required[T ~string](target *T) func(string) error {
 	return func(value string) error {
-		*target = value
 		if value == "" {
 			return errors.New("must not be empty")
 		}
+		*target = T(value)
 		return nil
 	}
 }

@@ -12,7 +12,7 @@ import (
 
 	"gopkg.in/ini.v1"
 
-	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/internal/textfile"
 )
 
 const (
@@ -26,7 +26,7 @@ func readSettings(named string) (*settings, error) {
 	paths := []string{cmp.Or(named, defaultConfig)}
 	more, _ := filepath.Glob(filepath.Join(filepath.Dir(paths[0]), "conf.d", "*.conf")) // A bad pattern matches nothing.
 	for _, path := range append(paths, more...) {
-		file, err := text.ReadFile(path, maxSettingsMiB)
+		file, err := textfile.Read(path, maxSettingsMiB)
 		if errors.Is(err, fs.ErrNotExist) && path != named {
 			continue
 		} else if err != nil {

@@ -21,7 +21,6 @@ the GPUs' own ids, and no other identifier. --node-name replaces the name.`,
 	}
 	a.addFromFlag(cmd)
 	return a.nodeCommand(cmd, func(ctx context.Context, s session) error {
-		s.Inspector.Options.Policy.ForceExclude = true // The policy is applied on replay.
 		snap, view, err := s.Capture(ctx)
 		a.logView(view)
 		if errors.As(err, &inspect.InputError{}) || !gres.IsNodeName(snap.Name) {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gresgen/gresgen/internal/inspect"
 	"github.com/gresgen/gresgen/internal/render"
 )
 
@@ -18,7 +19,7 @@ func (a *app) topoCommand() *cobra.Command {
 	format := formatFlag(cmd, "svg")
 	a.addFromFlag(cmd)
 	return a.nodeCommand(cmd, func(ctx context.Context, s session) error {
-		view, err := a.look(ctx, s)
+		view, err := a.look(ctx, s, inspect.Show)
 		if err != nil {
 			return err
 		}

@@ -6,8 +6,10 @@ import (
 	"slices"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/probe"
 	"github.com/gresgen/gresgen/internal/sysfs"
+	"github.com/gresgen/gresgen/internal/vendors"
 )
 
 // amdPackage is one PCI function and what all its partitions share.
@@ -18,17 +20,31 @@ type amdPackage struct {
 	omitted   gres.Omission
 }
 
-// surveyAMD lists the GPUs in KFD's order. With source, that library's devices and links replace KFD's.
-func surveyAMD(fsys sysfs.FS, bus sysfs.Bus, source *probe.Attempt) survey {
+type amdSurveyor struct{}
+
+func (amdSurveyor) request(bus sysfs.Bus, o Options) (probe.Request, bool) {
+	wanted := o.Source == RSMI || o.Source == Auto && o.Depth.confirms() && bus.Has(gres.AMD)
+	return probe.Request{Library: probe.RSMI, Path: o.RSMILib}, wanted
+}
+
+func (amdSurveyor) vitals(fsys sysfs.FS, address string, _ Result) Vitals {
+	return Vitals{RAS: sysfs.ReadRAS(fsys, address), Sensors: sysfs.ReadSensors(fsys, address)}
+}
+
+// survey lists the GPUs in KFD's order. With source = rsmi, the library's devices and links replace KFD's.
+func (amdSurveyor) survey(fsys sysfs.FS, in input) survey {
 	var s survey
+	bus := in.bus
+	var source *probe.Attempt
+	if in.Source == RSMI {
+		source, s.libraryErr = requireAnswer(in.attempts(), bus)
+	}
 	kfd, err := sysfs.ReadKFD(fsys)
 	if err != nil && !sysfs.Absent(err) {
 		kfd.Unreadable = append(kfd.Unreadable, err)
 	}
 	s.confined = kfd.Confined > 0
-	if driver, loaded := sysfs.ReadDriver(fsys, "amdgpu"); loaded {
-		s.drivers = append(s.drivers, driver)
-	}
+	s.addDrivers(fsys, vendors.AMD)
 	nodes := kfd.GPUs
 	if source != nil {
 		nodes = s.mergeLibrary(nodes, source.AMD)
@@ -66,7 +82,7 @@ func surveyAMD(fsys sysfs.FS, bus sysfs.Bus, source *probe.Attempt) survey {
 	s.addStragglers(fsys, bus, packages, kfd)
 	s.link(fsys, nodes, packages, source)
 	if s.failure == nil && len(kfd.Unreadable) > 0 { // Every GPU is accounted for, so it was a processor's node.
-		s.unreadable("", "a KFD node is", kfd.Unreadable[0])
+		s.unreadable("", "what a KFD node is", kfd.Unreadable[0])
 	}
 	return s
 }
@@ -83,16 +99,16 @@ func addressOf(node sysfs.KFDNode, bus sysfs.Bus) string {
 func (s *survey) readPackage(fsys sysfs.FS, bus sysfs.Bus, address string, node sysfs.KFDNode) *amdPackage {
 	p := &amdPackage{}
 	if function, ok := bus.GPU(address); ok {
-		p.omitted = s.checkBinding(fsys, function, "amdgpu")
+		p.omitted = s.checkBinding(fsys, function)
 	} else if !slices.Contains(bus.Addresses, address) {
 		p.omitted = s.lost(address, "KFD lists the GPU, but it is gone from the bus")
 	}
 	var err error
 	p.AMDPackage, err = sysfs.ReadAMDPackage(fsys, address)
-	s.unreadable(address, "product name or partition mode", err)
+	s.unreadable(address, "its product name or partition mode", err)
 	if node.ID >= 0 {
 		p.memoryMiB, err = node.ReadMemoryMiB(fsys)
-		s.unreadable(address, "memory size", err)
+		s.unreadable(address, "its memory size", err)
 	}
 	return p
 }
@@ -106,7 +122,7 @@ func (p *amdPackage) gpu(address string, node sysfs.KFDNode, index int) gres.GPU
 		g.UniqueID = uniqueID(node.UniqueID)
 	}
 	mode := p.ComputePartition
-	if count := len(p.members); count > 1 && (mode == "" || mode == "SPX") { // The nodes tell what the file does not.
+	if count := len(p.members); count > 1 && (mode == "" || mode == "SPX") { // The number of KFD nodes tells the mode when its file does not.
 		mode = map[int]string{2: "DPX", 3: "TPX", 4: "QPX"}[count]
 		if mode == "" || node.Dies == 1 {
 			mode = "CPX"
@@ -141,7 +157,7 @@ func (s *survey) checkPartitions(packages map[string]*amdPackage, kfd sysfs.KFD)
 		case kfd.Confined > 0:
 			s.gpus = append(s.gpus, gres.GPU{Vendor: gres.AMD, PCI: g.PCI, DeviceID: g.DeviceID, Model: g.Model, RuntimeIndex: -1, NUMA: -1, Omitted: gres.OmitConfined})
 		default:
-			s.report(gres.Warning, "partitions-missing", g.PCI,
+			s.report(gres.Warning, codes.PartitionsMissing, g.PCI,
 				fmt.Sprintf("the kernel shows %d of its %d %s partitions, and %d of the node's %d", len(packages[g.PCI].members), g.Partitions(), g.Mode(), have, want),
 				"older kernels run out of DRM minors; use a newer one, or unload the console's DRM driver (such as ast)")
 		}
@@ -155,7 +171,7 @@ func (s *survey) addStragglers(fsys sysfs.FS, bus sysfs.Bus, packages map[string
 			continue
 		}
 		g := onBus(function)
-		g.Omitted = s.checkBinding(fsys, function, "amdgpu")
+		g.Omitted = s.checkBinding(fsys, function)
 		switch {
 		case g.Omitted != "":
 		case len(kfd.Unreadable) > 0:
@@ -164,7 +180,7 @@ func (s *survey) addStragglers(fsys sysfs.FS, bus sysfs.Bus, packages map[string
 			g.Omitted = gres.OmitConfined
 		default:
 			g.Omitted = gres.OmitNotReady
-			s.report(gres.Warning, "no-kfd-node", g.PCI, "the GPU has the amdgpu driver but no KFD node, so ROCm cannot use it",
+			s.report(gres.Warning, codes.NoKFDNode, g.PCI, "the GPU has the amdgpu driver but no KFD node, so ROCm cannot use it",
 				"if it has had time to come up, `dmesg | grep kfd` tells why it was refused")
 		}
 		s.gpus = append(s.gpus, g)
@@ -200,7 +216,7 @@ func (s *survey) link(fsys sysfs.FS, nodes []sysfs.KFDNode, packages map[string]
 			}
 		case len(nodes) > 1:
 			links, err := node.ReadLinks(fsys)
-			s.unreadable(s.gpus[i].PCI, "a link is", err)
+			s.unreadable(s.gpus[i].PCI, "its links", err)
 			for _, link := range links {
 				join(i, slices.IndexFunc(nodes, func(peer sysfs.KFDNode) bool { return peer.ID == link.To }), link.Count())
 			}

@@ -9,12 +9,13 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/nvml"
 	"github.com/gresgen/gresgen/internal/probe"
 	"github.com/gresgen/gresgen/internal/sysfs"
+	"github.com/gresgen/gresgen/internal/vendors"
 )
 
 // Machine is a live node or a snapshot.
@@ -35,32 +36,6 @@ func Read[T any](ctx context.Context, m Machine, job func(sysfs.FS) T) (T, error
 	})
 }
 
-// Source is where AMD GPUs are taken from.
-type Source string
-
-// The sources.
-const (
-	Auto   Source = "auto"   // the kernel, with the libraries as witnesses
-	Kernel Source = "kernel" // no library at all
-	RSMI   Source = "rsmi"
-)
-
-// Options steer one detection.
-type Options struct {
-	Source           Source
-	RSMILib, NVMLLib string
-	LibraryTimeout   time.Duration
-	Policy           gres.Policy
-	// NoWitness leaves rocm-smi-lib unasked where it would only confirm.
-	NoWitness bool
-	// EveryLibrary tries each installed copy of a library.
-	EveryLibrary bool
-	// GPUsOnly skips processors, memory and network cards.
-	GPUsOnly bool
-	// Previous, from earlier in this boot, stands in for what a failing NVML cannot tell.
-	Previous *gres.Node
-}
-
 // Result is a node that has been through Select but has no name yet.
 type Result struct {
 	Node *gres.Node
@@ -69,6 +44,10 @@ type Result struct {
 	// Tried is where libraries were looked for in vain.
 	Tried    []string
 	Readings map[string]nvml.Readings
+	// Refusal is the [gres.ExclusionError] of a policy that would put jobs on the wrong GPUs, or nil.
+	Refusal error
+
+	found []gres.GPU
 }
 
 var (
@@ -78,107 +57,91 @@ var (
 	ErrBlind = errors.New("cannot read the hardware")
 )
 
-// survey is what one stage of detection found.
-type survey struct {
-	gpus     []gres.GPU // with Links over this list
-	drivers  []gres.Driver
-	findings []gres.Finding
-	confined bool
-	// failure is set when the list of GPUs cannot be trusted to be whole.
-	failure error
-}
-
-func (s *survey) report(severity gres.Severity, code, device, message, remedy string) {
-	s.findings = append(s.findings, gres.Finding{Severity: severity, Code: code, Device: device, Message: message, Remedy: remedy})
-}
-
-// unreadable reports a fact that detection can do without.
-func (s *survey) unreadable(device, fact string, err error) {
-	if err != nil {
-		s.report(gres.Warning, "unreadable", device, fmt.Sprintf("%s unknown: %v", fact, err), "if this lasts, look at `dmesg` for a GPU reset")
-	}
-}
-
 // Unreadable reports whether detection could not read something about the GPU at an address.
 func Unreadable(n *gres.Node, address string) bool {
-	return slices.ContainsFunc(n.Findings, func(f gres.Finding) bool { return f.Device == address && f.Code == "unreadable" })
+	return slices.ContainsFunc(n.Findings, func(f gres.Finding) bool { return f.Device == address && f.Code == codes.Unreadable })
 }
 
 // Run detects the GPUs. With an error, the result still holds all that was found.
 func Run(ctx context.Context, m Machine, o Options) (Result, error) {
 	result := Result{Node: gres.New(""), Partial: true}
 	blind := func(err error) (Result, error) { return result, fmt.Errorf("%w: %w", ErrBlind, err) }
-	type busScan struct {
-		sysfs.Bus
-		err error
-	}
-	scan, err := Read(ctx, m, func(fsys sysfs.FS) busScan {
-		bus, err := sysfs.ReadBus(fsys)
-		return busScan{bus, err}
-	})
-	err = cmp.Or(err, scan.err)
+	bus, err := readBus(ctx, m)
 	if err != nil {
 		return blind(err)
 	}
-	bus := scan.Bus
-	rocm := ask(ctx, m, o, probe.RSMI, o.Source == RSMI || o.Source == Auto && !o.NoWitness && bus.Has(gres.AMD))
-	cuda := ask(ctx, m, o, probe.NVML, o.Source != Kernel && bus.Has(gres.NVIDIA))
-
-	var source *probe.Attempt
-	var sourceErr error
-	if o.Source == RSMI {
-		source, sourceErr = requireAnswer(rocm(), bus)
-	}
-	amd, err := Read(ctx, m, func(fsys sysfs.FS) survey { return surveyAMD(fsys, bus, source) })
-	if err != nil {
-		return blind(err)
-	}
-	nvmlAttempts := cuda()
-	nvidia, err := Read(ctx, m, func(fsys sysfs.FS) survey { return surveyNVIDIA(fsys, bus, answer(nvmlAttempts), o.Previous) })
-	if err != nil {
-		return blind(err)
-	}
-	found := joinVendors(amd.gpus, nvidia.gpus)
-	var around surroundings
-	if !o.GPUsOnly {
-		around, err = Read(ctx, m, func(fsys sysfs.FS) surroundings { return surveySurroundings(fsys, bus, found) })
+	jobs := startSurveyors(ctx, m, o, bus)
+	var all survey
+	for _, j := range jobs {
+		j.found, err = Read(ctx, m, func(fsys sysfs.FS) survey { return j.survey(fsys, j.input) })
 		if err != nil {
 			return blind(err)
 		}
-		found = around.gpus
+		all.add(j.found)
+	}
+	var around surroundings
+	if o.Depth.readsSurroundings() {
+		around, err = Read(ctx, m, func(fsys sysfs.FS) surroundings { return surveySurroundings(fsys, bus, all.gpus) })
+		if err != nil {
+			return blind(err)
+		}
+		all.gpus = around.gpus
 	}
 
 	n := result.Node
-	n.CPU, n.MemoryMiB, n.NICs, n.Drivers = around.cpu, around.memoryMiB, around.nics, slices.Concat(amd.drivers, nvidia.drivers)
+	n.CPU, n.MemoryMiB, n.NICs, n.Drivers = around.cpu, around.memoryMiB, around.nics, all.drivers
 	var doubts survey
 	for _, address := range slices.Sorted(maps.Keys(bus.Unreadable)) {
-		doubts.unreadable(address, "whether this is a GPU is", bus.Unreadable[address])
+		doubts.unreadable(address, "whether this is a GPU", bus.Unreadable[address])
 	}
-	for _, f := range slices.Concat(doubts.findings, amd.findings, nvidia.findings, confinement(found), around.findings) {
-		n.Report(f)
-	}
-	result.addAttempts(probe.RSMI, rocm(), o.RSMILib)
-	result.addAttempts(probe.NVML, nvmlAttempts, o.NVMLLib)
-	if witness := answer(rocm()); witness != nil && amd.failure == nil && !amd.confined {
-		compareRSMI(n, amd.gpus, witness.AMD)
-	}
-	result.Partial = amd.confined || nvidia.confined || amd.failure != nil || nvidia.failure != nil || len(bus.Unreadable) > 0
-	return result, cmp.Or(sourceErr, amd.failure, nvidia.failure, n.Select(found, o.Policy))
-}
-
-// joinVendors makes one list, and widens each GPU's Links to it.
-func joinVendors(amd, nvidia []gres.GPU) []gres.GPU {
-	all := slices.Concat(amd, nvidia)
-	for i, g := range all {
-		switch {
-		case g.Links == nil:
-		case i < len(amd):
-			all[i].Links = slices.Concat(g.Links, make([]int, len(nvidia)))
-		default:
-			all[i].Links = slices.Concat(make([]int, len(amd)), g.Links)
+	findings := slices.Concat(doubts.findings, all.findings, confinement(all.gpus), around.findings)
+	for _, j := range jobs {
+		findings = append(findings, result.addAttempts(j.asked, j.input.attempts())...)
+		if a := answer(j.input.attempts()); a != nil {
+			findings = append(findings, j.confirm(j.found, *a)...)
 		}
 	}
-	return all
+	for _, f := range findings {
+		n.Report(f)
+	}
+	result.Partial = all.confined || all.failure != nil || len(bus.Unreadable) > 0
+	result.found = all.gpus
+	result.Refusal = n.Select(all.gpus, o.Policy)
+	return result, cmp.Or(all.libraryErr, all.failure)
+}
+
+func readBus(ctx context.Context, m Machine) (sysfs.Bus, error) {
+	type scan struct {
+		bus sysfs.Bus
+		err error
+	}
+	s, late := Read(ctx, m, func(fsys sysfs.FS) scan {
+		bus, err := sysfs.ReadBus(fsys)
+		return scan{bus, err}
+	})
+	return s.bus, cmp.Or(late, s.err)
+}
+
+// job is one vendor's part of a detection.
+type job struct {
+	surveyor
+	asked probe.Request
+	input input
+	found survey
+}
+
+// startSurveyors starts asking all the libraries at once, since each can take seconds.
+func startSurveyors(ctx context.Context, m Machine, o Options, bus sysfs.Bus) []*job {
+	var jobs []*job
+	for _, v := range vendors.All {
+		j := &job{surveyor: surveyors[gres.Vendor(v.Name)], input: input{o, bus, func() []probe.Attempt { return nil }}}
+		if request, wanted := j.request(bus, o); wanted {
+			request.Every = o.Depth == EveryLibrary
+			j.asked, j.input.attempts = request, ask(ctx, m, request, o.LibraryTimeout)
+		}
+		jobs = append(jobs, j)
+	}
+	return jobs
 }
 
 func confinement(gpus []gres.GPU) []gres.Finding {
@@ -191,7 +154,7 @@ func confinement(gpus []gres.GPU) []gres.Finding {
 	if hidden == nil {
 		return nil
 	}
-	return []gres.Finding{{Severity: gres.Warning, Code: "confined",
+	return []gres.Finding{{Severity: gres.Warning, Code: codes.Confined,
 		Message: "this view is confined by a cgroup, which hides all or part of " + strings.Join(slices.Compact(hidden), ", "),
 		Remedy:  "in a container that is as it should be; otherwise run gresgen outside any job"}}
 }

@@ -9,23 +9,16 @@ import (
 	"time"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/nvml"
 	"github.com/gresgen/gresgen/internal/probe"
-	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/internal/wording"
 )
 
-// ask starts asking a library, if wanted, and returns a function that waits for the attempts.
-func ask(ctx context.Context, m Machine, o Options, library probe.Library, wanted bool) func() []probe.Attempt {
-	if !wanted {
-		return func() []probe.Attempt { return nil }
-	}
-	timeout := o.LibraryTimeout
+// ask starts asking a library, and returns a function that waits for the attempts.
+func ask(ctx context.Context, m Machine, request probe.Request, timeout time.Duration) func() []probe.Attempt {
 	if deadline, ok := ctx.Deadline(); ok { // A library that hangs must leave time for the rest.
 		timeout = min(timeout, time.Until(deadline)*2/3)
-	}
-	request := probe.Request{Library: library, Path: o.RSMILib, Every: o.EveryLibrary}
-	if library == probe.NVML {
-		request.Path = o.NVMLLib
 	}
 	done := make(chan []probe.Attempt, 1)
 	go func() {
@@ -51,15 +44,16 @@ func answer(attempts []probe.Attempt) *probe.Attempt {
 	return nil
 }
 
-func (r *Result) addAttempts(library probe.Library, attempts []probe.Attempt, explicit string) {
+// addAttempts records what a library said, and returns the findings about it.
+func (r *Result) addAttempts(request probe.Request, attempts []probe.Attempt) (findings []gres.Finding) {
 	for _, a := range attempts {
-		r.Node.Libraries = append(r.Node.Libraries, gres.Library{Name: string(library), Path: a.Path, Version: a.Version, Status: string(a.Status)})
+		r.Node.Libraries = append(r.Node.Libraries, gres.Library{Name: string(request.Library), Path: a.Path, Version: a.Version, Status: string(a.Status)})
 		r.Tried = append(r.Tried, a.Tried...)
 		if a.Status != probe.OK {
-			r.Node.Report(libraryFinding(library, a, explicit))
+			findings = append(findings, libraryFinding(request.Library, a, request.Path))
 		}
 		if a.Fault != 0 {
-			r.Node.Report(faultFinding("", a.Fault))
+			findings = append(findings, faultFinding("", a.Fault))
 		}
 		for _, d := range a.NVIDIA {
 			if r.Readings == nil {
@@ -68,15 +62,16 @@ func (r *Result) addAttempts(library probe.Library, attempts []probe.Attempt, ex
 			r.Readings[d.PCI] = d.Readings
 		}
 	}
+	return findings
 }
 
 func libraryFinding(library probe.Library, a probe.Attempt, explicit string) gres.Finding {
-	install, setting, loss := "rocm-smi-lib (EPEL: rocm-smi; Debian: librocm-smi64-1)", "rsmi_lib", "the kernel's view stands unconfirmed"
+	install, setting, loss := "rocm-smi-lib (EPEL: rocm-smi; Debian: librocm-smi64-1)", "rsmi_lib", "gresgen goes by the kernel alone"
 	if library == probe.NVML {
 		install, setting = "the driver's libnvidia-ml (RPM: libnvidia-ml or nvidia-driver-cuda-libs)", "nvml_lib"
 		loss = "memory sizes, NVLinks, MIG profiles and GPU faults are unknown"
 	}
-	f := gres.Finding{Severity: gres.Warning, Code: "library-" + string(a.Status), Remedy: "reinstall " + install}
+	f := gres.Finding{Severity: gres.Warning, Code: statusCodes[a.Status], Remedy: "reinstall " + install}
 	what := map[probe.Status]string{
 		probe.Untrusted: "is not loaded by root", probe.Unloadable: "cannot be loaded", probe.Crashed: "crashed",
 		probe.Hung: "hangs", probe.InitFailed: "failed to initialise", probe.Mismatch: "is of another release than the driver",
@@ -97,6 +92,11 @@ func libraryFinding(library probe.Library, a probe.Attempt, explicit string) gre
 		f.Remedy = "reboot, or reload the driver, after its update"
 	case probe.OK, probe.Unloadable, probe.Crashed:
 	}
-	f.Message = text.Printable(f.Message)
+	f.Message = wording.Printable(f.Message)
 	return f
+}
+
+var statusCodes = map[probe.Status]string{
+	probe.NotFound: codes.LibraryNotFound, probe.Untrusted: codes.LibraryUntrusted, probe.Unloadable: codes.LibraryUnloadable, probe.Crashed: codes.LibraryCrashed,
+	probe.Hung: codes.LibraryHung, probe.InitFailed: codes.LibraryInitFailed, probe.Mismatch: codes.LibraryMismatch,
 }

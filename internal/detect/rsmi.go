@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/probe"
 	"github.com/gresgen/gresgen/internal/sysfs"
 )
@@ -31,7 +32,7 @@ func (s *survey) mergeLibrary(nodes []sysfs.KFDNode, devices []probe.AMDDevice) 
 		if i < 0 {
 			i, nodes = len(nodes), append(nodes, sysfs.KFDNode{ID: -1, RenderMinor: d.RenderMinor})
 			_, address := libraryNode(d).Address()
-			s.report(gres.Warning, "order-unknown", address, "KFD does not tell this GPU's place in the runtime's order, so it is listed last",
+			s.report(gres.Warning, codes.OrderUnknown, address, "KFD does not tell this GPU's place in the runtime's order, so it is listed last",
 				"set ConstrainDevices=yes, or mend KFD (see `gresgen doctor`)")
 		}
 		node := &nodes[i]
@@ -56,10 +57,14 @@ func linkCount(l probe.AMDLink) int {
 	return sysfs.IOLink{XGMI: l.XGMI, Weight: l.Weight, MinBandwidth: l.MinBandwidth, MaxBandwidth: l.MaxBandwidth}.Count()
 }
 
-// compareRSMI warns where the library and the kernel disagree. They are joined on the render minor.
-func compareRSMI(n *gres.Node, gpus []gres.GPU, devices []probe.AMDDevice) {
+// confirm warns where the library and the kernel disagree. They are joined on the render minor.
+func (amdSurveyor) confirm(s survey, answer probe.Attempt) (findings []gres.Finding) {
+	if s.failure != nil || s.confined {
+		return nil
+	}
+	gpus, devices := s.gpus, answer.AMD
 	disagree := func(device, message string) {
-		n.Report(gres.Finding{Severity: gres.Warning, Code: "library-disagrees", Device: device, Message: message,
+		findings = append(findings, gres.Finding{Severity: gres.Warning, Code: codes.LibraryDisagrees, Device: device, Message: message,
 			Remedy: "the kernel's view is the one that jobs get; a newer rocm-smi-lib should agree with it"})
 	}
 	indexOf := func(minor int) int {
@@ -97,4 +102,5 @@ func compareRSMI(n *gres.Node, gpus []gres.GPU, devices []probe.AMDDevice) {
 	if shared < inKFD {
 		disagree("", fmt.Sprintf("the library sees %d of %d GPUs", shared, inKFD))
 	}
+	return findings
 }

@@ -19,9 +19,9 @@ func surveySurroundings(fsys sysfs.FS, bus sysfs.Bus, gpus []gres.GPU) surroundi
 	s := surroundings{survey: survey{gpus: slices.Clone(gpus)}}
 	processors, err := sysfs.ReadProcessors(fsys)
 	s.cpu = processors.CPU
-	s.unreadable("", "processors", err)
+	s.unreadable("", "the processors", err)
 	s.memoryMiB, err = sysfs.ReadMemory(fsys)
-	s.unreadable("", "memory size", err)
+	s.unreadable("", "the memory size", err)
 
 	places := map[string]sysfs.Place{}
 	for _, address := range bus.NICs {
@@ -38,7 +38,7 @@ func surveySurroundings(fsys sysfs.FS, bus sysfs.Bus, gpus []gres.GPU) surroundi
 		}
 		place, err := sysfs.ReadPlace(fsys, g.PCI)
 		if g.Omitted == "" {
-			s.unreadable(g.PCI, "nearest cores", err)
+			s.unreadable(g.PCI, "its nearest cores", err)
 		}
 		g.NUMA, g.LocalCores, g.NIC = place.NUMA, processors.Cores(place.CPUs), s.nearestNIC(place, places)
 		if i := s.numaIndex(place.NUMA); i >= 0 {

@@ -12,7 +12,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/vendors"
+	"github.com/gresgen/gresgen/internal/wording"
 )
 
 const readWrite, readOnly = 0o6, 0o4
@@ -22,12 +24,15 @@ func (d Doctor) deviceFiles(n *gres.Node) Step {
 	var files []string
 	for _, g := range n.All() {
 		if g.RuntimeIndex >= 0 {
-			files = append(append(files, map[gres.Vendor]string{gres.AMD: "/dev/kfd", gres.NVIDIA: "/dev/nvidiactl"}[g.Vendor]), g.Files...)
+			files = append(files, g.Files...)
+			if control := vendors.Named(g.Vendor).ControlFile; control != "" {
+				files = append(files, control)
+			}
 		}
 	}
 	slices.Sort(files)
 	files = slices.Compact(files)
-	step := Step{Name: "device files", Summary: text.Count(len(files), "file")}
+	step := Step{Name: codes.StepDeviceFiles, Summary: wording.Count(len(files), "file")}
 	if !d.Live || len(files) == 0 {
 		return step
 	}
@@ -42,7 +47,7 @@ func (d Doctor) deviceFiles(n *gres.Node) Step {
 		}
 	}
 	for _, f := range problems {
-		step.report(f.Severity, f.Code, text.List(affected[f])+": "+f.Message, f.Remedy)
+		step.report(f.Severity, f.Code, wording.List(affected[f])+": "+f.Message, f.Remedy)
 	}
 	if problems == nil {
 		step.Summary += ", open to all users"
@@ -53,7 +58,7 @@ func (d Doctor) deviceFiles(n *gres.Node) Step {
 func access(file string) (problem gres.Finding, ok bool) {
 	var stat unix.Stat_t
 	if err := unix.Stat(file, &stat); err != nil {
-		return gres.Finding{Severity: gres.Error, Code: "no-device-file", Message: err.Error(), Remedy: "check udev; in a container, pass the file in"}, false
+		return gres.Finding{Severity: gres.Error, Code: codes.NoDeviceFile, Message: err.Error(), Remedy: "check udev; in a container, pass the file in"}, false
 	}
 	need := uint32(readWrite)
 	if strings.HasPrefix(file, "/dev/nvidia-caps/") {
@@ -70,7 +75,7 @@ func access(file string) (problem gres.Finding, ok bool) {
 			who = append(who, "group "+groupName(stat.Gid))
 		}
 	}
-	problem = gres.Finding{Severity: gres.Warning, Code: "device-mode",
+	problem = gres.Finding{Severity: gres.Warning, Code: codes.DeviceMode,
 		Message: fmt.Sprintf("mode %04o lets only %s in", stat.Mode&0o777, strings.Join(who, ", ")),
 		Remedy:  `make every GPU user a member, or set MODE="0666" in a udev rule`}
 	if who == nil {
@@ -118,7 +123,7 @@ func groupName(gid uint32) string {
 // mutexFiles finds what a process leaves when it is killed inside rsmi_init.
 func mutexFiles() Step {
 	files, _ := filepath.Glob("/dev/shm/rocm_smi_*") // The pattern is valid.
-	step := Step{Name: "mutex files", Summary: fmt.Sprintf("%d of rocm-smi's in /dev/shm", len(files))}
+	step := Step{Name: codes.StepMutexFiles, Summary: fmt.Sprintf("%d of rocm-smi's in /dev/shm", len(files))}
 	var stale []string
 	for _, file := range files {
 		if info, err := os.Stat(file); err == nil && info.Size() == 0 {
@@ -126,7 +131,7 @@ func mutexFiles() Step {
 		}
 	}
 	if stale != nil {
-		step.report(gres.Error, "stale-mutex", text.List(stale)+": empty, which hangs rocm-smi and AutoDetect=rsmi, though not gresgen",
+		step.report(gres.Error, codes.StaleMutex, wording.List(stale)+": empty, which hangs rocm-smi and AutoDetect=rsmi, though not gresgen",
 			"stop all rocm-smi tools, then run `rm /dev/shm/rocm_smi_*`")
 	}
 	return step

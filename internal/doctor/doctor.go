@@ -8,20 +8,22 @@ import (
 	"strings"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/check"
+	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/inspect"
 	"github.com/gresgen/gresgen/internal/scontrol"
-	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/internal/wording"
 )
 
 // Step is one link of the chain.
 type Step struct {
-	Name     string         `json:"name"`
+	Name     codes.Step     `json:"name"`
 	Summary  string         `json:"summary"`
 	Findings []gres.Finding `json:"findings,omitempty"`
 }
 
 func (s *Step) report(severity gres.Severity, code, message, remedy string) {
-	s.Findings = append(s.Findings, gres.Finding{Severity: severity, Code: code, Message: text.Printable(message), Remedy: remedy})
+	s.Findings = append(s.Findings, gres.Finding{Severity: severity, Code: code, Message: wording.Printable(message), Remedy: remedy})
 }
 
 // Doctor examines one node.
@@ -33,40 +35,29 @@ type Doctor struct {
 	Control  scontrol.Client
 }
 
-// stepOf places detection's findings. Those of the libraries go by their prefix, and the rest belong to "GPUs".
-var stepOf = map[string]string{
-	"gpu-lost": "bus", "no-driver": "driver", "other-driver": "driver", "not-in-driver": "driver", "reset-required": "driver",
-	"no-kfd-node": "KFD", "partitions-missing": "KFD", "no-device-file": "device files",
-}
-
-// costGPUs are warnings to `detect`, which still has a result, and failures here.
-var costGPUs = []string{"no-driver", "no-kfd-node", "not-in-driver", "no-device-file", "library-mismatch"}
-
 // Examine returns the steps in order. failure is the error that came with the view, or nil.
 func (d Doctor) Examine(ctx context.Context, v inspect.View, failure error) []Step {
 	n := v.Node
 	all := n.All()
-	steps := []Step{{Name: "bus", Summary: describeBus(all)}}
+	steps := []Step{{Name: codes.StepBus, Summary: describeBus(all)}}
 	if len(all) > 0 {
-		steps = append(steps, Step{Name: "driver", Summary: describeDrivers(n.Drivers)})
+		steps = append(steps, Step{Name: codes.StepDriver, Summary: describeDrivers(n.Drivers)})
 		if slices.ContainsFunc(all, isAMD) {
-			steps = append(steps, Step{Name: "KFD", Summary: text.Count(countFiles(all, gres.AMD), "GPU node")})
+			steps = append(steps, Step{Name: codes.StepKFD, Summary: wording.Count(countFiles(all, gres.AMD), "GPU node")})
 		}
-		steps = append(steps, d.deviceFiles(n), Step{Name: "libraries", Summary: describeLibraries(n.Libraries)})
+		steps = append(steps, d.deviceFiles(n), Step{Name: codes.StepLibraries, Summary: describeLibraries(n.Libraries)})
 	}
-	steps = append(steps, Step{Name: "GPUs", Summary: cmp.Or(gres.Resources(n.Slurm.Gres), "none for Slurm")})
+	steps = append(steps, Step{Name: codes.StepGPUs, Summary: cmp.Or(gres.Resources(n.Slurm.Gres), "none for Slurm")})
 	if failure != nil {
-		steps[len(steps)-1].report(gres.Error, "detection-failed", failure.Error(), "mend what is named above")
+		steps[len(steps)-1].report(gres.Error, codes.DetectionFailed, failure.Error(), "mend what is named above")
 	}
 	for _, f := range v.Hardware {
-		name := stepOf[f.Code]
-		if strings.HasPrefix(f.Code, "library-") {
-			name = "libraries"
-		}
-		if slices.Contains(costGPUs, f.Code) {
+		facts := codes.Table[f.Code]
+		// detect only warns of these, since it still has a result.
+		if f.Severity == gres.Warning && (facts.Class == codes.Failure || facts.Class == codes.Optional) {
 			f.Severity = gres.Error
 		}
-		i := slices.IndexFunc(steps, func(s Step) bool { return s.Name == name })
+		i := slices.IndexFunc(steps, func(s Step) bool { return s.Name == facts.Step })
 		if i < 0 {
 			i = len(steps) - 1
 		}
@@ -75,7 +66,7 @@ func (d Doctor) Examine(ctx context.Context, v inspect.View, failure error) []St
 	if !d.Live || len(all) == 0 && v.Site.Config == nil {
 		return steps
 	}
-	conf, confErr := v.GresConf("", nil)
+	conf, confErr := check.GresConf(v, "", nil)
 	if slices.ContainsFunc(all, isAMD) {
 		steps = append(steps, d.slurmPlugin(conf), mutexFiles())
 	}
@@ -100,7 +91,7 @@ func describeBus(all []gres.GPU) string {
 	for _, pci := range gres.Addresses(all) {
 		models = append(models, gres.At(all, pci)[0].Model)
 	}
-	return cmp.Or(text.Tally(models), "no AMD or NVIDIA GPU")
+	return cmp.Or(wording.Tally(models), "no AMD or NVIDIA GPU")
 }
 
 func describeDrivers(drivers []gres.Driver) string {

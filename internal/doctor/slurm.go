@@ -12,10 +12,12 @@ import (
 	"strings"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/check"
+	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/dl"
 	"github.com/gresgen/gresgen/internal/inspect"
 	"github.com/gresgen/gresgen/internal/scontrol"
-	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/internal/wording"
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
@@ -30,7 +32,7 @@ func firstMatch(patterns ...string) string {
 
 // slurmPlugin tells whether AutoDetect=rsmi could work. That matters only to a site that still uses it.
 func (d Doctor) slurmPlugin(conf *slurmconf.GresConf) Step {
-	step := Step{Name: "Slurm's rsmi"}
+	step := Step{Name: codes.StepSlurmPlugin}
 	plugins := []string{"/usr/lib64/slurm/gpu_rsmi.so", "/usr/lib/*/slurm*/gpu_rsmi.so", "/usr/lib/slurm/gpu_rsmi.so", "/usr/local/lib*/slurm/gpu_rsmi.so"}
 	if slurmd, err := exec.LookPath("slurmd"); err == nil && !strings.HasPrefix(slurmd, "/usr/sbin/") && !strings.HasPrefix(slurmd, "/sbin/") {
 		plugins = []string{filepath.Dir(filepath.Dir(slurmd)) + "/lib*/slurm/gpu_rsmi.so"}
@@ -52,7 +54,7 @@ func (d Doctor) slurmPlugin(conf *slurmconf.GresConf) Step {
 	}
 	if conf != nil {
 		if mode, _ := conf.AutoDetect(); mode == "rsmi" {
-			step.report(gres.Error, "autodetect", "gres.conf has AutoDetect=rsmi, which cannot work here", "replace it with: Include "+d.Fragment)
+			step.report(gres.Error, codes.AutoDetect, "gres.conf has AutoDetect=rsmi, which cannot work here", "replace it with: Include "+d.Fragment)
 			return step
 		}
 	}
@@ -72,7 +74,7 @@ func (d Doctor) byHand(conf *slurmconf.GresConf) bool {
 var hookLine = regexp.MustCompile(`(?m)^\s*ExecStartPre\s*=.*gresgen\b.*\bapply\b`)
 
 func (d Doctor) hookStep(conf *slurmconf.GresConf) Step {
-	step := Step{Name: "hook", Summary: "not installed"}
+	step := Step{Name: codes.StepHook, Summary: "not installed"}
 	seen := map[string]bool{} // An earlier folder masks a file of the same name.
 	for _, dir := range []string{"/etc", "/run", "/usr/local/lib", "/usr/lib", "/lib"} {
 		files, _ := filepath.Glob(dir + "/systemd/system/slurmd.service.d/*.conf") // The pattern is valid.
@@ -89,7 +91,7 @@ func (d Doctor) hookStep(conf *slurmconf.GresConf) Step {
 		}
 	}
 	if !d.byHand(conf) {
-		step.report(gres.Warning, "hook-missing", "slurmd's unit does not run `gresgen apply`, so the fragment is empty after a reboot",
+		step.report(gres.Warning, codes.HookMissing, "slurmd's unit does not run `gresgen apply`, so the fragment is empty after a reboot",
 			"install gresgen-slurmd, or run `gresgen apply` before slurmd in your own way")
 	}
 	return step
@@ -97,18 +99,18 @@ func (d Doctor) hookStep(conf *slurmconf.GresConf) Step {
 
 func (d Doctor) fragment(v inspect.View, conf *slurmconf.GresConf, confErr error, detected bool) Step {
 	path := d.Fragment
-	step := Step{Name: "fragment", Summary: path}
+	step := Step{Name: codes.StepFragment, Summary: path}
 	switch {
 	case d.byHand(conf):
 		step.Summary = "not used; gres.conf has its own lines"
 		return step
-	case errors.Is(confErr, inspect.ErrNoGresConf):
-		step.report(gres.Warning, "fragment-unincluded", "there is no gres.conf here to tell whether it is included",
+	case errors.Is(confErr, check.ErrNoGresConf):
+		step.report(gres.Warning, codes.FragmentUnincluded, "there is no gres.conf here to tell whether it is included",
 			"in the controller's gres.conf, write: Include "+path)
 	case confErr != nil:
-		step.report(gres.Error, "syntax", confErr.Error(), "mend the file")
+		step.report(gres.Error, codes.Syntax, confErr.Error(), "mend the file")
 	case !conf.Includes(path) && len(v.Node.GPUs) > 0:
-		step.report(gres.Error, "fragment-unincluded", "gres.conf does not include it, so Slurm has no GPUs",
+		step.report(gres.Error, codes.FragmentUnincluded, "gres.conf does not include it, so Slurm has no GPUs",
 			"add to "+v.Site.Config.Beside("gres.conf")+": Include "+path)
 	case !conf.Includes(path):
 		step.Summary = "not needed"
@@ -122,10 +124,10 @@ func (d Doctor) fragment(v inspect.View, conf *slurmconf.GresConf, confErr error
 		if conf != nil && conf.Includes(path) {
 			severity = gres.Error
 		}
-		step.report(severity, "fragment-stale", err.Error(), "run `gresgen apply`")
+		step.report(severity, codes.FragmentStale, err.Error(), "run `gresgen apply`")
 	case !detected || v.Partial:
 	case !slices.EqualFunc(written.Records, slurmconf.Records(v.Node), same):
-		step.report(gres.Error, "fragment-stale", "it differs from what `gresgen detect --format gres` finds now", "restart slurmd, whose hook writes it again")
+		step.report(gres.Error, codes.FragmentStale, "it differs from what `gresgen detect --format gres` finds now", "restart slurmd, whose hook writes it again")
 	case step.Findings == nil:
 		step.Summary += ", included and current"
 	}
@@ -134,12 +136,12 @@ func (d Doctor) fragment(v inspect.View, conf *slurmconf.GresConf, confErr error
 
 // slurm gives the controller's verdict, and check's explanation of it.
 func (d Doctor) slurm(ctx context.Context, v inspect.View, conf *slurmconf.GresConf) Step {
-	step := Step{Name: "Slurm", Findings: slurmconf.CheckDeclared(v.Node)}
+	step := Step{Name: codes.StepSlurm, Findings: slurmconf.CheckDeclared(v.Node)}
 	if conf != nil && (d.byHand(conf) || len(conf.Records) > 0) && !v.Partial {
 		var err error
-		step.Findings, err = d.Check(ctx, v, conf)
+		step.Findings, err = check.Files(ctx, d.Machine, v, conf)
 		if err != nil {
-			step.report(gres.Error, "syntax", err.Error(), "mend the file")
+			step.report(gres.Error, codes.Syntax, err.Error(), "mend the file")
 		}
 	}
 	node, err := d.Control.Node(ctx, v.Node.Name)
@@ -148,14 +150,14 @@ func (d Doctor) slurm(ctx context.Context, v inspect.View, conf *slurmconf.GresC
 		step.Summary = err.Error()
 	case err != nil:
 		step.Summary = "no verdict from the controller"
-		step.report(gres.Warning, "slurm-unreachable", err.Error(), "try `scontrol ping` and `scontrol show node "+v.Node.Name+"`")
+		step.report(gres.Warning, codes.SlurmUnreachable, err.Error(), "try `scontrol ping` and `scontrol show node "+v.Node.Name+"`")
 	default:
 		step.Summary = fmt.Sprintf("%s is %s with Gres=%s", node.Name, strings.Join(node.State, "+"), gres.Resources(node.Gres))
 		if node.Reason != "" {
-			step.report(gres.Warning, "node-drained", "the node's reason is: "+node.Reason,
+			step.report(gres.Warning, codes.NodeDrained, "the node's reason is: "+node.Reason,
 				"once the cause is mended, restart slurmd and run `scontrol update nodename="+v.Node.Name+" state=resume`")
 		}
 	}
-	step.Summary = text.Printable(step.Summary)
+	step.Summary = wording.Printable(step.Summary)
 	return step
 }

@@ -7,12 +7,14 @@ import (
 	"slices"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/detect"
-	"github.com/gresgen/gresgen/internal/hook"
-	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/internal/rundir"
+	"github.com/gresgen/gresgen/internal/vendors"
+	"github.com/gresgen/gresgen/internal/wording"
 )
 
-// evidence is all that one pass knows about which GPUs there are and should be. Only now is never nil.
+// evidence is all that one pass knows about which GPUs there are and should be. now is always set; the other nodes may be nil.
 type evidence struct {
 	now *gres.Node
 	// partial is set when a cgroup or an unreadable file may hide GPUs.
@@ -27,7 +29,7 @@ type evidence struct {
 func (e evidence) expected() []gres.GPU {
 	var standing, listed []gres.GPU
 	if e.fragment != nil {
-		standing, listed = hook.Expected(e.fragment), e.fragment.GPUs
+		standing, listed = rundir.Expected(e.fragment), e.fragment.GPUs
 	}
 	if e.accepted != nil {
 		standing = e.accepted.GPUs
@@ -56,15 +58,12 @@ func (e evidence) declaredGPUs() int {
 	return gres.Total(e.declared.Gres, "gpu")
 }
 
-// failures are detection's findings that are grounds to drain when their GPU is expected.
-var failures = []string{"gpu-lost", "reset-required", "no-driver", "other-driver", "no-kfd-node", "not-in-driver", "no-device-file"}
-
 // assessPresence compares the GPUs with those expected. In its result, an error is a fault.
 func assessPresence(e evidence, expected []gres.GPU) []gres.Finding {
 	all := e.now.All()
-	// NVIDIA's device files come on demand, so their absence matters only once a fragment names them.
+	// Where device files come on demand, their absence matters only once a fragment names them.
 	onDemand := func(g gres.GPU) bool {
-		return g.Vendor == gres.NVIDIA && g.Omitted == gres.OmitNoDeviceFile && e.listed(g.PCI) == nil
+		return vendors.Named(g.Vendor).FilesOnDemand && g.Omitted == gres.OmitNoDeviceFile && e.listed(g.PCI) == nil
 	}
 	present := len(e.now.GPUs)
 	for _, g := range e.now.LeftOut {
@@ -78,9 +77,9 @@ func assessPresence(e evidence, expected []gres.GPU) []gres.Finding {
 	for _, f := range e.now.Findings {
 		wanted := gres.At(expected, f.Device) != nil || short && f.Severity != gres.Info
 		switch {
-		case f.Code == "index-shift" && gres.At(all, f.Device)[0].Omitted.Failed():
+		case f.Code == codes.IndexShift && gres.At(all, f.Device)[0].Omitted.Failed():
 			continue // It only follows from the failure.
-		case !slices.Contains(failures, f.Code) || slices.ContainsFunc(gres.At(all, f.Device), onDemand):
+		case codes.Table[f.Code].Class != codes.Failure || slices.ContainsFunc(gres.At(all, f.Device), onDemand):
 			f.Severity = atMostWarning(f.Severity)
 		case wanted || f.Severity == gres.Error && (e.accepted == nil || f.Device == ""):
 			f.Severity = gres.Error
@@ -98,7 +97,7 @@ func assessPresence(e evidence, expected []gres.GPU) []gres.Finding {
 		return findings
 	}
 	if short {
-		findings = append(findings, gres.Finding{Severity: gres.Error, Code: "gpu-count",
+		findings = append(findings, gres.Finding{Severity: gres.Error, Code: codes.GPUCount,
 			Message: fmt.Sprintf("%d of the %d declared GPUs are present; the node is now Gres=%s", present, e.declaredGPUs(), cmp.Or(gres.Resources(e.now.Slurm.Gres), "gpu:0")),
 			Remedy:  "see `gresgen doctor`; if that is as it should be, declare it"})
 	}
@@ -123,7 +122,7 @@ func (e evidence) compare(was, is []gres.GPU) []gres.Finding {
 	case hidden || len(is) == 0 && detect.Unreadable(e.now, pci):
 		return nil
 	case len(is) == 0 || is[0].Files == nil:
-		return fault("gpu-lost", "the GPU is gone", "power-cycle the node; if the GPU is to stay away, restart slurmd and run `gresgen accept`")
+		return fault(codes.GPULost, "the GPU is gone", "power-cycle the node; if the GPU is to stay away, restart slurmd and run `gresgen accept`")
 	}
 	declare := "declare Gres=" + gres.Resources(e.now.Slurm.Gres)
 	listed := e.listed(pci)
@@ -134,12 +133,12 @@ func (e evidence) compare(was, is []gres.GPU) []gres.Finding {
 	case !e.differs(was, is):
 	case was[0].MIG == nil && is[0].MIG == nil && was[0].Mode() == is[0].Mode() && is[0].Omitted != gres.OmitNoInstances:
 		if len(is) < len(was) && !e.partial {
-			return fault("partition-lost", fmt.Sprintf("%d of its %d partitions are left", len(is), len(was)), "reset the GPU, or reboot")
+			return fault(codes.PartitionLost, fmt.Sprintf("%d of its %d partitions are left", len(is), len(was)), "reset the GPU, or reboot")
 		}
 	default:
-		code := "partition-changed"
+		code := codes.PartitionChanged
 		if is[0].Vendor == gres.NVIDIA {
-			code = "mig-changed"
+			code = codes.MIGChanged
 		}
 		f := fault(code, fmt.Sprintf("changed from %s to %s; %s", layout(was), layout(is), declare), "then restart slurmd and run `gresgen accept`; or change it back")
 		if listed != nil && !e.differs(listed, is) && e.declaredGPUs() == len(e.now.GPUs) { // Only the record is behind.
@@ -149,11 +148,11 @@ func (e evidence) compare(was, is []gres.GPU) []gres.Finding {
 	}
 	for i := range min(len(listed), len(is)) {
 		if !slices.Equal(listed[i].Files, is[i].Files) && !e.partial {
-			return fault("device-file-changed", fmt.Sprintf("the fragment has %s, which is now %s", text.List(listed[i].Files), text.List(is[i].Files)), "restart slurmd")
+			return fault(codes.DeviceFileChanged, fmt.Sprintf("the fragment has %s, which is now %s", wording.List(listed[i].Files), wording.List(is[i].Files)), "restart slurmd")
 		}
 	}
 	if before, after := was[0].Partition, is[0].Partition; before != nil && after != nil && before.MemoryMode != after.MemoryMode && before.MemoryMode != "" && after.MemoryMode != "" {
-		return []gres.Finding{{Severity: gres.Warning, Code: "memory-partition-changed", Device: pci,
+		return []gres.Finding{{Severity: gres.Warning, Code: codes.MemoryPartitionChanged, Device: pci,
 			Message: "memory partitioning changed from " + before.MemoryMode + " to " + after.MemoryMode, Remedy: "update Features=, and run `gresgen accept`"}}
 	}
 	return nil
@@ -188,9 +187,9 @@ func layout(gpus []gres.GPU) string {
 	case g.Omitted == gres.OmitNoInstances:
 		return "MIG mode without instances"
 	case g.MIG != nil && g.MIG.Profile == "":
-		return text.Count(len(gpus), "MIG instance")
+		return wording.Count(len(gpus), "MIG instance")
 	case g.MIG != nil:
-		return "MIG " + text.List(profiles(gpus))
+		return "MIG " + wording.List(profiles(gpus))
 	case g.Vendor == gres.NVIDIA:
 		return "a whole GPU"
 	}
@@ -204,7 +203,7 @@ func (e evidence) compareOrder() []gres.Finding {
 	}
 	for i, g := range e.now.GPUs {
 		if was := e.fragment.GPUs[i]; g.PCI != was.PCI && e.listed(g.PCI) != nil && gres.At(e.now.GPUs, was.PCI) != nil {
-			return []gres.Finding{{Severity: gres.Error, Code: "order-changed", Device: was.PCI,
+			return []gres.Finding{{Severity: gres.Error, Code: codes.OrderChanged, Device: was.PCI,
 				Message: "the runtime no longer counts the GPUs in the fragment's order", Remedy: "restart slurmd"}}
 		}
 	}
@@ -224,7 +223,7 @@ func (e evidence) compareLinks() []gres.Finding {
 	for i, g := range before {
 		for j := i + 1; j < len(before) && place[i] >= 0; j++ {
 			if place[j] >= 0 && e.now.GPUs[place[i]].Links[place[j]] < g.Links[j] {
-				findings = append(findings, gres.Finding{Severity: gres.Warning, Code: "link-lost", Device: g.PCI,
+				findings = append(findings, gres.Finding{Severity: gres.Warning, Code: codes.LinkLost, Device: g.PCI,
 					Message: fmt.Sprintf("%d of %d links to %s are left", e.now.GPUs[place[i]].Links[place[j]], g.Links[j], before[j].PCI), Remedy: "reboot; then reseat the GPU or its bridge"})
 			}
 		}

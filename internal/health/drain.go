@@ -8,8 +8,9 @@ import (
 	"time"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/scontrol"
-	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/internal/wording"
 )
 
 // ReasonPrefix starts every reason that we give.
@@ -35,10 +36,10 @@ func failed(err error) Action {
 }
 
 func left(node scontrol.Node) Action {
-	return Action{"left", "the node already has another's reason, which stays: " + text.Printable(node.Reason)}
+	return Action{"left", "the node already has another's reason, which stays: " + wording.Printable(node.Reason)}
 }
 
-func isGone(f gres.Finding) bool { return f.Code == "gpu-lost" }
+func isGone(f gres.Finding) bool { return f.Code == codes.GPULost }
 
 // reasonFor names the worst fault.
 func reasonFor(faults []gres.Finding) string {
@@ -47,7 +48,7 @@ func reasonFor(faults []gres.Finding) string {
 	if len(faults) > 1 {
 		reason += fmt.Sprintf(" and %d more", len(faults)-1)
 	}
-	return strings.ReplaceAll(text.Printable(reason), `"`, "'") // scontrol strips quotes.
+	return strings.ReplaceAll(wording.Printable(reason), `"`, "'") // scontrol strips quotes.
 }
 
 // drainer acts on one node for one pass.

@@ -17,6 +17,7 @@ import (
 	"github.com/gresgen/gresgen/internal/detect"
 	"github.com/gresgen/gresgen/internal/hook"
 	"github.com/gresgen/gresgen/internal/inspect"
+	"github.com/gresgen/gresgen/internal/rundir"
 	"github.com/gresgen/gresgen/internal/scontrol"
 	"github.com/gresgen/gresgen/internal/site"
 	"github.com/gresgen/gresgen/internal/sysfs"
@@ -65,7 +66,7 @@ func newRig(t *testing.T, n sim.Node, declaredGres string) *rig {
 	r.Monitor = &Monitor{Config: Config{
 		Rules:   Rules{Drain: true, Undrain: true, Sightings: 2, UncorrectableLimit: 1, CorrectableLimit: 1, RetiredPageLimit: 1},
 		Machine: detect.Machine{Files: &sysfs.Guard{FS: r, Patience: time.Minute}}, Options: detect.Options{Source: detect.Kernel}, Timeout: time.Minute,
-		Slurm: site.Locate(r.Root+"/slurm.conf", "c1", scontrol.Client{Timeout: time.Minute}), Controller: r.slurm, StateDir: t.TempDir(), RunDir: t.TempDir()}}
+		Slurm: site.Locate(r.Root+"/slurm.conf", "c1", scontrol.Client{Timeout: time.Minute}), Controller: r.slurm, StateDir: t.TempDir(), RunDir: rundir.Dir(t.TempDir())}}
 	return r
 }
 
@@ -79,7 +80,7 @@ func (r *rig) Read(kind sysfs.Kind, path string) (string, error) {
 }
 
 func (r *rig) inspector() inspect.Inspector {
-	return inspect.Inspector{Machine: r.Config.Machine, Options: r.Options, Learn: r.Slurm.Learn}
+	return inspect.Inspector{Machine: r.Config.Machine, Options: r.Options, Slurm: r.Slurm}
 }
 
 func (r *rig) apply() {
@@ -89,7 +90,7 @@ func (r *rig) apply() {
 }
 
 func (r *rig) accept() {
-	view, err := r.inspector().Look(r.t.Context())
+	view, err := r.inspector().Look(r.t.Context(), inspect.Accept)
 	err = errors.Join(err, r.Accept(r.t.Context(), view.Node))
 	if err != nil {
 		r.t.Fatal(err)

@@ -12,11 +12,11 @@ import (
 	"time"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/detect"
-	"github.com/gresgen/gresgen/internal/hook"
+	"github.com/gresgen/gresgen/internal/rundir"
 	"github.com/gresgen/gresgen/internal/site"
 	"github.com/gresgen/gresgen/internal/store"
-	"github.com/gresgen/gresgen/internal/sysfs"
 )
 
 // Rules are the site's thresholds and permissions.
@@ -25,6 +25,7 @@ type Rules struct {
 	QuietPeriod        time.Duration
 	MaxDrained         int // 0 is no limit
 	Sightings          int
+	Recheck            time.Duration
 	DrainUncorrectable bool
 	DrainMismatch      bool
 	UncorrectableLimit int
@@ -35,12 +36,13 @@ type Rules struct {
 // Config is everything that a reload may change.
 type Config struct {
 	Rules
-	Machine          detect.Machine
-	Options          detect.Options
-	Timeout          time.Duration
-	Slurm            site.Slurm
-	Controller       Controller
-	StateDir, RunDir string
+	Machine    detect.Machine
+	Options    detect.Options
+	Timeout    time.Duration
+	Slurm      site.Slurm
+	Controller Controller
+	StateDir   string
+	RunDir     rundir.Dir
 }
 
 // Monitor runs passes, and counts how many in a row have seen each fault.
@@ -49,14 +51,14 @@ type Monitor struct {
 	sightings map[string]int
 	last      *state // stands in for a state file that cannot be written
 
-	fragment, accepted store.NodeCache
+	fragment, accepted rundir.NodeCache
 }
 
 // Report is the outcome of a pass. Among its findings, an error is a fault that has been seen often enough.
 type Report struct {
 	Node              *gres.Node
 	Findings          []gres.Finding
-	Vitals            []Vitals
+	Vitals            []detect.Vitals
 	Expected, Present int
 	// Watched holds the PCI address of each GPU that is expected or present.
 	Watched []string
@@ -69,17 +71,27 @@ type Report struct {
 }
 
 // look reads the GPUs. It asks no library about AMD's.
-func (c Config) look(ctx context.Context, previous *gres.Node) (detect.Result, []Vitals, error) {
+func (c Config) look(ctx context.Context, previous *gres.Node) (detect.Result, []detect.Vitals, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
-	o := c.Options
-	o.GPUsOnly, o.NoWitness, o.Previous, o.Policy.ForceExclude = true, true, previous, true
+	o := c.Options.At(detect.GPUsOnly)
+	o.Previous = previous
 	if o.Source == detect.RSMI {
 		o.Source = detect.Auto
 	}
 	result, err := detect.Run(ctx, c.Machine, o)
-	vitals, late := detect.Read(ctx, c.Machine, func(fsys sysfs.FS) []Vitals { return readVitals(fsys, result) })
+	vitals, late := detect.ReadVitals(ctx, c.Machine, result)
 	return result, vitals, cmp.Or(err, late)
+}
+
+// Once is a pass that, on a suspicion, looks again until it is confirmed or gone.
+func (m *Monitor) Once(ctx context.Context) Report {
+	r := m.Pass(ctx)
+	for pass := 1; r.Suspect && pass < m.Sightings; pass++ {
+		time.Sleep(m.Recheck)
+		r = m.Pass(ctx)
+	}
+	return r
 }
 
 // Pass looks once, and drains or undrains as the rules allow.
@@ -90,27 +102,27 @@ func (m *Monitor) Pass(ctx context.Context) Report {
 			troubles = append(troubles, gres.Finding{Severity: gres.Warning, Code: code, Message: err.Error(), Remedy: remedy})
 		}
 	}
-	e := evidence{fragment: hook.Written(m.RunDir, &m.fragment), policy: m.Options.Policy}
+	e := evidence{fragment: m.RunDir.Node(&m.fragment), policy: m.Options.Policy}
 	result, vitals, lookErr := m.look(ctx, e.fragment)
-	trouble("detection-failed", lookErr, "see `gresgen doctor`")
+	trouble(codes.DetectionFailed, lookErr, "see `gresgen doctor`")
 	e.now, e.partial = result.Node, result.Partial
 	r := Report{Node: e.now, Vitals: vitals, Present: len(e.now.GPUs), Blind: errors.Is(lookErr, detect.ErrBlind), Time: time.Now()}
 
 	release, lockErr := m.lock(ctx)
 	defer release()
 	var err error
-	e.accepted, err = store.ReadNode(filepath.Join(m.StateDir, acceptedFile), &m.accepted)
+	e.accepted, err = rundir.ReadNode(filepath.Join(m.StateDir, acceptedFile), &m.accepted)
 	if !errors.Is(err, fs.ErrNotExist) {
-		trouble("state", err, "run `gresgen accept` again")
+		trouble(codes.State, err, "run `gresgen accept` again")
 	}
 	s, loadErr := loadState(m.StateDir)
-	trouble("state", cmp.Or(lockErr, loadErr), "let gresgen write to its state folder, or name another with --state-dir")
+	trouble(codes.State, cmp.Or(lockErr, loadErr), "let gresgen write to its state folder, or name another with --state-dir")
 	s = cmp.Or(m.last, s)
 	save := func() {
 		m.last = s
 		if lockErr == nil && !errors.Is(loadErr, errNewerState) {
 			err := s.save(m.StateDir)
-			trouble("state", err, "make room in "+m.StateDir)
+			trouble(codes.State, err, "make room in "+m.StateDir)
 			if err == nil {
 				m.last = nil
 			}
@@ -118,7 +130,7 @@ func (m *Monitor) Pass(ctx context.Context) Report {
 	}
 
 	// The files are read afresh, lest an old Gres= drain a node that has been changed on purpose.
-	here, _ := m.Slurm.ReadFiles(ctx) // Unreadable files declare nothing.
+	here, _ := m.Slurm.Learn(ctx, site.FilesOnly) // Unreadable files declare nothing.
 	e.declared = here.Declared
 	if here.Config == nil && e.fragment != nil {
 		e.declared, here.Name = e.fragment.Declared, cmp.Or(m.Slurm.Name, e.fragment.Name)
@@ -158,10 +170,10 @@ func (m *Monitor) Pass(ctx context.Context) Report {
 	return r
 }
 
-func (m *Monitor) assess(e evidence, expected []gres.GPU, vitals []Vitals, known baseline) []gres.Finding {
+func (m *Monitor) assess(e evidence, expected []gres.GPU, vitals []detect.Vitals, known baseline) []gres.Finding {
 	findings := assessPresence(e, expected)
 	for i, f := range findings {
-		if f.Code == "library-mismatch" && m.DrainMismatch {
+		if f.Code == codes.LibraryMismatch && m.DrainMismatch {
 			findings[i].Severity = gres.Error
 		}
 	}
@@ -193,11 +205,12 @@ func (m *Monitor) confirm(r *Report) (faults []gres.Finding) {
 
 // inDoubt reports whether a fault could be hiding behind something that the pass could not read.
 func inDoubt(r Report, known baseline) bool {
-	doubtful := []string{"unreadable", "library-hung", "library-crashed", "library-init-failed", "library-unloadable", "library-mismatch"}
-	if slices.ContainsFunc(r.Findings, func(f gres.Finding) bool { return slices.Contains(doubtful, f.Code) }) {
+	if slices.ContainsFunc(r.Findings, func(f gres.Finding) bool {
+		return codes.Table[f.Code].Class == codes.Unseen || f.Code == codes.LibraryMismatch
+	}) {
 		return true
 	}
-	return slices.ContainsFunc(r.Vitals, func(v Vitals) bool {
+	return slices.ContainsFunc(r.Vitals, func(v detect.Vitals) bool {
 		counters := 0
 		for key := range known {
 			if strings.HasPrefix(key, v.PCI+"/") {

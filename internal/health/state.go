@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/gresgen/gresgen/internal/store"
-	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/internal/textfile"
 )
 
 const (
@@ -41,7 +41,7 @@ var errNewerState = errors.New("written by a newer gresgen")
 func loadState(dir string) (*state, error) {
 	path := filepath.Join(dir, stateFile)
 	s := &state{}
-	file, err := text.ReadFile(path, 1)
+	file, err := textfile.Read(path, 1)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	} else if err == nil {

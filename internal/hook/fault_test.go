@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -19,7 +18,7 @@ import (
 	"github.com/gresgen/gresgen/internal/detect"
 	"github.com/gresgen/gresgen/internal/hook"
 	"github.com/gresgen/gresgen/internal/inspect"
-	"github.com/gresgen/gresgen/internal/site"
+	"github.com/gresgen/gresgen/internal/rundir"
 	"github.com/gresgen/gresgen/internal/sysfs"
 	"github.com/gresgen/gresgen/slurmconf"
 	"github.com/gresgen/gresgen/tests/sim"
@@ -44,11 +43,11 @@ const deadline = 30 * time.Second
 // apply runs the hook on a simulated clock, in a fresh folder, and returns all that it said and the fragment.
 func apply(t *testing.T, files readFunc) (n *gres.Node, said, fragment string) {
 	t.Helper()
-	dir := t.TempDir()
+	dir := rundir.Dir(t.TempDir())
 	h := hook.Hook{Dir: dir, Wait: time.Second, Inspector: inspect.Inspector{
 		Machine: detect.Machine{Files: &sysfs.Guard{FS: files, Patience: time.Second}},
 		Options: detect.Options{Source: detect.Kernel},
-		Learn:   func(context.Context) (site.Site, error) { return site.Site{Name: "c1"}, nil },
+		Slurm:   inspect.Known{Name: "c1"},
 	}}
 	ctx, cancel := context.WithTimeout(t.Context(), deadline)
 	defer cancel()
@@ -57,7 +56,7 @@ func apply(t *testing.T, files readFunc) (n *gres.Node, said, fragment string) {
 	if took := time.Since(start); took > deadline+hook.Grace {
 		t.Errorf("outlasted its deadline: %s", took)
 	}
-	content, readErr := os.ReadFile(filepath.Join(dir, hook.Fragment))
+	content, readErr := os.ReadFile(dir.Fragment())
 	if readErr != nil {
 		t.Fatal(readErr)
 	}
@@ -69,7 +68,7 @@ func apply(t *testing.T, files readFunc) (n *gres.Node, said, fragment string) {
 	if err != nil {
 		said += "failed: " + err.Error()
 	}
-	return hook.Written(dir, nil), said, string(content)
+	return dir.Node(nil), said, string(content)
 }
 
 //nolint:unparam // The entries share one signature.

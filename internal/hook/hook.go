@@ -6,28 +6,23 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/detect"
 	"github.com/gresgen/gresgen/internal/inspect"
-	"github.com/gresgen/gresgen/internal/store"
+	"github.com/gresgen/gresgen/internal/rundir"
 	"github.com/gresgen/gresgen/internal/sysfs"
-	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/internal/wording"
 	"github.com/gresgen/gresgen/slurmconf"
 )
-
-// Fragment is the name of the file that gres.conf includes.
-const Fragment = "gres.conf"
-
-const nodeJSON = "node.json"
 
 // Hook is one run of `gresgen apply`.
 type Hook struct {
 	inspect.Inspector
-	Dir  string
+	Dir  rundir.Dir
 	Wait time.Duration
 	// Modprobe is NVIDIA's helper that makes device files, or "" to do without.
 	Modprobe string
@@ -43,13 +38,13 @@ type Outcome struct {
 
 // Apply leaves a fragment that slurmd can read, whatever error it returns.
 func (h Hook) Apply(ctx context.Context) (Outcome, error) {
-	if err := h.prepare(); err != nil {
+	if err := h.Dir.Prepare(); err != nil {
 		return Outcome{}, err
 	}
-	previous := Written(h.Dir, nil)
+	previous := h.Dir.Node(nil)
 	h.Options.Previous = previous
 	waited := h.awaitGPUs(ctx)
-	view, err := h.Look(ctx)
+	view, err := h.Look(ctx, inspect.Publish)
 	out := Outcome{View: view}
 	n := view.Node
 	n.Findings = append(n.Findings, waited...)
@@ -57,9 +52,9 @@ func (h Hook) Apply(ctx context.Context) (Outcome, error) {
 		return out, h.Fail(ctx, n.Name, err)
 	}
 	if previous != nil {
-		n.Missing = losses(Expected(previous), n, h.Options.Policy)
+		n.Missing = losses(rundir.Expected(previous), n, h.Options.Policy)
 		if lost := losses(previous.GPUs, n, h.Options.Policy); len(lost) > 0 && h.filesExist(ctx) && h.Shielded != nil && h.Shielded(ctx, n.Name) {
-			n.Report(gres.Finding{Severity: gres.Warning, Code: "fragment-kept", Device: lost[0].PCI,
+			n.Report(gres.Finding{Severity: gres.Warning, Code: codes.FragmentKept, Device: lost[0].PCI,
 				Message: "the GPU is lost, but the node is drained and has jobs, whose steps would hang under a new fragment; the old one stays",
 				Remedy:  "restart slurmd when the jobs have ended"})
 			return out, nil
@@ -69,29 +64,15 @@ func (h Hook) Apply(ctx context.Context) (Outcome, error) {
 	return out, err
 }
 
-// prepare makes sure of a fragment first, since slurmd dies without one. An empty file needs no disk space.
-func (h Hook) prepare() error {
-	if err := store.MakeDir(h.Dir); err != nil {
-		return err
-	}
-	f, err := os.OpenFile(filepath.Join(h.Dir, Fragment), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o644)
-	if errors.Is(err, os.ErrExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	return errors.Join(f.Chmod(0o644), f.Close())
-}
-
 // Fail keeps the last fragment if it is still safe, and else writes one without GPUs. It returns cause, and says which.
 func (h Hook) Fail(ctx context.Context, name string, cause error) error {
 	// Detection may have used up the deadline.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), Grace/2)
 	defer cancel()
-	if err := h.prepare(); err != nil {
+	if err := h.Dir.Prepare(); err != nil {
 		return errors.Join(cause, err)
 	}
-	previous := Written(h.Dir, nil)
+	previous := h.Dir.Node(nil)
 	if previous != nil && len(previous.GPUs) > 0 && h.filesExist(ctx) && h.stillHolds(ctx, previous) {
 		return fmt.Errorf("%w; the last fragment stays", cause)
 	}
@@ -100,10 +81,10 @@ func (h Hook) Fail(ctx context.Context, name string, cause error) error {
 	}
 	n := gres.New(name)
 	n.Slurm.AutoDetectOff = gres.ScopeNone
-	why := text.Printable(cause.Error())
-	n.Report(gres.Finding{Severity: gres.Error, Code: "detection-failed", Message: why, Remedy: "see `gresgen doctor`, then restart slurmd"})
+	why := wording.Printable(cause.Error())
+	n.Report(gres.Finding{Severity: gres.Error, Code: codes.DetectionFailed, Message: why, Remedy: "see `gresgen doctor`, then restart slurmd"})
 	if previous != nil {
-		n.Missing = Expected(previous)
+		n.Missing = rundir.Expected(previous)
 	}
 	if _, err := h.publish(ctx, n, fmt.Sprintf("%s# No GPUs, because detection failed: %.500s.\n", slurmconf.FragmentHeader, why)); err != nil {
 		return errors.Join(cause, err)
@@ -116,7 +97,7 @@ const Grace = time.Second
 
 // filesExist reports whether slurmd could start from the fragment on disk.
 func (h Hook) filesExist(ctx context.Context) bool {
-	conf, err := slurmconf.ReadGresConf(filepath.Join(h.Dir, Fragment), "", nil)
+	conf, err := slurmconf.ReadGresConf(h.Dir.Fragment(), "", nil)
 	if err != nil || len(conf.Problems) > 0 {
 		return false
 	}
@@ -152,9 +133,7 @@ func (h Hook) stillHolds(ctx context.Context, previous *gres.Node) bool {
 
 // glance is a detection of the GPUs alone, without any library.
 func (h Hook) glance(ctx context.Context) (detect.Result, error) {
-	o := h.Options
-	o.Source, o.GPUsOnly = detect.Kernel, true
-	return detect.Run(ctx, h.Machine, o)
+	return detect.Run(ctx, h.Machine, h.Options.At(detect.Glance))
 }
 
 // losses returns the entries of before whose GPU has since failed, vanished or lost a partition.

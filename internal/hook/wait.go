@@ -9,8 +9,9 @@ import (
 	"time"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/sysfs"
-	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/internal/wording"
 )
 
 const pollInterval = 250 * time.Millisecond
@@ -34,15 +35,15 @@ func (h Hook) awaitGPUs(ctx context.Context) []gres.Finding {
 			continue
 		}
 		// Missing partitions may never come, so they are waited for only while their number grows.
-		growing := len(n.GPUs) != lastCount && slices.ContainsFunc(n.Findings, func(f gres.Finding) bool { return f.Code == "partitions-missing" })
+		growing := len(n.GPUs) != lastCount && slices.ContainsFunc(n.Findings, func(f gres.Finding) bool { return f.Code == codes.PartitionsMissing })
 		lastCount = len(n.GPUs)
 		left := time.Until(giveUp)
 		switch {
 		case len(pending) == 0 && (!growing || left <= 0):
 			return nil
 		case left <= 0 || ctx.Err() != nil:
-			return []gres.Finding{{Severity: gres.Warning, Code: "wait-over",
-				Message: "stopped waiting for " + text.List(gres.Addresses(pending)),
+			return []gres.Finding{{Severity: gres.Warning, Code: codes.WaitOver,
+				Message: "stopped waiting for " + wording.List(gres.Addresses(pending)),
 				Remedy:  "raise wait if the driver is slow, or name a GPU that will never come up in exclude"}}
 		}
 		select {

@@ -15,10 +15,11 @@ import (
 	"sync/atomic"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/detect"
 	"github.com/gresgen/gresgen/internal/inspect"
 	"github.com/gresgen/gresgen/internal/snapshot"
-	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/internal/wording"
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
@@ -97,7 +98,7 @@ func (c *Cluster) problem(f gres.Finding) {
 	case len(c.Problems) < maxProblems:
 		c.Problems = append(c.Problems, f)
 	case len(c.Problems) == maxProblems:
-		c.Problems = append(c.Problems, gres.Finding{Severity: gres.Error, Code: "record-bad", Message: "more records are bad, and are not named"})
+		c.Problems = append(c.Problems, gres.Finding{Severity: gres.Error, Code: codes.RecordBad, Message: "more records are bad, and are not named"})
 	}
 }
 
@@ -113,16 +114,16 @@ func (c *Cluster) decode(ctx context.Context, rec record) outcome {
 			whose = string(m[1])
 		}
 		return outcome{problem: &gres.Finding{Severity: gres.Error, Code: code, Position: rec.at,
-			Message: text.Printable("the record of " + whose + " " + what), Remedy: "ask that node again"}}
+			Message: wording.Printable("the record of " + whose + " " + what), Remedy: "ask that node again"}}
 	}
 	if rec.cutOff {
-		return bad("record-cut-off", "is cut off")
+		return bad(codes.RecordCutOff, "is cut off")
 	}
 	n, err := c.node(ctx, rec)
 	if errors.Is(err, gres.ErrNotNode) {
 		return outcome{}
 	} else if err != nil {
-		return bad("record-bad", "is unusable: "+err.Error())
+		return bad(codes.RecordBad, "is unusable: "+err.Error())
 	}
 	m := &member{name: n.Name, at: rec.at, memoryMiB: n.MemoryMiB, realMemory: n.Slurm.RealMemory}
 	if c.Declared != nil {
@@ -146,7 +147,7 @@ func (c *Cluster) node(ctx context.Context, rec record) (*gres.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	view, err := inspect.Replay(s, c.Options).Look(ctx)
+	view, err := inspect.Replay(s, c.Options).Look(ctx, inspect.Show)
 	return view.Node, err
 }
 
@@ -154,11 +155,11 @@ func (c *Cluster) node(ctx context.Context, rec record) (*gres.Node, error) {
 func (c *Cluster) follow(n *gres.Node) []gres.Finding {
 	declared := c.Declared[n.Name]
 	if declared == nil {
-		return []gres.Finding{{Severity: gres.Error, Code: "node-undeclared", Message: "answered, but slurm.conf does not declare it", Remedy: "add its line from `gresgen merge --format node`"}}
+		return []gres.Finding{{Severity: gres.Error, Code: codes.NodeUndeclared, Message: "answered, but slurm.conf does not declare it", Remedy: "add its line from `gresgen merge --format node`"}}
 	}
 	policy := c.Options.Policy
 	policy.Features = slices.Concat(n.Slurm.Features, policy.Features)
-	n.Findings = slices.DeleteFunc(n.Findings, func(f gres.Finding) bool { return f.Code == "cores-omitted" })
+	n.Findings = slices.DeleteFunc(n.Findings, func(f gres.Finding) bool { return f.Code == codes.CoresOmitted })
 	n.Follow(declared, policy)
 	findings := slurmconf.CheckDeclared(n)
 	for i := range findings { // Without the name, equal findings fold.
@@ -177,7 +178,7 @@ func (c *Cluster) add(m *member) {
 		c.members[m.name], c.profiles[m.key] = m, m.profile
 		c.Count.Add(1)
 	case first.profile != m.profile || first.memoryMiB != m.memoryMiB || first.identity != m.identity:
-		c.problem(gres.Finding{Severity: gres.Error, Code: "record-twice", Position: m.at,
+		c.problem(gres.Finding{Severity: gres.Error, Code: codes.RecordTwice, Position: m.at,
 			Message: fmt.Sprintf("a second record of %s differs from the one at %s, which is used", m.name, first.at),
 			Remedy:  "remove the older record, or give the machines names of their own"})
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/internal/wording"
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
@@ -36,7 +36,7 @@ func newProfile(n *gres.Node) *profile {
 	}
 	var models, types, modes, memory, drivers, libraries []string
 	for _, g := range n.GPUs {
-		types, memory = append(types, g.DefaultType()), append(memory, strconv.Itoa(text.GiB(g.MemoryMiB))+" GiB")
+		types, memory = append(types, g.DefaultType()), append(memory, strconv.Itoa(wording.GiB(g.MemoryMiB))+" GiB")
 		if g.Partition != nil {
 			modes = append(modes, strings.TrimSuffix(g.Partition.Mode+"/"+g.Partition.MemoryMode, "/"))
 		}
@@ -61,11 +61,11 @@ func newProfile(n *gres.Node) *profile {
 	}
 	for _, f := range n.Findings {
 		if f.Severity != gres.Info && f.File == "" {
-			p.warnings = append(p.warnings, text.Printable(string(f.Severity)+": "+f.Summary()))
+			p.warnings = append(p.warnings, wording.Printable(string(f.Severity)+": "+f.Summary()))
 		}
 	}
 	slices.Sort(types)
-	p.gresLines, p.links, p.gpus = lines.String(), links.String(), cmp.Or(text.Tally(types), "no GPUs")
+	p.gresLines, p.links, p.gpus = lines.String(), links.String(), cmp.Or(wording.Tally(types), "no GPUs")
 	p.models, p.modes, p.memory, p.drivers, p.libraries = distinct(models), distinct(modes), distinct(memory), distinct(drivers), distinct(libraries)
 	p.cpus = fmt.Sprintf("%d×%d cores, %d CPUs", n.CPU.Sockets, n.CPU.CoresPerSocket, n.CPU.CPUs)
 	p.key = strings.Join(slices.Concat([]string{p.nodeLine, p.gresLines, p.links, p.models, p.cpus, p.gpus, p.modes, p.memory, p.drivers, p.libraries},
@@ -75,5 +75,5 @@ func newProfile(n *gres.Node) *profile {
 
 func distinct(items []string) string {
 	slices.Sort(items)
-	return cmp.Or(text.Printable(strings.Join(slices.Compact(items), ", ")), "none")
+	return cmp.Or(wording.Printable(strings.Join(slices.Compact(items), ", ")), "none")
 }

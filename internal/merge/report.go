@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/internal/wording"
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
@@ -178,7 +178,7 @@ func compareGPUs(m, typical *member) []string {
 	var list []string
 	if addresses := gres.Addresses(have); len(addresses) < len(gres.Addresses(want)) {
 		missing := slices.DeleteFunc(gres.Addresses(want), func(pci string) bool { return slices.Contains(addresses, pci) })
-		list = append(list, text.Printable("missing: "+text.List(missing)))
+		list = append(list, wording.Printable("missing: "+wording.List(missing)))
 	}
 	if m.gpus != typical.gpus {
 		return list
@@ -192,7 +192,7 @@ func compareGPUs(m, typical *member) []string {
 		}
 	}
 	if links != nil {
-		list = append(list, text.Printable("links: "+text.List(links)))
+		list = append(list, wording.Printable("links: "+wording.List(links)))
 	}
 	return list
 }

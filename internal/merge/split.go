@@ -12,13 +12,13 @@ import (
 	"slices"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/rundir"
 	"github.com/gresgen/gresgen/internal/snapshot"
-	"github.com/gresgen/gresgen/internal/store"
-	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/internal/textfile"
 )
 
 const (
-	maxRecordBytes = store.MaxNodeMiB << 20
+	maxRecordBytes = rundir.MaxNodeMiB << 20
 	maxOpenBytes   = 256 << 20 // all unfinished records together
 	maxOpenRecords = 1 << 17
 	maxDepth       = 32
@@ -61,7 +61,7 @@ type splitter struct {
 // split emits each record of r, and returns the number of lines that were noise.
 func split(name string, r io.Reader, emit func(record)) (noise int, err error) {
 	s := splitter{at: gres.Position{File: name}, open: map[string]*stream{}, emit: emit}
-	decoded, _ := text.Decode(r)
+	decoded, _ := textfile.Decode(r)
 	reader := bufio.NewReaderSize(decoded, 256<<10)
 	label, idle := "", 0
 	for startsLine := true; err == nil || errors.Is(err, bufio.ErrBufferFull); startsLine = err == nil {
@@ -80,7 +80,7 @@ func split(name string, r io.Reader, emit func(record)) (noise int, err error) {
 			idle = 0
 		}
 		if idle > maxRecordBytes || s.open[label] != nil && len(s.open[label].data) > maxRecordBytes {
-			return s.noise, fmt.Errorf("%s: a line or record is past the limit of %d MiB", s.at, store.MaxNodeMiB)
+			return s.noise, fmt.Errorf("%s: a line or record is past the limit of %d MiB", s.at, rundir.MaxNodeMiB)
 		}
 		if s.openBytes > maxOpenBytes || len(s.open) > maxOpenRecords {
 			return s.noise, fmt.Errorf("%s: unfinished records are past the limit of %d MiB or %d nodes", s.at, maxOpenBytes>>20, maxOpenRecords)

@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/detect"
 	"github.com/gresgen/gresgen/internal/health"
 )
 
@@ -139,7 +140,7 @@ func (s sink) inventory(n *gres.Node) {
 	}
 }
 
-func (s sink) vitals(v health.Vitals) {
+func (s sink) vitals(v detect.Vitals) {
 	s.reading("gpu_temperature_celsius", "Junction temperature, or else the edge's or core's.", v.Celsius, v.PCI)
 	s.reading("gpu_power_watts", "Power draw.", v.Watts, v.PCI)
 	s.reading("gpu_memory_used_bytes", "Memory in use.", v.MemoryInUse, v.PCI)

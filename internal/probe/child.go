@@ -53,8 +53,8 @@ func askRSMI(path string, ownMounts bool, report func(progress)) Attempt {
 	}
 	shared := !ownMounts || unix.Mount("tmpfs", "/dev/shm", "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "") != nil
 	if !shared {
-		_ = unix.Mount("tmpfs", "/tmp", "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "") // It only keeps litter out.
-		_ = unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0)      // It only spares an orphan.
+		_ = unix.Mount("tmpfs", "/tmp", "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "") // Else the library leaves its files in the machine's /tmp.
+		_ = unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0)      // Else a hung child would run on after a parent that is killed.
 	}
 	report(progress{Stage: "initialising", Shared: shared})
 	if err := lib.Init(); err != nil {

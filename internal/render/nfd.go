@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/internal/wording"
 )
 
 var notInLabel = regexp.MustCompile(`[^A-Za-z0-9._-]+`)
@@ -21,7 +21,7 @@ func NFD(n *gres.Node) string {
 	for _, g := range n.GPUs {
 		counts[g.DefaultType()]++
 		labels["gpu."+g.DefaultType()+".count"] = strconv.Itoa(counts[g.DefaultType()])
-		labels["gpu."+g.DefaultType()+".memory-gib"] = known(text.GiB(g.MemoryMiB), 1, "")
+		labels["gpu."+g.DefaultType()+".memory-gib"] = Known(wording.GiB(g.MemoryMiB), 1, "")
 		labels["vendor."+string(g.Vendor)] = "true"
 		if g.Arch != "" {
 			labels["arch."+g.Arch] = "true"

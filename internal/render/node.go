@@ -7,36 +7,36 @@ import (
 	"strings"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/internal/wording"
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
 // Node is the report of `gresgen detect`. fragment is the path that gres.conf should include.
 func (s Style) Node(n *gres.Node, fragment string) string {
 	var b strings.Builder
-	summary := fmt.Sprintf("%s: %s", n.Name, text.Count(len(n.GPUs), "GPU"))
+	summary := fmt.Sprintf("%s: %s", n.Name, wording.Count(len(n.GPUs), "GPU"))
 	if n.CPU.CPUs > 0 {
-		summary += fmt.Sprintf(", %s of %s, %d GiB", text.Count(n.CPU.Sockets, "socket"), text.Count(n.CPU.CoresPerSocket, "core"), text.GiB(n.MemoryMiB))
+		summary += fmt.Sprintf(", %s of %s, %d GiB", wording.Count(n.CPU.Sockets, "socket"), wording.Count(n.CPU.CoresPerSocket, "core"), wording.GiB(n.MemoryMiB))
 	}
-	b.WriteString(s.heading(summary))
+	b.WriteString(s.Heading(summary))
 	for _, d := range n.Drivers {
-		b.WriteString("  driver " + text.Printable(d.String()) + "\n")
+		b.WriteString("  driver " + wording.Printable(d.String()) + "\n")
 	}
 	for _, l := range n.Libraries {
-		b.WriteString("  library " + text.Printable(l.String()) + "\n")
+		b.WriteString("  library " + wording.Printable(l.String()) + "\n")
 	}
 	if len(n.GPUs) > 0 {
 		b.WriteString("\n" + GPUs(n.GPUs))
 	}
 	if len(n.LeftOut) > 0 {
-		b.WriteString("\n" + s.heading("Left out"))
+		b.WriteString("\n" + s.Heading("Left out"))
 		rows := [][]string{{"PCI", "FILE", "MODEL", "WHY"}}
 		for _, g := range n.LeftOut {
-			rows = append(rows, []string{g.PCI, fileName(g), g.Model, string(g.Omitted)})
+			rows = append(rows, []string{g.PCI, FileName(g), g.Model, string(g.Omitted)})
 		}
-		b.WriteString(table(rows))
+		b.WriteString(Table(rows))
 	}
-	b.WriteString("\n" + s.heading("In slurm.conf"))
+	b.WriteString("\n" + s.Heading("In slurm.conf"))
 	var types []string
 	for _, r := range n.Slurm.Gres {
 		types = append(types, r.Name)
@@ -44,11 +44,11 @@ func (s Style) Node(n *gres.Node, fragment string) string {
 	if types != nil {
 		b.WriteString("  GresTypes=" + strings.Join(slices.Compact(types), ",") + "\n")
 	}
-	b.WriteString(indent(slurmconf.NodeLine(n.Name, n.Slurm)))
+	b.WriteString(Indent(slurmconf.NodeLine(n.Name, n.Slurm)))
 	if len(n.GPUs) > 0 {
-		b.WriteString("\n" + s.heading("In gres.conf") + "  Include " + fragment + "\n")
+		b.WriteString("\n" + s.Heading("In gres.conf") + "  Include " + fragment + "\n")
 		if len(n.GPUs) <= 16 {
-			b.WriteString("\n" + s.heading("Which `gresgen apply` fills with") + indent(strings.TrimPrefix(slurmconf.Fragment(n), slurmconf.FragmentHeader)))
+			b.WriteString("\n" + s.Heading("Which `gresgen apply` fills with") + Indent(strings.TrimPrefix(slurmconf.Fragment(n), slurmconf.FragmentHeader)))
 		} else {
 			b.WriteString("  # `gresgen apply` fills it; `gresgen detect --format gres` shows with what\n")
 		}
@@ -64,10 +64,10 @@ func (s Style) Node(n *gres.Node, fragment string) string {
 func GPUs(gpus []gres.GPU) string {
 	rows := [][]string{{"#", "PCI", "FILE", "TYPE", "NAME", "ARCH", "MEMORY", "CUS", "MODE", "NUMA", "CORES"}}
 	for i := 0; i < len(gpus); i++ {
-		g, index, files := gpus[i], strconv.Itoa(i), []string{fileName(gpus[i])}
+		g, index, files := gpus[i], strconv.Itoa(i), []string{FileName(gpus[i])}
 		for g.Partition != nil && i+1 < len(gpus) && gpus[i+1].PCI == g.PCI {
 			i++
-			files = append(files, fileName(gpus[i]))
+			files = append(files, FileName(gpus[i]))
 		}
 		if len(files) > 1 {
 			index += "-" + strconv.Itoa(i)
@@ -77,7 +77,7 @@ func GPUs(gpus []gres.GPU) string {
 			mode = strings.TrimSpace(g.Partition.Mode + " " + g.Partition.MemoryMode)
 		}
 		rows = append(rows, []string{index, g.PCI, slurmconf.Fold(files), g.Type, g.Name, g.Arch,
-			known(text.GiB(g.MemoryMiB), 1, " GiB"), known(g.ComputeUnits, 1, ""), mode, known(g.NUMA, 0, ""), g.Cores})
+			Known(wording.GiB(g.MemoryMiB), 1, " GiB"), Known(g.ComputeUnits, 1, ""), mode, Known(g.NUMA, 0, ""), g.Cores})
 	}
-	return table(rows)
+	return Table(rows)
 }

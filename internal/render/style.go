@@ -11,7 +11,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/internal/wording"
 )
 
 // Style is how text looks on its way out.
@@ -24,9 +24,11 @@ func (s Style) paint(code, words string) string {
 	return "\x1b[" + code + "m" + words + "\x1b[0m"
 }
 
-func (s Style) heading(words string) string { return s.paint("1", words) + "\n" }
+// Heading is a line in bold.
+func (s Style) Heading(words string) string { return s.paint("1", words) + "\n" }
 
-func (s Style) severity(severity gres.Severity, words string) string {
+// Severity paints words in the colour of a severity.
+func (s Style) Severity(severity gres.Severity, words string) string {
 	return s.paint(map[gres.Severity]string{gres.Error: "31", gres.Warning: "33", gres.Info: "32"}[severity], words)
 }
 
@@ -34,9 +36,9 @@ func (s Style) severity(severity gres.Severity, words string) string {
 func (s Style) Findings(findings []gres.Finding, indent string) string {
 	var b strings.Builder
 	for _, f := range findings {
-		fmt.Fprintf(&b, "%s%s: %s [%s]\n", indent, s.severity(f.Severity, text.Printable(string(f.Severity))), text.Printable(f.Summary()), text.Printable(f.Code))
+		fmt.Fprintf(&b, "%s%s: %s [%s]\n", indent, s.Severity(f.Severity, wording.Printable(string(f.Severity))), wording.Printable(f.Summary()), wording.Printable(f.Code))
 		if f.Remedy != "" {
-			fmt.Fprintf(&b, "%s  fix: %s\n", indent, text.Printable(f.Remedy))
+			fmt.Fprintf(&b, "%s  fix: %s\n", indent, wording.Printable(f.Remedy))
 		}
 	}
 	return b.String()
@@ -48,18 +50,18 @@ func Tally(findings []gres.Finding) string {
 	for _, f := range findings {
 		count[f.Severity]++
 	}
-	return text.Count(count[gres.Error], "error") + ", " + text.Count(count[gres.Warning], "warning")
+	return wording.Count(count[gres.Error], "error") + ", " + wording.Count(count[gres.Warning], "warning")
 }
 
-// table aligns rows under the first, and drops the columns that are empty in all the others.
-func table(rows [][]string) string {
+// Table aligns rows under the first, and drops the columns that are empty in all the others.
+func Table(rows [][]string) string {
 	var b strings.Builder
 	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		var cells []string
 		for column, cell := range row {
 			if slices.ContainsFunc(rows[1:], func(other []string) bool { return other[column] != "" }) {
-				cells = append(cells, cmp.Or(text.Printable(cell), "-"))
+				cells = append(cells, cmp.Or(wording.Printable(cell), "-"))
 			}
 		}
 		_, _ = fmt.Fprintln(w, "  "+strings.Join(cells, "\t")) // A builder does not fail.
@@ -68,19 +70,21 @@ func table(rows [][]string) string {
 	return b.String()
 }
 
-func indent(lines string) string {
+// Indent moves lines to the right.
+func Indent(lines string) string {
 	return "  " + strings.ReplaceAll(strings.TrimSuffix(lines, "\n"), "\n", "\n  ") + "\n"
 }
 
-// known writes a number that is unknown when below least.
-func known(n, least int, unit string) string {
+// Known writes a number that is unknown when below least.
+func Known(n, least int, unit string) string {
 	if n < least {
 		return ""
 	}
 	return strconv.Itoa(n) + unit
 }
 
-func fileName(g gres.GPU) string {
+// FileName is the short name of a GPU's own device file.
+func FileName(g gres.GPU) string {
 	if len(g.Files) == 0 {
 		return ""
 	}

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/internal/wording"
 )
 
 // Measures of the picture, in pixels.
@@ -39,7 +39,7 @@ func (c *canvas) box(class string, x, y, w, h int) {
 }
 
 func (c *canvas) label(class string, x, y int, words string) {
-	fmt.Fprintf(c, `<text class="%s" x="%d" y="%d">%s</text>`+"\n", class, x, y, html.EscapeString(text.Printable(words)))
+	fmt.Fprintf(c, `<text class="%s" x="%d" y="%d">%s</text>`+"\n", class, x, y, html.EscapeString(wording.Printable(words)))
 }
 
 // clip shortens words that would leave their box.
@@ -121,7 +121,7 @@ func SVG(n *gres.Node) string {
 			width += all[count].width() + pad
 		}
 		p.box("socket", x, socketTop, width, floor+2*pad-socketTop)
-		p.label("left name", x+pad, socketTop+19, "Socket "+cmp.Or(known(all[0].Socket, 0, ""), "unknown"))
+		p.label("left name", x+pad, socketTop+19, "Socket "+cmp.Or(Known(all[0].Socket, 0, ""), "unknown"))
 		for _, r := range all[:count] {
 			p.region(r, x+pad)
 			x += r.width() + pad
@@ -138,7 +138,7 @@ func SVG(n *gres.Node) string {
 
 func (p *picture) region(r region, x int) {
 	p.box("numa", x, numaTop, r.width(), p.cardTop+p.cardHeight+pad-numaTop)
-	p.label("left", x+pad, numaTop+18, "NUMA "+cmp.Or(known(r.ID, 0, ""), "unknown"))
+	p.label("left", x+pad, numaTop+18, "NUMA "+cmp.Or(Known(r.ID, 0, ""), "unknown"))
 	if r.Cores != "" {
 		p.label("left small", x+pad, numaTop+33, "cores "+r.Cores)
 	}
@@ -229,7 +229,7 @@ func (p *picture) links(list []card, floor int) (bottom int, legend string) {
 	}
 	p.WriteString(counts.String())
 	if uniform {
-		return bottom, "Each arc is " + text.Count(most, "direct link") + " between two GPUs."
+		return bottom, "Each arc is " + wording.Count(most, "direct link") + " between two GPUs."
 	}
 	return bottom, "An arc's thickness and number are the count of direct links between two GPUs."
 }

@@ -64,7 +64,7 @@ func (s Style) Topo(n *gres.Node) string {
 		for _, i := range c.indexes {
 			types = append(types, n.GPUs[i].Type)
 		}
-		rows = append(rows, append(row, c.PCI, strings.Join(slices.Compact(types), ","), known(c.NUMA, 0, ""), c.LocalCores, c.NIC))
+		rows = append(rows, append(row, c.PCI, strings.Join(slices.Compact(types), ","), Known(c.NUMA, 0, ""), c.LocalCores, c.NIC))
 	}
 	if slices.ContainsFunc(list, func(c card) bool { return c.Links == nil }) {
 		legend += ", and ? unknown"
@@ -72,5 +72,5 @@ func (s Style) Topo(n *gres.Node) string {
 	if len(list) < len(n.GPUs) {
 		legend += ".\nThe parts of one GPU share a row"
 	}
-	return s.heading(n.Name) + table(rows) + "\n" + legend + ".\n"
+	return s.Heading(n.Name) + Table(rows) + "\n" + legend + ".\n"
 }

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/internal/wording"
 )
 
 // Errors that callers tell apart.
@@ -81,7 +81,7 @@ func (c Client) run(ctx context.Context, visit func(line string), args ...string
 	case strings.HasPrefix(last, "Node ") && strings.HasSuffix(last, " not found"):
 		return ErrUnknownNode
 	}
-	return fmt.Errorf("scontrol %s: %.200s (%w)", args[0], text.Printable(said), err)
+	return fmt.Errorf("scontrol %s: %.200s (%w)", args[0], wording.Printable(said), err)
 }
 
 // Node returns the controller's record of one node.

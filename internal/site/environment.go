@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/internal/textfile"
 )
 
 type options struct{ conf, server, name string }
@@ -15,7 +15,7 @@ type options struct{ conf, server, name string }
 func slurmdOptions() options {
 	value, isSet := os.LookupEnv("SLURMD_OPTIONS")
 	if !isSet {
-		file, _ := text.ReadFile(firstFile("/etc/sysconfig/slurmd", "/etc/default/slurmd"), 1) // Without one there are no options.
+		file, _ := textfile.Read(firstFile("/etc/sysconfig/slurmd", "/etc/default/slurmd"), 1) // Without one there are no options.
 		for line := range strings.Lines(file.Text) {
 			if rest, ok := strings.CutPrefix(strings.TrimPrefix(strings.TrimSpace(line), "export "), "SLURMD_OPTIONS="); ok {
 				value = rest

@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/scontrol"
 	"github.com/gresgen/gresgen/slurmconf"
 )
@@ -27,6 +28,8 @@ type Slurm struct {
 	// Name is the node's name, if a flag, a setting or `slurmd -N` gives it.
 	Name    string
 	Control scontrol.Client
+	// Unfollowed is set by follow_slurm = no.
+	Unfollowed bool
 	// explicit is set if the user named Conf, which then must be readable.
 	explicit bool
 }
@@ -61,6 +64,8 @@ type Site struct {
 	Declared *gres.Declared
 	Config   *slurmconf.Config
 	Findings []gres.Finding
+	// FilesErr is set if there is a slurm.conf that could not be read.
+	FilesErr error
 }
 
 // Hardware returns a site that consults no Slurm.
@@ -74,17 +79,31 @@ func hostname() string {
 	return name
 }
 
-// Learn reads the local files or, without any, asks the controller.
-// It fails only if a slurm.conf that the user named is unreadable.
-func (s Slurm) Learn(ctx context.Context) (Site, error) {
-	if s.Conf == "" {
-		return s.askController(ctx), nil
+// Inquiry is how far a command goes to learn what Slurm declares.
+type Inquiry int
+
+// The inquiries.
+const (
+	// Usual reads the local files or, without any, asks the controller.
+	Usual Inquiry = iota
+	// FilesOnly runs no program, so that a thousand nodes or tasks do not flood the controller.
+	FilesOnly
+	// FilesFirst also takes a configless slurmd's copy of the files, and holds whatever follow_slurm says.
+	FilesFirst
+)
+
+// Learn finds out what Slurm declares. It fails only if a slurm.conf that the user named is unreadable.
+func (s Slurm) Learn(ctx context.Context, inquiry Inquiry) (Site, error) {
+	switch {
+	case inquiry == Usual && s.Unfollowed:
+		return s.Hardware(), nil
+	case s.Conf != "" || inquiry == FilesOnly || inquiry == FilesFirst && s.Files() != "":
+		return s.readFiles(ctx)
 	}
-	return s.ReadFiles(ctx)
+	return s.askController(ctx), nil
 }
 
-// ReadFiles is Learn without the controller.
-func (s Slurm) ReadFiles(ctx context.Context) (Site, error) {
+func (s Slurm) readFiles(ctx context.Context) (Site, error) {
 	if s.Files() == "" {
 		return s.Hardware(), nil
 	}
@@ -103,10 +122,10 @@ func (s Slurm) ReadFiles(ctx context.Context) (Site, error) {
 	select {
 	case o = <-done:
 	case <-ctx.Done(): // The files are often on a network file system.
-		return s.fallBack(fmt.Errorf("%s: timed out", s.Files())), nil
+		return s.unreadable(fmt.Errorf("%s: timed out", s.Files())), nil
 	}
 	if o.err != nil && !s.explicit {
-		return s.fallBack(o.err), nil
+		return s.unreadable(o.err), nil
 	}
 	return o.site, o.err
 }
@@ -178,13 +197,19 @@ func (s Slurm) AskName(ctx context.Context) (string, error) {
 
 func (s Slurm) fallBack(cause error) Site {
 	site := s.Hardware()
-	f := gres.Finding{Severity: gres.Info, Code: "no-slurm", Message: cause.Error() + "; going by the hardware alone"}
+	f := gres.Finding{Severity: gres.Info, Code: codes.NoSlurm, Message: cause.Error() + "; going by the hardware alone"}
 	if configured := s.Conf != "" || s.Control.Server != "" || os.Getenv("SLURM_CONF_SERVER") != ""; configured || !errors.Is(cause, scontrol.ErrNoSlurm) {
-		f.Severity, f.Code = gres.Warning, "slurm-unreachable"
+		f.Severity, f.Code = gres.Warning, codes.SlurmUnreachable
 		f.Message = "cannot learn what Slurm declares (" + cause.Error() + "); going by the hardware alone"
 		f.Remedy = "restart slurmd once Slurm answers; names under [types] in the settings hold without it"
 		site.Declared = &gres.Declared{GresConfUnread: true}
 	}
 	site.Findings = slices.Concat(site.Findings, []gres.Finding{f})
+	return site
+}
+
+func (s Slurm) unreadable(cause error) Site {
+	site := s.fallBack(cause)
+	site.FilesErr = cause
 	return site
 }

@@ -16,7 +16,8 @@ import (
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/probe"
 	"github.com/gresgen/gresgen/internal/sysfs"
-	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/internal/textfile"
+	"github.com/gresgen/gresgen/internal/wording"
 )
 
 // The first word of a snapshot, its last line, and its largest size.
@@ -39,7 +40,7 @@ func (s *Snapshot) String() string {
 		for line := range strings.Lines(content) {
 			// Quotes keep odd text from being changed by an editor or acted on by a terminal.
 			line = strings.TrimSuffix(line, "\n")
-			if plain := strings.ReplaceAll(line, "\t", " "); strings.TrimSpace(text.Printable(plain)) != plain {
+			if plain := strings.ReplaceAll(line, "\t", " "); strings.TrimSpace(wording.Printable(plain)) != plain {
 				b.WriteString("! " + strconv.Quote(line) + "\n")
 			} else {
 				b.WriteString(strings.TrimSpace("| "+line) + "\n")
@@ -54,7 +55,7 @@ func (s *Snapshot) String() string {
 	byPath := func(a, b read) int { return cmp.Or(cmp.Compare(a.path, b.path), cmp.Compare(a.kind, b.kind)) }
 	for _, r := range slices.SortedFunc(maps.Keys(s.reads), byPath) {
 		head, o := string(r.kind)+" "+r.path, s.reads[r]
-		if strings.ContainsAny(r.path, ` "`) || text.Printable(r.path) != r.path {
+		if strings.ContainsAny(r.path, ` "`) || wording.Printable(r.path) != r.path {
 			head = string(r.kind) + " " + strconv.Quote(r.path)
 		}
 		if o.errno != 0 {
@@ -72,7 +73,7 @@ func jsonLines[T Slurm | []probe.Attempt](value T) string {
 
 // Load reads a snapshot file.
 func Load(path string) (*Snapshot, error) {
-	file, err := text.ReadFile(path, MaxMiB)
+	file, err := textfile.Read(path, MaxMiB)
 	if err != nil {
 		return nil, err
 	}

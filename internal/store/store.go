@@ -3,24 +3,21 @@ package store
 
 import (
 	"bytes"
-	"context"
-	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/google/renameio/v2"
-	"golang.org/x/sys/unix"
 )
 
 // File is a name within a folder, and its content.
 type File struct {
 	Name    string
 	Content []byte
+	// Renew writes the file even if it has that content already.
+	Renew bool
 }
 
-// Write replaces those of the files that differ or date from an earlier boot, and returns their names.
+// Write replaces those of the files that differ, and returns their names.
 // All are written out before any is renamed, so that a full disk changes none. The caller holds the folder's lock.
 func Write(dir string, files ...File) (changed []string, err error) {
 	var pending []*renameio.PendingFile
@@ -30,7 +27,7 @@ func Write(dir string, files ...File) (changed []string, err error) {
 		for _, old := range litter {
 			_ = os.Remove(old)
 		}
-		if holds(path, f.Content) && FromThisBoot(path) {
+		if holds(path, f.Content) && !f.Renew {
 			continue
 		}
 		p, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o644))
@@ -60,19 +57,6 @@ func holds(path string, content []byte) bool {
 	return err == nil && bytes.Equal(old, content)
 }
 
-// FromThisBoot reports whether a file was written since the machine started.
-func FromThisBoot(path string) bool {
-	info, err := os.Stat(path)
-	if err != nil || !info.Mode().IsRegular() {
-		return false
-	}
-	// What is in memory is from this boot, even if the clock has been stepped since.
-	var fs unix.Statfs_t
-	var uptime unix.Timespec
-	return unix.Statfs(path, &fs) == nil && fs.Type == unix.TMPFS_MAGIC ||
-		unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime) == nil && time.Since(info.ModTime()) <= time.Duration(uptime.Nano())
-}
-
 // MakeDir makes a folder that everyone can read, whatever the umask.
 func MakeDir(dir string) error {
 	if _, err := os.Stat(dir); err == nil {
@@ -82,29 +66,4 @@ func MakeDir(dir string) error {
 		return err
 	}
 	return os.Chmod(dir, 0o755)
-}
-
-// ErrLocked means that another process held a lock for as long as the caller would wait.
-var ErrLocked = errors.New("locked by another process")
-
-// Lock takes the lock on an existing file or folder, which ends with release or with the process.
-func Lock(ctx context.Context, path string, wait time.Duration) (release func(), err error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return func() {}, err
-	}
-	for deadline := time.Now().Add(wait); ; time.Sleep(10 * time.Millisecond) {
-		err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-		if err == nil {
-			return func() { _ = f.Close() }, nil
-		}
-		if errors.Is(err, unix.EWOULDBLOCK) {
-			if ctx.Err() == nil && time.Now().Before(deadline) {
-				continue
-			}
-			err = ErrLocked
-		}
-		_ = f.Close()
-		return func() {}, fmt.Errorf("%s: %w", path, err)
-	}
 }

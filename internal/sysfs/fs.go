@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/internal/wording"
 )
 
 // Kind is a way to read a path.
@@ -154,7 +154,7 @@ func readText(fsys FS, path string) (string, error) {
 }
 
 func tidy(s string) string {
-	return strings.TrimSpace(text.Printable(s[:min(len(s), 100)]))
+	return strings.TrimSpace(wording.Printable(s[:min(len(s), 100)]))
 }
 
 // readInt reads a decimal number, or a hexadecimal one that starts with 0x.

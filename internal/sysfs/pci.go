@@ -9,14 +9,10 @@ import (
 	"strings"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/vendors"
 )
 
-const (
-	pciDir = "/sys/bus/pci/devices"
-
-	vendorAMD    = 0x1002
-	vendorNVIDIA = 0x10de
-)
+const pciDir = "/sys/bus/pci/devices"
 
 // Bus is the PCI functions of interest, in address order.
 type Bus struct {
@@ -66,14 +62,14 @@ func ReadBus(fsys FS) (Bus, error) {
 			continue
 		}
 		id, vendorErr := readInt(fsys, pciPath(address, "vendor"))
-		vendor := map[int]gres.Vendor{vendorAMD: gres.AMD, vendorNVIDIA: gres.NVIDIA}[id]
+		vendor := gres.Vendor(vendors.WithPCIID(id).Name)
 		if vendorErr == nil && vendor == "" {
 			continue
 		}
 		gpu := readPCIGPU(fsys, address, vendor)
 		if err := cmp.Or(classErr, vendorErr); err != nil {
-			// Its driver still gives a GPU away.
-			gpu.Vendor = map[string]gres.Vendor{"amdgpu": gres.AMD, "nvidia": gres.NVIDIA}[gpu.Driver]
+			// The driver still tells whether this is a GPU.
+			gpu.Vendor = gres.Vendor(vendors.WithDriver(gpu.Driver).Name)
 			if gpu.Vendor == "" {
 				bus.Unreadable[address] = err
 				continue
@@ -195,7 +191,7 @@ func LinkWidth(fsys FS, address string) (current, possible int, err error) {
 	}
 	top := len(route) - 1
 	for ; top > 0; top-- {
-		if vendor, _ := readInt(fsys, pciPath(route[top-1], "vendor")); vendor != vendorAMD { // A host bridge has no such file.
+		if vendor, _ := readInt(fsys, pciPath(route[top-1], "vendor")); vendor != vendors.AMD.PCIID { // A host bridge has no such file.
 			break
 		}
 	}

@@ -10,8 +10,10 @@ import (
 	"strings"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/ranges"
-	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/internal/vendors"
+	"github.com/gresgen/gresgen/internal/wording"
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
@@ -63,22 +65,22 @@ func Job(env Env, n *gres.Node, listed []slurmconf.Record) (Result, error) {
 	all := n.All()
 	for _, index := range indexes {
 		if index >= len(listed) {
-			r.fail("job-gpu-unknown", "", fmt.Sprintf("the job has GPU %d, and gres.conf lists %d", index, len(listed)), "restart slurmd if gres.conf has changed")
+			r.fail(codes.JobGPUUnknown, "", fmt.Sprintf("the job has GPU %d, and gres.conf lists %d", index, len(listed)), "restart slurmd if gres.conf has changed")
 		} else if i := slices.IndexFunc(all, listed[index].Names); i >= 0 {
 			r.Given = append(r.Given, all[i])
 		} else {
-			r.fail("job-gpu-unusable", "", fmt.Sprintf("the job cannot use its GPU %d (%s)", index, cmp.Or(text.List(listed[index].Files), "unknown")), "run `gresgen check` on the node")
+			r.fail(codes.JobGPUUnusable, "", fmt.Sprintf("the job cannot use its GPU %d (%s)", index, cmp.Or(wording.List(listed[index].Files), "unknown")), "run `gresgen check` on the node")
 		}
 	}
-	for _, vendor := range []gres.Vendor{gres.AMD, gres.NVIDIA} {
+	for _, vendor := range vendors.All {
 		// A program for the job's GPUs does not use the other vendor's runtime.
-		if len(r.Given) == 0 || slices.ContainsFunc(r.Given, func(g gres.GPU) bool { return g.Vendor == vendor }) {
+		if len(r.Given) == 0 || slices.ContainsFunc(r.Given, func(g gres.GPU) bool { return string(g.Vendor) == vendor.Name }) {
 			r.Visible = append(r.Visible, visible(env, all, vendor)...)
 		}
 	}
 	r.compare(env)
 	if len(indexes) == 0 {
-		r.fail("job-no-gpus", "", "the job was given no GPU", "ask for some, as in `srun --gpus=2 gresgen verify`")
+		r.fail(codes.JobNoGPUs, "", "the job was given no GPU", "ask for some, as in `srun --gpus=2 gresgen verify`")
 	}
 	r.checkCUDAOrder(env, all)
 	return r, nil
@@ -89,14 +91,14 @@ func (r *Result) fail(code, device, message, remedy string) {
 }
 
 // visible applies each variable in turn, as the vendor's runtime does.
-func visible(env Env, all []gres.GPU, vendor gres.Vendor) []gres.GPU {
-	gpus := slices.DeleteFunc(slices.Clone(all), func(g gres.GPU) bool { return g.Vendor != vendor || g.RuntimeIndex < 0 })
+func visible(env Env, all []gres.GPU, vendor vendors.Vendor) []gres.GPU {
+	gpus := slices.DeleteFunc(slices.Clone(all), func(g gres.GPU) bool { return string(g.Vendor) != vendor.Name || g.RuntimeIndex < 0 })
 	slices.SortFunc(gpus, func(a, b gres.GPU) int { return cmp.Compare(a.RuntimeIndex, b.RuntimeIndex) })
-	variables := []string{"CUDA_VISIBLE_DEVICES"}
-	if vendor == gres.AMD {
-		variables = []string{"ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"}
-		if env.get("HIP_VISIBLE_DEVICES") == "" {
-			variables[1] = "CUDA_VISIBLE_DEVICES"
+	variables := []string{vendor.Variable}
+	for i, name := range vendor.Overlays {
+		if env.get(name) != "" || i == len(vendor.Overlays)-1 {
+			variables = append(variables, name)
+			break
 		}
 	}
 	for _, name := range variables {
@@ -135,7 +137,7 @@ func (r *Result) compare(env Env) {
 	const remedy = "run `gresgen check` on the node, and see that the job does not set *_VISIBLE_DEVICES itself"
 	for _, g := range r.Visible {
 		if !has(r.Given, g) {
-			r.fail("job-gpu-foreign", g.PCI, "the runtime will use "+text.List(g.Files)+", which the job was not given", remedy)
+			r.fail(codes.JobGPUForeign, g.PCI, "the runtime will use "+wording.List(g.Files)+", which the job was not given", remedy)
 		}
 	}
 	// A task that is bound to some of the step's GPUs rightly sees only those.
@@ -145,7 +147,7 @@ func (r *Result) compare(env Env) {
 	}
 	for _, g := range r.Given {
 		if !has(r.Visible, g) {
-			r.fail("job-gpu-unusable", g.PCI, "the job was given "+text.List(g.Files)+", which the runtime will not use", remedy)
+			r.fail(codes.JobGPUUnusable, g.PCI, "the job was given "+wording.List(g.Files)+", which the runtime will not use", remedy)
 		}
 	}
 }
@@ -158,7 +160,7 @@ func (r *Result) checkCUDAOrder(env Env, all []gres.GPU) {
 		}
 	}
 	if len(models) > 1 && env.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID" {
-		r.Findings = append(r.Findings, gres.Finding{Severity: gres.Warning, Code: "cuda-order",
+		r.Findings = append(r.Findings, gres.Finding{Severity: gres.Warning, Code: codes.CUDAOrder,
 			Message: "the cards differ, and CUDA counts the fastest first, so it may use others than these", Remedy: "export CUDA_DEVICE_ORDER=PCI_BUS_ID"})
 	}
 }

@@ -1,5 +1,5 @@
-// Package text makes foreign text safe to show and words it for people.
-package text
+// Package wording puts counts, lists and foreign text into words that are safe to show.
+package wording
 
 import (
 	"fmt"

@@ -1,10 +1,10 @@
-package store
+package rundir
 
 import (
 	"fmt"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/text"
+	"github.com/gresgen/gresgen/internal/textfile"
 )
 
 // MaxNodeMiB bounds a node's JSON. A node with 64 partitions takes 40 KiB.
@@ -18,7 +18,7 @@ type NodeCache struct {
 
 // ReadNode reads a file with one node's JSON. With a cache, which may be nil, the node must not be changed.
 func ReadNode(path string, cache *NodeCache) (*gres.Node, error) {
-	file, err := text.ReadFile(path, MaxNodeMiB)
+	file, err := textfile.Read(path, MaxNodeMiB)
 	if err != nil {
 		return nil, err
 	}

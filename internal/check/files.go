@@ -1,4 +1,4 @@
-package inspect
+package check
 
 import (
 	"cmp"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/detect"
+	"github.com/gresgen/gresgen/internal/inspect"
 	"github.com/gresgen/gresgen/internal/sysfs"
 	"github.com/gresgen/gresgen/slurmconf"
 )
@@ -18,7 +19,7 @@ import (
 var ErrNoGresConf = errors.New("found no slurm.conf; name the files with --slurm-conf and --gres-conf")
 
 // GresConf reads the file at path or, if that is "", the one beside slurm.conf, which Slurm can do without.
-func (v View) GresConf(path string, substitutes map[string]string) (*slurmconf.GresConf, error) {
+func GresConf(v inspect.View, path string, substitutes map[string]string) (*slurmconf.GresConf, error) {
 	if path != "" {
 		return slurmconf.ReadGresConf(path, v.Node.Name, substitutes)
 	}
@@ -33,8 +34,8 @@ func (v View) GresConf(path string, substitutes map[string]string) (*slurmconf.G
 	return conf, err
 }
 
-// Check holds a gres.conf, and the slurm.conf and cgroup.conf of the view, against the hardware.
-func (i Inspector) Check(ctx context.Context, v View, conf *slurmconf.GresConf) ([]gres.Finding, error) {
+// Files holds a gres.conf, and the slurm.conf and cgroup.conf of the view, against the hardware.
+func Files(ctx context.Context, m detect.Machine, v inspect.View, conf *slurmconf.GresConf) ([]gres.Finding, error) {
 	resolved := *conf
 	resolved.Records = slices.Clone(conf.Records)
 	setup := slurmconf.Setup{Config: v.Site.Config, GresConf: &resolved}
@@ -42,14 +43,14 @@ func (i Inspector) Check(ctx context.Context, v View, conf *slurmconf.GresConf) 
 		var err error
 		setup.ConstrainDevices, err = setup.Config.ConstrainsDevices()
 		if err != nil {
-			return nil, InputError{err}
+			return nil, inspect.InputError{Err: err}
 		}
 	}
 	type files struct {
 		missing map[string]bool
 		targets map[string]string
 	}
-	found, err := detect.Read(ctx, i.Machine, func(fsys sysfs.FS) files {
+	found, err := detect.Read(ctx, m, func(fsys sysfs.FS) files {
 		f := files{map[string]bool{}, map[string]string{}}
 		for _, r := range conf.Records {
 			for _, file := range r.Files {

@@ -1,4 +1,5 @@
-package text
+// Package textfile reads text files, however they were saved.
+package textfile
 
 import (
 	"bufio"
@@ -30,8 +31,8 @@ type File struct {
 	HadBOM bool
 }
 
-// ReadFile reads a file of at most limitMiB.
-func ReadFile(path string, limitMiB int) (File, error) {
+// Read reads a file of at most limitMiB.
+func Read(path string, limitMiB int) (File, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return File{}, err
