@@ -9,7 +9,7 @@ UNITS        := $(DESTDIR)$(PREFIX)/lib/systemd/system
 
 export CGO_ENABLED := 0
 
-.PHONY: build demo test golden fuzz bench lint install install-systemd dist rpm clean
+.PHONY: build demo test test-on golden fuzz bench lint install install-systemd dist rpm clean
 
 build:
 	go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o bin/gresgen ./cmd/gresgen
@@ -20,6 +20,12 @@ demo: build
 # NO_SKIPS=1 makes a skipped test a failure.
 test:
 	go test -json -count=1 -timeout 14m -parallel 6 ./... | go run ./tests/summary $(if $(NO_SKIPS),-no-skips)
+
+# The end-to-end tests on another Debian release's Slurm. The packages are tested by `make test` alone.
+RELEASE ?= trixie
+test-on:
+	tests/on-debian $(RELEASE) go test -json -count=1 -timeout 14m -parallel 6 -skip 'Package|Released|Arm64' ./tests ./internal/hook | \
+		go run ./tests/summary $(if $(NO_SKIPS),-no-skips)
 
 golden:
 	UPDATE_GOLDEN=1 go test -count=1 ./cmd/...
@@ -36,7 +42,7 @@ bench:
 lint:
 	go vet ./...
 	golangci-lint run ./...
-	shellcheck .ci/run packaging/openhpc/add-gresgen.sh examples/verify.sbatch
+	shellcheck .ci/run tests/on-debian packaging/openhpc/add-gresgen.sh examples/verify.sbatch
 	actionlint .github/workflows/ci.yml
 
 install: build

@@ -18,6 +18,10 @@ type Declared struct {
 	Gres       []Resource `json:"gres,omitempty"`
 	// SocketUnit is "numa" or "l3" where SlurmdParameters makes those the sockets.
 	SocketUnit string `json:"socket_unit,omitempty"`
+	// ConfigOverrides is set where Slurm believes the declared processors and memory, whatever the node has.
+	ConfigOverrides bool `json:"config_overrides,omitempty"`
+	// MemoryPercent is the share of RealMemory with which the node is still valid. 0 stands for 100.
+	MemoryPercent float64 `json:"memory_percent,omitempty"`
 	// AutoDetect is the value, other than off, of a NodeName line in gres.conf that covers the node.
 	AutoDetect string `json:"autodetect,omitempty"`
 	// GresConfUnread is set when gres.conf was out of reach, so that AutoDetect is unknown.
@@ -67,36 +71,14 @@ func (d *Declared) GPUTypes() []string {
 }
 
 // CompareTypes orders two GPUs as Slurm does when it regroups gres.conf's lines by the order of Gres=.
+// Types that are not declared, which Slurm drops, come last.
 func (d *Declared) CompareTypes(a, b string) int {
 	types := d.GPUTypes()
-	return cmp.Compare(slices.Index(types, a), slices.Index(types, b))
-}
-
-// TypeOf returns the declared type that means g, in the site's spelling, or "".
-// Like Slurm's AutoDetect it accepts any part of the product name, and prefers the longest.
-func (d *Declared) TypeOf(g GPU) string {
-	names := []string{string(g.Vendor) + "_" + g.DefaultType(), "0x" + g.DeviceID}
-	model, _ := g.tableModel()
-	for _, product := range []string{g.Name, model.Product} {
-		names = append(names, strings.ToLower(strings.ReplaceAll(product, " ", "_"))+g.variant())
+	place := func(gpuType string) int {
+		if i := slices.Index(types, gpuType); i >= 0 {
+			return i
+		}
+		return len(types)
 	}
-	best, bestRank := "", 0
-	for _, declared := range d.GPUTypes() {
-		lower := strings.ToLower(declared)
-		matches := declared == g.Type || slices.ContainsFunc(names, func(name string) bool { return strings.Contains(name, lower) })
-		if !matches || !IsWord(declared) {
-			continue
-		}
-		rank := len(declared)
-		switch {
-		case declared == g.Type || lower == g.DefaultType():
-			rank += 2 * maxWord
-		case g.variant() != "" && strings.Contains(lower, g.variant()[1:]):
-			rank += maxWord // For a slice, 3g.20gb beats nvidia_a100.
-		}
-		if rank > bestRank {
-			best, bestRank = declared, rank
-		}
-	}
-	return best
+	return cmp.Compare(place(a), place(b))
 }

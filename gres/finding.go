@@ -36,6 +36,27 @@ type Finding struct {
 	Position
 	Message string `json:"message"`
 	Remedy  string `json:"remedy,omitempty"`
+	// Effect is set only where Slurm is certain to act so.
+	Effect Effect `json:"effect,omitempty"`
+}
+
+// Effect is what Slurm does about a mistake in its files.
+type Effect string
+
+// The effects.
+const (
+	SlurmdDies     Effect = "slurmd-dies"
+	ControllerDies Effect = "controller-dies"
+	NodeInvalid    Effect = "node-invalid"
+)
+
+// String is the whole finding on one line.
+func (f Finding) String() string {
+	s := fmt.Sprintf("%s: %s [%s]", f.Severity, f.Summary(), f.Code)
+	if f.Remedy != "" {
+		s += "; fix: " + f.Remedy
+	}
+	return s
 }
 
 // Summary is the finding without its remedy.

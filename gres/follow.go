@@ -11,14 +11,12 @@ import (
 )
 
 // Follow sets each GPU's Type and Cores, and the node's Slurm field, to fit a declaration, which may be nil.
-// The policy wins over the declaration.
+// The policy wins over the declaration, except where slurmd would die of that.
 func (n *Node) Follow(declared *Declared, p Policy) {
-	n.Declared = declared
+	n.Declared, n.SlurmRelease = declared, cmp.Or(p.SlurmRelease, n.SlurmRelease)
+	n.Findings = slices.DeleteFunc(append([]Finding{}, n.Findings...), func(f Finding) bool { return codes.Table[f.Code].Step == codes.StepFragment })
 	d := cmp.Or(declared, &Declared{})
-	for i := range n.GPUs {
-		g := &n.GPUs[i]
-		g.Type = cmp.Or(p.Types[g.DefaultType()], d.TypeOf(*g), g.Type, g.DefaultType())
-	}
+	n.assignTypes(d, p)
 	n.Slurm = Slurm{
 		Geometry: n.CPU.as(d.SocketUnit),
 		// MemTotal moves by some MiB between kernels, and a node below its RealMemory is invalid.
@@ -27,8 +25,7 @@ func (n *Node) Follow(declared *Declared, p Policy) {
 		Features:      n.features(p),
 		AutoDetectOff: cmp.Or(p.AutoDetectOff, n.autoDetectScope(d)),
 	}
-	// Links go by position, which Slurm changes when it regroups; and it drops GPUs whose Links differ from its AutoDetect's.
-	n.Slurm.OmitLinks = p.OmitLinks || d.AutoDetect != "" || !n.keepsOrder(d) || !n.keepsOrder(&Declared{Gres: n.Slurm.Gres})
+	n.assignLinks(d, p)
 	n.assignCores(d, p.OmitCores || d.AutoDetect != "")
 }
 
@@ -56,11 +53,7 @@ func (n *Node) resources(d *Declared, p Policy) []Resource {
 			Remedy:  "to request GPUs by type, arrange that equal ones are neighbours"})
 		list = []Resource{{Name: "gpu", Count: len(n.GPUs)}}
 	}
-	shards := Total(d.Gres, "shard")
-	if p.ShardsPerGPU != nil {
-		shards = *p.ShardsPerGPU * len(n.GPUs)
-	}
-	if shards > 0 {
+	if shards := n.shards(d, p); shards > 0 {
 		list = append(list, Resource{Name: "shard", Count: shards})
 	}
 	return list
@@ -107,4 +100,19 @@ func (n *Node) autoDetectScope(d *Declared) Scope {
 		return ScopeGlobal // It yields to a NodeName line, and replaces an earlier global one.
 	}
 	return ScopeNode
+}
+
+// shards is never below the declared number, since slurmd dies on that.
+func (n *Node) shards(d *Declared, p Policy) int {
+	declared := Total(d.Gres, "shard")
+	if p.ShardsPerGPU == nil {
+		return declared
+	}
+	set := *p.ShardsPerGPU * len(n.GPUs)
+	if set < declared {
+		n.Report(Finding{Severity: Warning, Code: codes.ShardsRaised,
+			Message: fmt.Sprintf("shards = %d gives %d on %s, but shard:%d is declared; the fragment has the declared number", *p.ShardsPerGPU, set, wording.Count(len(n.GPUs), "GPU"), declared),
+			Remedy:  fmt.Sprintf("set shards = auto, or declare shard:%d", set)})
+	}
+	return max(set, declared)
 }

@@ -60,6 +60,8 @@ type MIG struct {
 	GPUInstance     int    `json:"gpu_instance"`
 	ComputeInstance int    `json:"compute_instance"`
 	Profile         string `json:"profile,omitempty"` // only NVML knows it
+	// RoundedProfile is the name that Slurm, and gresgen 0.1, work out from the memory size. It is set where it differs.
+	RoundedProfile string `json:"rounded_profile,omitempty"`
 }
 
 // Omission is the reason that Slurm does not get a GPU.
@@ -138,3 +140,22 @@ func (g GPU) variant() string {
 
 // DefaultType is the Type before settings and declarations have their say.
 func (g GPU) DefaultType() string { return g.Model + g.variant() }
+
+// variants is variant, and then its earlier spelling if it has one.
+func (g GPU) variants() []string {
+	if g.MIG != nil && g.MIG.RoundedProfile != "" {
+		return []string{g.variant(), "_" + g.MIG.RoundedProfile}
+	}
+	return []string{g.variant()}
+}
+
+// defaultTypes is DefaultType, and then those that earlier releases may have given g. Sites have declared them.
+func (g GPU) defaultTypes() []string {
+	var types []string
+	for _, model := range []string{g.Model, g.fallbackModel()} {
+		for _, variant := range g.variants() {
+			types = append(types, model+variant)
+		}
+	}
+	return types
+}

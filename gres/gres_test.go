@@ -153,3 +153,46 @@ func TestVersion1OpensWhole(t *testing.T) {
 		}
 	}
 }
+
+// Sites have declared the name that a card had before its id was in the table.
+func TestFallbackNamesStillMatch(t *testing.T) {
+	for id, c := range map[string]struct {
+		gfx             int
+		model, fallback string
+	}{
+		"74b4": {90402, "mi300a", "gfx942_74b4"}, "75a2": {90500, "mi358", "gfx950_75a2"},
+		"75b2": {90500, "mi358", "gfx950_75b2"}, "75a8": {90500, "mi350p", "gfx950_75a8"},
+	} {
+		g := gres.GPU{Vendor: gres.AMD, DeviceID: id, Partition: &gres.Partition{Mode: "DPX"}}
+		g.Identify(c.gfx)
+		declared := gres.Node{GPUs: []gres.GPU{g}}
+		declared.Follow(&gres.Declared{Gres: []gres.Resource{{Name: "gpu", Type: c.fallback + "_dpx", Count: 1}}}, gres.Policy{})
+		renamed := gres.Node{GPUs: []gres.GPU{g}}
+		renamed.Follow(nil, gres.Policy{Types: map[string]string{c.fallback + "_dpx": "ours"}})
+		if g.Model != c.model || declared.GPUs[0].Type != c.fallback+"_dpx" || renamed.GPUs[0].Type != "ours" {
+			t.Errorf("%s is %s, declared %s, renamed %s", id, g.Model, declared.GPUs[0].Type, renamed.GPUs[0].Type)
+		}
+	}
+}
+
+func TestOnlyALabelIsAdopted(t *testing.T) {
+	for declared, adopted := range map[string]bool{
+		"tesla": true, "a10_24gb": true, "NVIDIA-A10": true, "a100": false, "h100": false, "amd": false, "a10_1g.5gb": false, "mig": false,
+	} {
+		n := gres.Node{GPUs: []gres.GPU{{Vendor: gres.NVIDIA, Model: "a10", DeviceID: "2236"}}}
+		n.Follow(&gres.Declared{Gres: []gres.Resource{{Name: "gpu", Type: declared, Count: 1}}}, gres.Policy{})
+		if got := n.GPUs[0].Type; (got == declared) != adopted {
+			t.Errorf("with %s declared, the type is %s", declared, got)
+		}
+	}
+}
+
+func TestParseRelease(t *testing.T) {
+	for version, want := range map[string]gres.Release{
+		"24.11": "24.11", "slurm-wlm 22.05.8\n": "22.05", "slurm 26.05.0-0rc1": "26.05", "24": "", "24.5": "", "24.13": "", "24.115": "", "new": "",
+	} {
+		if got, err := gres.ParseRelease(version); got != want || (err == nil) != (want != "") {
+			t.Errorf("%q: %q, %v", version, got, err)
+		}
+	}
+}

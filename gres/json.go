@@ -45,6 +45,9 @@ func (n *Node) validate() error {
 	if !IsNodeName(n.Name) {
 		return fmt.Errorf("%.60q is no node name", n.Name)
 	}
+	if release, _ := ParseRelease(string(n.SlurmRelease)); release != n.SlurmRelease {
+		return fmt.Errorf("%.40q is no release of Slurm", n.SlurmRelease)
+	}
 	if len(n.GPUs) > maxGPUs || len(n.LeftOut)+len(n.Missing) > maxGPUs {
 		return fmt.Errorf("more than %d GPUs", maxGPUs)
 	}

@@ -27,8 +27,10 @@ type Node struct {
 	Drivers   []Driver  `json:"drivers,omitempty"`
 	Libraries []Library `json:"libraries,omitempty"`
 	Declared  *Declared `json:"declared,omitempty"`
-	Slurm     Slurm     `json:"slurm"`
-	Findings  []Finding `json:"findings"`
+	// SlurmRelease is the Slurm that the node serves. Follow goes by it.
+	SlurmRelease Release   `json:"slurm_release,omitempty"`
+	Slurm        Slurm     `json:"slurm"`
+	Findings     []Finding `json:"findings"`
 }
 
 // New returns an empty node of the current format.

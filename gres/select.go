@@ -1,8 +1,11 @@
 package gres
 
 import (
+	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/gresgen/gresgen/internal/codes"
@@ -10,19 +13,24 @@ import (
 
 // Policy is the site's choices. The zero value is the default.
 type Policy struct {
-	// Vendor is "amd", "nvidia", "all", or "" for the one with more GPUs.
+	// Vendor is a vendor's name, "all", or "" for the one with more GPUs.
 	Vendor string
+	// PreferredVendor takes the place of the one with more GPUs.
+	PreferredVendor Vendor
 	// Exclude and Include hold PCI addresses, device files, models or default types.
 	Exclude, Include []string
 	// ForceExclude accepts an exclusion that shifts job indexes.
 	ForceExclude bool
 	// Types maps a default type to the site's name for it.
 	Types map[string]string
-	// ShardsPerGPU overrides the declared shards, if not nil.
+	// ShardsPerGPU, if not nil, gives the number of shards, unless more are declared.
 	ShardsPerGPU *int
 	Features     []string
 	OmitCores    bool
-	OmitLinks    bool
+	// OmitLinks never writes Links, and ForceLinks writes them whatever the release. With neither, they are written where they help.
+	OmitLinks, ForceLinks bool
+	// SlurmRelease overrides the node's.
+	SlurmRelease Release
 	// AutoDetectOff overrides the choice of the fragment's AutoDetect line.
 	AutoDetectOff Scope
 }
@@ -40,11 +48,24 @@ func (p Policy) Excludes(g GPU) bool { return slices.ContainsFunc(p.Exclude, g.i
 
 func (g GPU) isCalled(name string) bool {
 	name = strings.ToLower(name)
-	return name == g.PCI || "0000:"+name == g.PCI || name == g.Model || name == g.DefaultType() ||
-		slices.ContainsFunc(g.Files, func(file string) bool {
-			file = strings.ToLower(file)
-			return file == name || strings.HasSuffix(file, "/"+name)
-		})
+	isFile := func(file string) bool {
+		file = strings.ToLower(file)
+		return file == name || strings.HasSuffix(file, "/"+name)
+	}
+	return kernelAddress(name) == g.PCI || name == g.Model || slices.Contains(g.defaultTypes(), name) ||
+		g.UniqueID != "" && name == strings.ToLower(g.UniqueID) || slices.ContainsFunc(g.Files, isFile)
+}
+
+var addressPattern = regexp.MustCompile(`^(?:([0-9a-f]{1,8}):)?([0-9a-f]{2}:[0-9a-f]{2})(\.[0-7])?$`)
+
+// kernelAddress turns a PCI address as lspci, nvidia-smi or an Xid has it into the kernel's form.
+func kernelAddress(name string) string {
+	match := addressPattern.FindStringSubmatch(name)
+	if match == nil {
+		return name
+	}
+	domain, _ := strconv.ParseUint(cmp.Or(match[1], "0"), 16, 32) // The pattern admits only what fits.
+	return fmt.Sprintf("%04x:%s%s", domain, match[2], cmp.Or(match[3], ".0"))
 }
 
 // Select fills GPUs and LeftOut from found: every GPU in its runtime's order, with Links over that list.

@@ -1,6 +1,7 @@
 package gres
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -26,13 +27,18 @@ func accelerator(found []GPU) string {
 	return "both"
 }
 
-// commonestVendor counts the GPUs that are still coming up too, so that a slow start does not change the answer.
+// commonestVendor counts the GPUs that are still coming up, and those that have failed beside a working one,
+// so that neither a slow start nor a fault changes the answer.
 func commonestVendor(found []GPU) Vendor {
 	var commonest Vendor
 	most := -1
 	for _, v := range vendors.All {
+		states := []Omission{"", OmitNotReady, OmitNoDeviceFile}
+		if slices.ContainsFunc(found, func(g GPU) bool { return g.Vendor == Vendor(v.Name) && g.Omitted == "" }) {
+			states = append(states, OmitNoDriver, OmitLost, OmitUnreadable)
+		}
 		counted := slices.DeleteFunc(slices.Clone(found), func(g GPU) bool {
-			return g.Vendor != Vendor(v.Name) || !slices.Contains([]Omission{"", OmitNotReady, OmitNoDeviceFile}, g.Omitted)
+			return g.Vendor != Vendor(v.Name) || !slices.Contains(states, g.Omitted)
 		})
 		if count := len(Addresses(counted)); count > most {
 			commonest, most = Vendor(v.Name), count
@@ -48,7 +54,7 @@ func (n *Node) chooseVendor(found []GPU, p Policy) {
 	}
 	chosen, severity := Vendor(p.Vendor), Info
 	if chosen == "" {
-		chosen, severity = commonestVendor(found), Warning
+		chosen, severity = cmp.Or(p.PreferredVendor, commonestVendor(found)), Warning
 	}
 	for _, v := range vendors.All {
 		var left []GPU

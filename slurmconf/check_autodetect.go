@@ -2,7 +2,6 @@ package slurmconf
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -26,20 +25,18 @@ func (c *checker) checkAutoDetect(mode string, gpus []Record) []Record {
 			r := gpus[i]
 			counted := g.Vendor == gres.AMD && strings.ContainsAny(strings.ReplaceAll(r.Links, "-1", ""), "123456789")
 			if counted || r.Cores != "" && r.Cores != g.LocalCores {
-				c.report(gres.Error, codes.AutoDetect, pos, fmt.Sprintf("AutoDetect=%s drops GPUs whose Cores or Links differ from its own, as those in %s do, so the node is invalid", mode, r.File),
-					"remove the line, or add NodeName="+c.node.Name+" AutoDetect=off")
+				c.fail(c.ifDetected(g, r), codes.AutoDetect, pos, "remove the line, or add NodeName="+c.node.Name+" AutoDetect=off",
+					"AutoDetect=%s drops GPUs whose Cores or Links differ from its own, as those in %s do", mode, r.File)
 			}
 			continue
 		}
-		geometry := c.geometry()
-		if g.LocalCores != "" && g.LocalCores != geometry.SocketOf(g.LocalCores) && g.LocalCores != ranges.Span(0, geometry.Cores()-1) {
-			c.report(gres.Error, codes.AutoDetect, pos, fmt.Sprintf("AutoDetect=%s takes Cores from NUMA nodes, which are no whole sockets here, so from Slurm 24.11 the node is invalid", mode), remedy)
-		}
-		detected = append(detected, Record{Position: pos, Name: "gpu", Type: cmp.Or(c.declared.TypeOf(g), g.Type), Files: g.Files, Multiple: g.MIG != nil,
-			Links: formatLinks(g.Links), Flags: flagsFor([]gres.GPU{g})})
+		c.checkDetectedCores(g, mode, pos, remedy)
+		g.Type = "" // AutoDetect knows nothing of a type that gresgen has been given.
+		detected = append(detected, Record{Position: pos, Name: "gpu", Type: cmp.Or(c.declared.TypeOf(g), g.DefaultType()), Files: g.Files, Multiple: g.MIG != nil,
+			Flags: flagsFor([]gres.GPU{g})})
 	}
-	if len(detected) > 0 {
-		c.report(gres.Warning, codes.AutoDetect, pos, fmt.Sprintf("AutoDetect=%s works only if Slurm was built with it, and may place jobs without regard to links", mode), remedy)
+	if len(detected) > 0 && len(c.usesOfAutoDetect()) == 0 {
+		c.warn(codes.AutoDetect, pos, remedy, "AutoDetect=%s works only if Slurm was built with it, and may place jobs without regard to links", mode)
 	}
 	gpus = append(detected, gpus...)
 	// AutoDetect sorts the GPUs itself.
@@ -47,4 +44,68 @@ func (c *checker) checkAutoDetect(mode string, gpus []Record) []Record {
 		return cmp.Compare(slices.IndexFunc(c.node.GPUs, a.Names), slices.IndexFunc(c.node.GPUs, b.Names))
 	})
 	return gpus
+}
+
+// ifDetected is the effect of a line that AutoDetect drops. It does so only if it takes the line for one of its GPUs.
+func (c *checker) ifDetected(g gres.GPU, r Record) gres.Effect {
+	if strings.Contains(strings.ToLower(strings.ReplaceAll(g.Name, " ", "_")), strings.ToLower(r.Type)) && c.enabled("gpu") && gres.Total(c.declared.Gres, "gpu") > 0 {
+		return gres.NodeInvalid
+	}
+	return noEffect
+}
+
+func (c *checker) checkDetectedCores(g gres.GPU, mode string, pos gres.Position, remedy string) {
+	const noWholeSockets = "AutoDetect=%s takes Cores from NUMA nodes, which are no whole sockets here"
+	switch geometry := c.geometry(); {
+	case g.LocalCores == "" || g.LocalCores == geometry.SocketOf(g.LocalCores) || g.LocalCores == ranges.Span(0, geometry.Cores()-1):
+	case c.node.SlurmRelease.NeedsWholeSockets() && geometry.CoresPerSocket > 1:
+		c.fail(gres.NodeInvalid, codes.AutoDetect, pos, remedy, noWholeSockets, mode)
+	default:
+		c.fail(noEffect, codes.AutoDetect, pos, remedy, noWholeSockets+", as Slurm demands from 24.11", mode)
+	}
+}
+
+// use is a place where the site's configuration asks for something that only AutoDetect's library gives.
+type use struct {
+	pos          gres.Position
+	what, remedy string
+}
+
+func (c *checker) usesOfAutoDetect() []use {
+	var uses []use
+	for _, r := range c.GresConf.Records {
+		if slices.Contains(flagList(r.Flags), "env_uuid") {
+			uses = append(uses, use{r.Position, "Flags=env_uuid does nothing", "remove the flag"})
+			break
+		}
+	}
+	if c.Config == nil {
+		return uses
+	}
+	value := func(key string) string { return strings.ToLower(c.Config.settings[key].value) }
+	tres, gather := value("accountingstoragetres"), value("jobacctgathertype")
+	// Tracking gres/gpu brings the other two with it.
+	implied := c.Config.lists("accountingstoragetres", "gres/gpu") && gather != "" && !strings.HasSuffix(gather, "none") && c.release.AccountsGPUUse()
+	named := strings.Contains(tres, "gres/gpuutil") || strings.Contains(tres, "gres/gpumem")
+	if (implied || named) && !strings.Contains(value("jobacctgatherparams"), "disablegpuacct") {
+		uses = append(uses, use{c.place("accountingstoragetres"), "jobs get no gpuutil and gpumem accounting", "write JobAcctGatherParams=DisableGPUAcct"})
+	}
+	if energy := value("acctgatherenergytype"); strings.HasSuffix(energy, "gpu") || strings.HasSuffix(energy, "rsmi") {
+		uses = append(uses, use{c.place("acctgatherenergytype"), "AcctGatherEnergyType measures no GPU energy", "choose another source of energy figures"})
+	}
+	if value("gpufreqdef") != "" {
+		uses = append(uses, use{c.place("gpufreqdef"), "GpuFreqDef and --gpu-freq do nothing", "remove GpuFreqDef"})
+	}
+	return uses
+}
+
+// checkLossOfAutoDetect is for a node on which AutoDetect is off.
+func (c *checker) checkLossOfAutoDetect() {
+	if len(c.node.GPUs) == 0 {
+		return
+	}
+	for _, u := range c.usesOfAutoDetect() {
+		c.findings = append(c.findings, gres.Finding{Severity: gres.Warning, Code: codes.NeedsAutoDetect, Position: u.pos,
+			Message: u.what + " without AutoDetect, which is off on this node", Remedy: "keep AutoDetect if you need that; otherwise " + u.remedy})
+	}
 }

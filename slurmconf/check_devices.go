@@ -2,7 +2,7 @@ package slurmconf
 
 import (
 	"cmp"
-	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -12,13 +12,26 @@ import (
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
-// match is a GPU of gres.conf and the hardware that it names.
+// match is a GPU of gres.conf, with its paths resolved, and the hardware that it names.
 type match struct {
 	Record
 	gpu *gres.GPU
 }
 
+// resolved returns r with the files to which its paths lead. A path that cannot be followed stays.
+func (c *checker) resolved(r Record) Record {
+	if c.Resolve == nil {
+		return r
+	}
+	r.Files = slices.Clone(r.Files)
+	for i, file := range r.Files {
+		r.Files[i] = cmp.Or(c.Resolve(file), file)
+	}
+	return r
+}
+
 func (c *checker) hardware(r Record) *gres.GPU {
+	r = c.resolved(r)
 	for _, list := range [][]gres.GPU{c.node.GPUs, c.node.LeftOut} {
 		if i := slices.IndexFunc(list, r.Names); i >= 0 {
 			return &list[i]
@@ -27,39 +40,69 @@ func (c *checker) hardware(r Record) *gres.GPU {
 	return nil
 }
 
-// checkDevices compares the GPUs of gres.conf with the hardware.
-func (c *checker) checkDevices(gpus []Record) {
+func (c *checker) isUnseen(file string) bool { return c.Resolve != nil && c.Resolve(file) == "" }
+
+// checkDevices compares the GPUs of gres.conf with the hardware. kept are those of them that Slurm keeps.
+func (c *checker) checkDevices(gpus, kept []Record) {
 	var listed []match
+	complete := true
 	for _, r := range gpus[:min(len(gpus), maxGresFiles)] {
 		g := c.hardware(r)
 		twin := slices.IndexFunc(listed, func(m match) bool { return m.gpu == g })
 		switch {
-		case slices.ContainsFunc(r.Files, func(file string) bool { return !c.exists(r, file) }):
+		case slices.ContainsFunc(r.Files, c.isMissing):
+		case g == nil && slices.ContainsFunc(r.Files, c.isUnseen):
+			complete = false
 		case g == nil:
-			c.report(gres.Error, codes.NotAGPU, r.Position, strings.Join(r.Files, ",")+" is no GPU, yet Slurm gives it to jobs", c.rightLine(Record{}))
-		case twin >= 0:
-			c.report(gres.Error, codes.FileTwice, r.Position, fmt.Sprintf("%s is also listed at %s, so slurmd dies or ignores this one", g.Label(), listed[twin].Position), "list each GPU once")
-		default:
-			listed = append(listed, match{r, g})
+			complete = c.reportStranger(r) && complete
+		case twin < 0:
+			listed = append(listed, match{c.resolved(r), g})
+		case firstRepeat(kept) < 0 || r.Multiple: // Otherwise checkKept has said that slurmd dies of it.
+			c.fail(noEffect, codes.FileTwice, r.Position, "list each GPU once", "%s is also listed at %s", g.Label(), listed[twin].Position)
 		}
 	}
-	slices.SortStableFunc(listed, func(a, b match) int { return c.declared.CompareTypes(a.Type, b.Type) })
-	c.checkUnlisted(listed)
+	c.reportUnseen()
+	if complete {
+		c.checkUnlisted(listed)
+	}
 	if len(listed) == 0 {
 		return
 	}
-	c.checkIndexes(listed)
 	c.checkFlags(listed)
+	slices.SortStableFunc(listed, func(a, b match) int { return c.declared.CompareTypes(a.Type, b.Type) })
+	c.checkIndexes(listed)
 	for _, m := range listed {
 		c.checkSocket(m)
+		c.checkProfile(m)
 	}
-	if len(listed) == len(gpus) {
+	if mode, _ := c.GresConf.AutoDetect(); mode == "" && len(listed) == len(gpus) {
 		c.checkLinks(listed)
 	}
 }
 
+// reportStranger reports a line that names no GPU. It returns false if that line also explains why GPUs are unlisted.
+func (c *checker) reportStranger(r Record) bool {
+	file := c.resolved(r).Files[0]
+	for _, g := range c.node.All() {
+		if g.MIG != nil && !r.Multiple && slices.Contains(g.Files[:1], file) {
+			c.fail(noEffect, codes.MIGParent, r.Position, c.rightLine(Record{Files: g.Files, Multiple: true}),
+				"%s is sliced by MIG, so jobs cannot use it whole; its instances must be listed instead", file)
+			return false
+		}
+	}
+	c.fail(noEffect, codes.NotAGPU, r.Position, c.rightLine(Record{}), "%s is no GPU, yet Slurm gives it to jobs", strings.Join(r.Files, ","))
+	return true
+}
+
+func (c *checker) reportUnseen() {
+	for _, r := range c.GresConf.Records {
+		if i := slices.IndexFunc(r.Files, c.isUnseen); i >= 0 {
+			c.warn(codes.Unchecked, r.Position, "run `gresgen check` on the node", "%s is unchecked, because what the node sent does not tell of it", r.Files[i])
+		}
+	}
+}
+
 func (c *checker) checkUnlisted(listed []match) {
-	pos := gres.Position{File: c.GresConf.files[0]}
 	var idle []string
 	var first Record
 	for _, g := range c.node.All() {
@@ -67,110 +110,88 @@ func (c *checker) checkUnlisted(listed []match) {
 			continue
 		}
 		if i := slices.IndexFunc(listed, func(m match) bool { return g.Ahead(*m.gpu) }); i >= 0 {
-			c.report(gres.Error, codes.IndexShift, listed[i].Position,
-				fmt.Sprintf("%s is not listed but the runtime counts it before %s, so jobs land on the wrong GPU, even with ConstrainDevices", g.Label(), listed[i].gpu.Label()),
-				"list it too, or unbind it from its driver")
+			c.fail(noEffect, codes.IndexShift, listed[i].Position, "list it too, or unbind it from its driver",
+				"%s is not listed but the runtime counts it before %s, so jobs land on the wrong GPU, even with ConstrainDevices", g.Label(), listed[i].gpu.Label())
 		}
 		// A site may well schedule only the vendor that we would not have chosen.
 		if g.Omitted == "" && (len(listed) == 0 || slices.ContainsFunc(listed, func(m match) bool { return m.gpu.Vendor == g.Vendor })) {
-			idle = append(idle, g.Label())
-			if len(idle) == 1 {
+			if len(idle) == 0 {
 				first = Record{Files: g.Files}
 			}
+			idle = append(idle, g.Label())
 		}
 	}
 	if len(idle) > 0 {
-		c.report(gres.Error, codes.GPUUnlisted, pos, "nobody can request "+wording.List(idle)+": not listed", c.rightLine(first))
+		c.fail(noEffect, codes.GPUUnlisted, gres.Position{File: c.GresConf.path()}, c.rightLine(first), "gres.conf does not list %s, so nobody can request them", wording.List(idle))
 	}
 }
 
 // checkIndexes makes sure that a job's index N is the runtime's GPU N.
 func (c *checker) checkIndexes(listed []match) {
+	const constrain = "set ConstrainDevices=yes in cgroup.conf, with TaskPlugin=task/cgroup"
 	if c.ConstrainDevices {
 		return
 	}
 	for i, m := range listed {
-		var code, message string
-		remedy := "set ConstrainDevices=yes in cgroup.conf, with TaskPlugin=task/cgroup"
 		switch {
 		case m.gpu.MIG != nil:
-			code, message = codes.NeedsConstrain, "without ConstrainDevices=yes a job cannot be held to its MIG instance"
+			c.fail(noEffect, codes.NeedsConstrain, m.Position, constrain, "without ConstrainDevices=yes a job cannot be held to its MIG instance")
 		case m.gpu.Vendor != listed[0].gpu.Vendor:
-			code, message = codes.NeedsConstrain, "with two vendors and without ConstrainDevices=yes, jobs land on the wrong GPUs"
+			c.fail(noEffect, codes.NeedsConstrain, m.Position, constrain, "with two vendors and without ConstrainDevices=yes, jobs land on the wrong GPUs")
 		case i > 0 && m.gpu.Ahead(*listed[i-1].gpu):
-			code, message = codes.Order, fmt.Sprintf("Slurm counts %s after %s and the runtime before it, so jobs land on the wrong GPUs", m.gpu.Label(), listed[i-1].gpu.Label())
-			remedy = "order the lines as `gresgen detect --format gres` does, with Gres=" + gres.Resources(c.node.Slurm.Gres)
+			c.fail(noEffect, codes.Order, m.Position, "order the lines as `gresgen detect --format gres` does, with Gres="+c.rightGres(),
+				"Slurm counts %s after %s and the runtime before it, so jobs land on the wrong GPUs", m.gpu.Label(), listed[i-1].gpu.Label())
 		default:
 			continue
 		}
-		c.report(gres.Error, code, m.Position, message, remedy)
 		return
 	}
 }
 
+// checkFlags judges the first line's flags, which the later lines inherit.
 func (c *checker) checkFlags(listed []match) {
-	// Later lines inherit the first one's flags.
-	first := slices.MinFunc(listed, func(a, b match) int { return cmp.Compare(c.rank(a.Record), c.rank(b.Record)) })
+	first := listed[0]
 	gpus := make([]gres.GPU, len(listed))
 	for i, m := range listed {
 		gpus[i] = *m.gpu
 	}
-	right, have := flagsFor(gpus), envFlags(first.Flags)
-	lacking := slices.ContainsFunc(envFlags(right), func(flag string) bool { return !slices.Contains(have, flag) })
+	right, have := flagsFor(gpus), flagList(first.Flags)
+	noEnv := slices.Contains(have, "no_gpu_env")
+	lacking := slices.ContainsFunc(flagList(right), func(flag string) bool { return !slices.Contains(have, flag) })
 	switch {
-	case first.Flags == "":
-		c.report(gres.Warning, codes.FlagsMissing, first.Position, "without Flags Slurm sets every vendor's variables, and ROCm applies two of them in turn", "add Flags="+right)
-	case lacking && (c.ConstrainDevices || slices.Contains(have, "no_gpu_env")):
-		c.report(gres.Warning, codes.FlagsWrong, first.Position, fmt.Sprintf("Flags=%.80s does not tell jobs which GPUs are theirs", first.Flags), "write Flags="+right)
+	case !noEnv && !slices.ContainsFunc(have, isEnvFlag):
+		c.warn(codes.FlagsMissing, first.Position, "add Flags="+right, "without Flags Slurm sets every vendor's variables, and ROCm applies two of them in turn")
+	case lacking && (c.ConstrainDevices || noEnv):
+		c.warn(codes.FlagsWrong, first.Position, "write Flags="+right, "Flags=%.80s does not tell jobs which GPUs are theirs", first.Flags)
 	case lacking:
-		c.report(gres.Error, codes.FlagsWrong, first.Position, fmt.Sprintf("Flags=%.80s is for another vendor, so jobs can use GPUs that are not theirs", first.Flags), "write Flags="+right)
+		c.fail(noEffect, codes.FlagsWrong, first.Position, "write Flags="+right, "Flags=%.80s is for another vendor, so jobs can use GPUs that are not theirs", first.Flags)
 	}
-}
-
-func (c *checker) rank(r Record) int {
-	return slices.IndexFunc(c.GresConf.Records, func(other Record) bool { return other.Position == r.Position })
 }
 
 func (c *checker) checkSocket(m match) {
-	g := c.geometry()
-	if !c.checkCores(m.Record) || c.node.CPU.Uneven || g.Cores() != c.node.CPU.Cores() {
+	g, list := c.geometry(), strings.Trim(m.Cores, "[]")
+	if c.node.CPU.Uneven || g.Cores() != c.node.CPU.Cores() || ranges.Highest(list) >= g.Cores() {
 		return
 	}
-	socket := g.SocketOf(strings.Trim(m.Cores, "[]"))
+	socket := g.SocketOf(list)
 	if socket != "" && m.gpu.LocalCores != "" && !overlap(socket, m.gpu.LocalCores) {
-		c.report(gres.Error, codes.CoresWrongSocket, m.Position,
-			fmt.Sprintf("%s is near cores %s, not %s, so its jobs run on the far socket", m.gpu.Label(), m.gpu.LocalCores, m.Cores), c.rightLine(m.Record))
+		c.fail(noEffect, codes.CoresWrongSocket, m.Position, c.rightLine(m.Record),
+			"%s is near cores %s, not %s, so its jobs run on the far socket", m.gpu.Label(), m.gpu.LocalCores, m.Cores)
 	}
 }
 
-// checkLinks compares Links with the wiring. Partitions of one GPU may have any count that ranks them first.
-func (c *checker) checkLinks(listed []match) {
-	place := make([]int, len(listed))
-	for i, m := range listed {
-		place[i] = slices.IndexFunc(c.node.GPUs, m.Names)
-	}
-	if slices.Contains(place, -1) || c.node.Slurm.OmitLinks {
-		return
-	}
-	for i, m := range listed {
-		if m.gpu.Links == nil {
-			continue
-		}
-		wired := make([]int, len(listed))
-		for j := range listed {
-			wired[j] = m.gpu.Links[place[j]]
-		}
-		written := strings.Split(m.Links, ",")
-		switch {
-		case m.Links == "" && slices.Max(wired) > 0:
-			c.report(gres.Warning, codes.LinksMissing, m.Position, "without Links, Slurm may give jobs GPUs that are not wired together", c.rightLine(m.Record))
-			return
-		case len(written) != len(wired) || m.Links == "":
-		case slices.Contains(written, "-1") && written[i] != "-1":
-			c.report(gres.Error, codes.Links, m.Position, fmt.Sprintf("the -1 in Links is not at the GPU's own place, %d, so Slurm misplaces jobs", i), c.rightLine(m.Record))
-		case m.Links != formatLinks(wired) && !slices.Contains(wired, gres.SiblingLinks):
-			c.report(gres.Warning, codes.LinksDiffer, m.Position, "Links differs from the wiring, which is "+formatLinks(wired), c.rightLine(m.Record))
-		}
+var profileInType = regexp.MustCompile(`(?:[0-9]+c\.)?[0-9]+g\.[0-9]+gb`)
+
+// checkProfile finds a Type that promises another MIG profile than the instance has.
+func (c *checker) checkProfile(m match) {
+	promised := profileInType.FindString(strings.ToLower(m.Type))
+	switch mig := m.gpu.MIG; {
+	case promised == "":
+	case mig == nil:
+		c.fail(noEffect, codes.MIGType, m.Position, "write Type="+m.gpu.DefaultType()+", and declare that", "Type=%s names a MIG profile, but %s is a whole GPU", m.Type, m.gpu.Label())
+	case mig.Profile == "":
+	case !strings.Contains(profileInType.FindString(mig.Profile), promised) && !strings.Contains(mig.RoundedProfile, promised):
+		c.fail(noEffect, codes.MIGType, m.Position, "write Type="+m.gpu.DefaultType()+", and declare that", "Type=%s, but the MIG instance %s is a %s", m.Type, m.gpu.Label(), mig.Profile)
 	}
 }
 

@@ -1,9 +1,7 @@
 package slurmconf
 
 import (
-	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/gresgen/gresgen/gres"
@@ -11,74 +9,113 @@ import (
 	"github.com/gresgen/gresgen/internal/ranges"
 )
 
-const (
-	maxGresFiles = 1024
-	maxLinkCount = 1023
-)
+const maxGresFiles = 1024
 
-// checkLines applies the rules that need no more than gres.conf and the node's geometry.
+// checkLines applies the rules that slurmd applies while it parses, to every line of the node, declared or not.
 func (c *checker) checkLines() {
-	mode, _ := c.GresConf.AutoDetect()
-	total := len(c.GresConf.GPUs(nil))
-	var first *Record
+	var flags inheritedFlags
+	for _, r := range c.GresConf.inFileOrder() {
+		c.checkFiles(r)
+		c.checkCount(r)
+		c.checkFlagsAgree(r, &flags)
+	}
+}
+
+func (c *checker) checkFiles(r Record) {
+	if r.Multiple && len(r.Files) < 2 {
+		c.fail(gres.SlurmdDies, codes.Syntax, r.Position, "write File= instead", "MultipleFiles has one file")
+	}
+	if i := slices.IndexFunc(r.Files, c.isMissing); i >= 0 {
+		c.fail(gres.SlurmdDies, codes.FileMissing, r.Position, c.rightLine(Record{Name: r.Name}), "%s does not exist", r.Files[i])
+	}
+}
+
+func (c *checker) isMissing(file string) bool { return c.Exists != nil && !c.Exists(file) }
+
+func (c *checker) checkCount(r Record) {
+	count, isCount := parseCount(r.Count)
+	switch {
+	case r.Count == "":
+	case !isCount:
+		c.fail(gres.SlurmdDies, codes.Count, r.Position, "write a number, with K, M or G if you like", "Count=%.20s is no number", r.Count)
+	case len(r.Files) > 0 && count != r.devices() && !isShared(r.Name):
+		c.fail(gres.SlurmdDies, codes.Count, r.Position, "remove Count", "Count=%.20s is not the number of devices in File", r.Count)
+	}
+}
+
+func (r Record) devices() int {
+	if r.Multiple {
+		return 1
+	}
+	return len(r.Files)
+}
+
+// count is the number of resources that the line gives.
+func (r Record) count() int {
+	if count, isCount := parseCount(r.Count); isCount {
+		return count
+	}
+	return max(r.devices(), 1)
+}
+
+// inheritedFlags is the last line that set the flags, which the next ones of its name must repeat or leave out.
+type inheritedFlags struct {
+	from  Record
+	flags []string
+}
+
+var envFlagNames = []string{"amd_gpu_env", "intel_gpu_env", "nvidia_gpu_env", "opencl_env"}
+
+// flagList returns the flags of a line, sorted.
+func flagList(value string) []string {
+	flags := strings.FieldsFunc(strings.ToLower(value), func(r rune) bool { return r == ',' })
+	slices.Sort(flags)
+	return slices.Compact(flags)
+}
+
+func isEnvFlag(flag string) bool { return slices.Contains(envFlagNames, flag) }
+
+func (c *checker) checkFlagsAgree(r Record, last *inheritedFlags) {
+	flags := flagList(r.Flags)
+	setsEnv, noEnv := slices.ContainsFunc(flags, isEnvFlag), slices.Contains(flags, "no_gpu_env")
+	switch {
+	case setsEnv && noEnv:
+		c.fail(gres.SlurmdDies, codes.FlagsDiffer, r.Position, c.rightLine(r), "no_gpu_env excludes the other flags")
+	case (setsEnv || noEnv) && last.from.Name == r.Name && !slices.Equal(flags, last.flags):
+		c.fail(gres.SlurmdDies, codes.FlagsDiffer, r.Position, "give all the lines the same Flags", "Flags=%.80s differs from the line at %s", r.Flags, last.from.Position)
+	case setsEnv || noEnv:
+		*last = inheritedFlags{r, flags}
+	case r.Name == "gpu" && (r.Flags != "" || last.from.Name != "gpu"):
+		// Slurm marks the default flags as such, so they differ from any that are written.
+		*last = inheritedFlags{r, nil}
+	}
+}
+
+// checkConsistency demands that the lines of each name are of one form, and reports whether those of the GPUs are.
+func (c *checker) checkConsistency() (gpusAgree bool) {
+	gpusAgree = true
+	firsts := map[string]Record{}
 	for _, r := range c.GresConf.Records {
-		if r.Name != "gpu" {
-			c.checkOtherLine(r)
+		first, seen := firsts[r.Name]
+		if !seen {
+			firsts[r.Name] = r
 			continue
 		}
-		if first == nil {
-			first = &r
-		}
-		fatal := func(code, message string) {
-			c.report(gres.Error, code, r.Position, message+", and slurmd dies", c.rightLine(r))
-		}
-		count, isCount := parseCount(r.Count)
 		switch {
-		case len(r.Files) == 0 && mode == "":
-			c.report(gres.Error, codes.NoFile, r.Position, "the line has no File=, so Slurm drops these GPUs or gives jobs none", c.rightLine(r))
-		case r.Multiple && len(r.Files) < 2:
-			fatal(codes.Syntax, "MultipleFiles has one file")
-		case r.Count != "" && (!isCount || r.Multiple && count != 1 || !r.Multiple && len(r.Files) > 0 && count != len(r.Files)):
-			fatal(codes.Count, fmt.Sprintf("Count=%.20s is not the number of GPUs in File", r.Count))
+		case !c.enabled(r.Name):
+			continue
+		case (len(r.Files) == 0) != (len(first.Files) == 0):
+			c.fail(gres.SlurmdDies, codes.NoFile, r.Position, "give all of them a File", "this %s line and the one at %s differ in having a File", r.Name, first.Position)
 		case (r.Type == "") != (first.Type == ""):
-			fatal(codes.TypeMixed, "some lines have a Type and some do not")
-		case total > maxGresFiles:
-			c.report(gres.Error, codes.Count, first.Position, fmt.Sprintf("%d GPUs are more than Slurm's %d, and slurmd dies", total, maxGresFiles), c.rightLine(*first))
+			c.fail(gres.SlurmdDies, codes.TypeMixed, r.Position, "give all of them a Type, or none", "this %s line and the one at %s differ in having a Type", r.Name, first.Position)
+		case len(r.Files) == 0 && r.Type == "":
+			c.fail(gres.SlurmdDies, codes.Count, r.Position, "keep one line", "%s is also counted at %s, with no File or Type to tell them apart", r.Name, first.Position)
+		default:
+			continue
 		}
-		// The first line fixes the flags, even by having none.
-		if r.Flags != "" && !slices.Equal(envFlags(r.Flags), envFlags(first.Flags)) {
-			fatal(codes.FlagsDiffer, fmt.Sprintf("Flags=%.80s differs from the line at %s", r.Flags, first.Position))
-		}
-		if flags := envFlags(r.Flags); len(flags) > 1 && slices.Contains(flags, "no_gpu_env") {
-			fatal(codes.FlagsDiffer, "no_gpu_env excludes the other flags")
-		}
-		c.checkCores(r)
-		c.checkLinksSyntax(r, total)
+		gpusAgree = gpusAgree && r.Name != "gpu"
 	}
-}
-
-func (c *checker) checkOtherLine(r Record) {
-	if _, isCount := parseCount(r.Count); r.Count != "" && !isCount {
-		c.report(gres.Error, codes.Count, r.Position, fmt.Sprintf("Count=%.20s is no number, and slurmd dies", r.Count), "write a number, with K, M or G if you like")
-	}
-	if r.Name == "shard" && c.declared.Listed && gres.Total(c.declared.Gres, "shard") == 0 {
-		c.report(gres.Warning, codes.Shards, r.Position, "the node's Gres= has no shards, so Slurm ignores this line", "add shard:"+r.Count+" to Gres=")
-	}
-	for _, file := range r.Files {
-		if !c.exists(r, file) {
-			break
-		}
-	}
-}
-
-// envFlags lists the flags that set variables. A line without any gets all of them.
-func envFlags(value string) []string {
-	all := []string{"amd_gpu_env", "nvidia_gpu_env", "intel_gpu_env", "opencl_env", "no_gpu_env"}
-	flags := slices.DeleteFunc(slices.Clone(all), func(flag string) bool { return !strings.Contains(strings.ToLower(value), flag) })
-	if len(flags) == 0 {
-		return all[:4]
-	}
-	return flags
+	return gpusAgree
 }
 
 // geometry is the node as the controller sees it.
@@ -89,79 +126,45 @@ func (c *checker) geometry() gres.Geometry {
 	return c.node.Slurm.Geometry
 }
 
-// checkCores demands exactly one socket or all cores, as Slurm does from 25.11.
-func (c *checker) checkCores(r Record) (valid bool) {
-	g := c.geometry()
+// checkCores demands exactly one socket or all cores. Older releases take more, until the day of their upgrade.
+// effect is what an unacceptable value brings about: nothing, on a line that Slurm drops.
+func (c *checker) checkCores(r Record, effect gres.Effect) {
+	g, list := c.geometry(), strings.Trim(r.Cores, "[]")
 	if r.Cores == "" || g.Cores() == 0 {
-		return false
-	}
-	cores, err := ranges.Parse(strings.Trim(r.Cores, "[]"))
-	var problem string
-	switch {
-	case err != nil || len(cores) == 0:
-		problem = "is no list of cores, so Slurm refuses it"
-	case cores[len(cores)-1] >= g.Cores():
-		problem = fmt.Sprintf("goes past the node's %d cores (Slurm counts cores, not CPUs or threads), so slurmd dies or the node is invalid", g.Cores())
-	case len(cores) != g.Cores() && ranges.Format(cores) != g.SocketOf(ranges.Format(cores)):
-		problem = fmt.Sprintf("is not one whole socket of the %d×%d cores declared, so from Slurm 24.11 the node is invalid", g.Sockets, g.CoresPerSocket)
-	default:
-		return true
-	}
-	c.report(gres.Error, codes.Cores, r.Position, fmt.Sprintf("Cores=%.60s %s", r.Cores, problem), c.rightLine(r))
-	return false
-}
-
-func (c *checker) checkLinksSyntax(r Record, total int) {
-	if r.Links == "" {
 		return
 	}
-	values := strings.Split(r.Links, ",")
-	selves := 0
-	for _, value := range values {
-		count, err := strconv.Atoi(value)
-		if err != nil || count < -1 || count > maxLinkCount {
-			c.report(gres.Error, codes.Links, r.Position, fmt.Sprintf("%.20q in Links is no number from -1 to %d, so Slurm ignores the Links", value, maxLinkCount), c.rightLine(r))
-			return
+	if ranges.Highest(list) >= g.Cores() {
+		if !c.node.SlurmRelease.NeedsWholeSockets() { // Older releases take the numbers for CPUs, and guess.
+			effect = noEffect
 		}
-		if count == -1 {
-			selves++
-		}
-	}
-	var problem string
-	switch {
-	case len(r.Files) > 1 && !r.Multiple:
-		problem = "Links needs one file a line, so Slurm misplaces jobs"
-	case len(values) != total:
-		problem = fmt.Sprintf("Links has %d values for %d GPUs, so the node is invalid", len(values), total)
-	case selves != 1:
-		problem = "Links needs exactly one -1, for the GPU itself, so Slurm ignores it"
-	default:
+		c.fail(effect, codes.Cores, r.Position, c.rightLine(r), "Cores=%.60s goes past the node's %d cores (Slurm counts cores, not CPUs or threads)", r.Cores, g.Cores())
 		return
 	}
-	c.report(gres.Error, codes.Links, r.Position, problem, c.rightLine(r))
+	cores, err := ranges.Parse(list)
+	if err != nil || len(cores) == 0 {
+		c.fail(noEffect, codes.Cores, r.Position, c.rightLine(r), "Cores=%.60s is no list of cores", r.Cores)
+		return
+	}
+	perSocket := map[int]int{}
+	for _, core := range cores {
+		perSocket[core/g.CoresPerSocket]++
+	}
+	partial := len(perSocket)*g.CoresPerSocket != len(cores)
+	const notOneSocket = "Cores=%.60s is not one whole socket of the %d×%d cores declared"
+	switch {
+	case len(cores) == g.Cores() || !partial && len(perSocket) == 1:
+	case c.node.SlurmRelease == "":
+		c.fail(noEffect, codes.Cores, r.Position, c.rightLine(r), notOneSocket+", which Slurm demands from %s", r.Cores, g.Sockets, g.CoresPerSocket, firstToDemand(partial))
+	case partial && c.release.NeedsWholeSockets() || c.release.NeedsOneSocket():
+		c.fail(effect, codes.Cores, r.Position, c.rightLine(r), notOneSocket, r.Cores, g.Sockets, g.CoresPerSocket)
+	default:
+		c.fail(noEffect, codes.Cores, r.Position, c.rightLine(r), notOneSocket+"; Slurm %s takes that, but %s and later do not", r.Cores, g.Sockets, g.CoresPerSocket, c.release, firstToDemand(partial))
+	}
 }
 
-// rightLine is the remedy that shows our own line for the first GPU of r.
-func (c *checker) rightLine(r Record) string {
-	for i, g := range c.node.GPUs {
-		if r.Names(g) {
-			return "write " + Records(c.node)[i].String()
-		}
+func firstToDemand(partial bool) gres.Release {
+	if partial {
+		return "24.11"
 	}
-	if len(c.node.GPUs) == 0 {
-		return "remove the line; `gresgen doctor` tells why the node has no GPU"
-	}
-	var files []string
-	for _, g := range c.node.GPUs {
-		files = append(files, g.Files[len(g.Files)-1])
-	}
-	return "the GPUs are " + Fold(files) + "; `gresgen detect --format gres` prints their lines"
-}
-
-func (c *checker) exists(r Record, file string) bool {
-	if c.Exists == nil || c.Exists(file) {
-		return true
-	}
-	c.report(gres.Error, codes.FileMissing, r.Position, file+" does not exist, so slurmd dies after 20 s", c.rightLine(Record{}))
-	return false
+	return "25.11"
 }

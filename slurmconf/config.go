@@ -12,6 +12,7 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/wording"
 )
 
 // Config is what matters to GPUs in a slurm.conf.
@@ -31,11 +32,18 @@ type setting struct {
 type nodeLine struct {
 	names, hostnames, addresses HostList
 	declared                    gres.Declared
+	// gres is the value of Gres= as written, be it the line's own or a default.
+	gres  string
+	cloud bool
 }
 
 var (
-	settingKeys = []string{"grestypes", "slurmdparameters", "taskplugin", "maxnodecount"}
-	numberKeys  = []string{"cpus", "procs", "boards", "sockets", "socketsperboard", "corespersocket", "threadspercore", "realmemory"}
+	settingKeys = []string{"grestypes", "slurmdparameters", "slurmctldparameters", "taskplugin", "maxnodecount", "selecttype", "accountingstoragetres",
+		"jobacctgathertype", "jobacctgatherparams", "acctgatherenergytype", "gpufreqdef"}
+	// otherNodeKeys are the other keys of a node's line, up to Slurm 26.05.
+	otherNodeKeys = []string{"nodename", "bcastaddr", "corespeccount", "cpuspeclist", "cpubind", "feature", "features", "gres", "gresconf", "memspeclimit",
+		"nodeaddr", "nodehostname", "parameters", "port", "reason", "restrictedcorespergpu", "state", "suspendtime", "tmpdisk", "topology", "tresweights", "weight"}
+	numberKeys = []string{"cpus", "procs", "boards", "sockets", "socketsperboard", "corespersocket", "threadspercore", "realmemory"}
 )
 
 // ReadConfig reads a slurm.conf and its includes.
@@ -56,6 +64,7 @@ func ReadConfig(path string) (*Config, error) {
 			}
 		case !s.wellFormed(l):
 		case strings.EqualFold(l.get("nodename"), "default"):
+			s.checkNodeKeys(l)
 			for _, p := range l.pairs {
 				defaults[p.key] = p.value
 			}
@@ -65,12 +74,17 @@ func ReadConfig(path string) (*Config, error) {
 			}
 		}
 	}
+	types := c.settings["grestypes"]
+	for name := range strings.SplitSeq(types.value, ",") {
+		s.checkCase(types.pos, "GresTypes", name)
+	}
 	c.problems = s.problems
 	return c, nil
 }
 
 func (c *Config) addNodes(s *source, l line, defaults map[string]string) error {
-	var n nodeLine
+	s.checkNodeKeys(l)
+	n := nodeLine{gres: cmp.Or(l.get("gres"), defaults["gres"]), cloud: strings.EqualFold(cmp.Or(l.get("state"), defaults["state"]), "cloud")}
 	for key, list := range map[string]*HostList{"nodename": &n.names, "nodehostname": &n.hostnames, "nodeaddr": &n.addresses} {
 		parsed, ok, err := s.hostList(l, key)
 		if !ok {
@@ -83,15 +97,15 @@ func (c *Config) addNodes(s *source, l line, defaults map[string]string) error {
 		if value := cmp.Or(l.get(key), defaults[key]); value != "" {
 			number, err := strconv.ParseUint(value, 10, 31)
 			if err != nil || key != "realmemory" && number > 65535 {
-				s.problem(l.pos, codes.Syntax, fmt.Sprintf("%s=%.40s is not a number that Slurm takes, and slurmd dies", key, value), "write a plain number")
+				s.problem(gres.SlurmdDies, l.pos, codes.Syntax, fmt.Sprintf("%s=%.40s is not a number that Slurm takes", key, value), "write a plain number")
 				continue
 			}
 			numbers[key] = int(number)
 		}
 	}
-	resources, err := ParseResources(cmp.Or(l.get("gres"), defaults["gres"]))
+	resources, err := ParseResources(n.gres)
 	if err != nil {
-		s.problem(l.pos, codes.Syntax, "Gres="+err.Error(), "write it as in Gres=gpu:mi250x:8")
+		s.problem(noEffect, l.pos, codes.Syntax, "Gres="+err.Error(), "write it as in Gres=gpu:mi250x:8")
 	}
 	n.declared = gres.Declared{Position: l.pos, Listed: true, Geometry: geometry(numbers), RealMemory: numbers["realmemory"], Gres: resources}
 	c.nodes = append(c.nodes, n)
@@ -139,12 +153,31 @@ func (c *Config) NodeName(hostname string) string {
 
 // Declared returns what slurm.conf says about a node, which need not be listed.
 func (c *Config) Declared(name string) *gres.Declared {
-	d := gres.Declared{Position: gres.Position{File: c.path}}
-	if i := slices.IndexFunc(c.nodes, func(n nodeLine) bool { return n.names.Contains(name) }); i >= 0 {
-		d = c.nodes[i].declared
+	if lines := c.linesOf(name); len(lines) > 0 {
+		return c.declaredBy(lines[0])
 	}
-	d.SocketUnit = SocketUnit(c.settings["slurmdparameters"].value)
+	return c.declaredBy(nodeLine{declared: gres.Declared{Position: gres.Position{File: c.path}}})
+}
+
+func (c *Config) declaredBy(n nodeLine) *gres.Declared {
+	const cloudPercent = 90
+	d := n.declared
+	if n.cloud {
+		d.MemoryPercent = cloudPercent
+	}
+	SetParameters(&d, c.settings["slurmdparameters"].value, c.settings["slurmctldparameters"].value)
 	return &d
+}
+
+// linesOf returns the lines that declare a node. There should be one.
+func (c *Config) linesOf(name string) []nodeLine {
+	var lines []nodeLine
+	for _, n := range c.nodes {
+		if n.names.Contains(name) {
+			lines = append(lines, n)
+		}
+	}
+	return lines
 }
 
 // Nodes returns every declared node. It refuses more than 1,048,576 with [ErrLimit].
@@ -160,10 +193,9 @@ func (c *Config) Nodes() (map[string]*gres.Declared, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", n.declared.Position, err)
 		}
-		d := n.declared
-		d.SocketUnit = SocketUnit(c.settings["slurmdparameters"].value)
+		d := c.declaredBy(n)
 		for _, name := range names {
-			nodes[name] = &d
+			nodes[name] = d
 		}
 	}
 	return nodes, nil
@@ -192,6 +224,16 @@ func (c *Config) ConstrainsDevices() (bool, error) {
 		(plugins == "" || strings.Contains(plugins, "cgroup")), nil
 }
 
-func (c *Config) hasGresType(name string) bool {
-	return slices.Contains(strings.Split(strings.ToLower(c.settings["grestypes"].value), ","), name)
+// lists reports whether a setting that is a list has an item.
+func (c *Config) lists(key, item string) bool {
+	return slices.Contains(strings.Split(strings.ToLower(c.settings[key].value), ","), item)
+}
+
+func (s *source) checkNodeKeys(l line) {
+	for _, p := range l.pairs {
+		if !slices.Contains(numberKeys, p.key) && !slices.Contains(otherNodeKeys, p.key) && !slices.Contains(settingKeys, p.key) {
+			s.problem(gres.SlurmdDies, l.pos, codes.Syntax, fmt.Sprintf("Slurm does not know the key %.40q on a node's line", l.asWritten(p.key)),
+				"the nearest that it knows is "+wording.Nearest(p.key, slices.Concat(numberKeys, otherNodeKeys)))
+		}
+	}
 }

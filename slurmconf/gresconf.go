@@ -3,12 +3,12 @@ package slurmconf
 import (
 	"cmp"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/textfile"
 )
 
 // maxDeviceFiles bounds the files of one node; Slurm takes 1024 for each GRES.
@@ -38,6 +38,8 @@ type GresConf struct {
 
 	files         []string
 	global, local setting // AutoDetect
+	// fileOrder holds, for each of Records, its place among the lines. Flags are inherited in that order.
+	fileOrder []int
 }
 
 // ReadGresConf reads the lines of a gres.conf that apply to a node.
@@ -49,8 +51,9 @@ func ReadGresConf(path, node string, substitutes map[string]string) (*GresConf, 
 	}
 	c := &GresConf{files: s.files}
 	var named []Record
+	var namedOrder []int
 	room := maxDeviceFiles
-	for _, l := range s.lines {
+	for place, l := range s.lines {
 		applies, err := c.applies(&s, l, node)
 		if err != nil {
 			return nil, err
@@ -64,12 +67,12 @@ func ReadGresConf(path, node string, substitutes map[string]string) (*GresConf, 
 		case err != nil:
 			return nil, err
 		case ok && l.key() == "nodename":
-			named = append(named, r)
+			named, namedOrder = append(named, r), append(namedOrder, place)
 		case ok:
-			c.Records = append(c.Records, r)
+			c.Records, c.fileOrder = append(c.Records, r), append(c.fileOrder, place)
 		}
 	}
-	c.Records, c.Problems = append(c.Records, named...), s.problems
+	c.Records, c.fileOrder, c.Problems = append(c.Records, named...), append(c.fileOrder, namedOrder...), s.problems
 	return c, nil
 }
 
@@ -84,7 +87,7 @@ func (c *GresConf) applies(s *source, l line, node string) (bool, error) {
 			known = p.key == "name" || p.key == "nodename" || p.key == "autodetect"
 		}
 		if !known {
-			s.problem(l.pos, codes.Syntax, fmt.Sprintf("Slurm does not know the key %q at this place, and slurmd dies", p.key),
+			s.problem(gres.SlurmdDies, l.pos, codes.Syntax, fmt.Sprintf("Slurm does not know the key %q at this place", l.asWritten(p.key)),
 				"start the line with NodeName= or Name=, then use Type, File, MultipleFiles, Cores, Links, Flags or Count")
 			return false, nil
 		}
@@ -97,17 +100,17 @@ func (c *GresConf) applies(s *source, l line, node string) (bool, error) {
 	mode := strings.ToLower(l.get("autodetect"))
 	switch {
 	case mode == "" && l.get("name") == "":
-		s.problem(l.pos, codes.Syntax, "the line has no Name=, so Slurm ignores it", "add Name=gpu")
+		s.problem(noEffect, l.pos, codes.Syntax, "the line has no Name=, so Slurm ignores it", "add Name=gpu")
 	case mode == "":
 	case !slices.Contains(autoDetectModes, mode):
-		s.problem(l.pos, codes.AutoDetect, fmt.Sprintf("Slurm does not know AutoDetect=%.40s, and detects nothing", l.get("autodetect")),
+		s.problem(noEffect, l.pos, codes.AutoDetect, fmt.Sprintf("Slurm does not know AutoDetect=%.40s, and detects nothing", l.get("autodetect")),
 			"replace the line with: Include "+FragmentPath)
 	case l.key() == "autodetect":
 		c.global = setting{l.pos, mode}
 	case l.key() == "name":
-		s.problem(l.pos, codes.AutoDetect, "AutoDetect within a line needs NodeName, so Slurm ignores it", "write NodeName="+node+" AutoDetect="+mode)
+		s.problem(noEffect, l.pos, codes.AutoDetect, "AutoDetect within a line needs NodeName, so Slurm ignores it", "write NodeName="+node+" AutoDetect="+mode)
 	case c.local.value != "" && c.local.value != mode:
-		s.problem(l.pos, codes.AutoDetect, fmt.Sprintf("AutoDetect=%s contradicts AutoDetect=%s at %s, and slurmd dies", mode, c.local.value, c.local.pos), "remove one of the two")
+		s.problem(gres.SlurmdDies, l.pos, codes.AutoDetect, fmt.Sprintf("AutoDetect=%s contradicts AutoDetect=%s at %s", mode, c.local.value, c.local.pos), "remove one of the two")
 		if mode != "off" {
 			c.local = setting{l.pos, mode}
 		}
@@ -120,10 +123,11 @@ func (c *GresConf) applies(s *source, l line, node string) (bool, error) {
 func readRecord(s *source, l line, room int) (r Record, ok bool, err error) {
 	r = Record{Position: l.pos, Name: strings.ToLower(l.get("name")), Type: l.get("type"), Count: l.get("count"),
 		Cores: l.get("cores", "cpus"), Links: l.get("link", "links"), Flags: l.get("flags")}
+	s.checkCase(l.pos, "Name=", l.get("name"))
 	key := "file"
 	switch {
 	case l.get("multiplefiles") != "" && l.get("file", "files") != "":
-		s.problem(l.pos, codes.Syntax, "File and MultipleFiles exclude each other, and slurmd dies", "keep one of the two")
+		s.problem(gres.SlurmdDies, l.pos, codes.Syntax, "File and MultipleFiles exclude each other", "keep one of the two")
 		return r, false, nil
 	case l.get("multiplefiles") != "":
 		key, r.Multiple = "multiplefiles", true
@@ -155,23 +159,15 @@ func (c *GresConf) AutoDetect() (mode string, nodeLevel bool) {
 
 // Includes reports whether the file includes path, directly or not, even if that is missing.
 func (c *GresConf) Includes(path string) bool {
-	return slices.ContainsFunc(c.files, func(file string) bool { return filepath.Clean(file) == filepath.Clean(path) })
+	return slices.ContainsFunc(c.files, func(file string) bool { return textfile.Same(file, path) })
 }
 
 // GPUs returns a record for each GPU, in the order in which Slurm numbers them. d may be nil.
 func (c *GresConf) GPUs(d *gres.Declared) []Record {
 	var gpus []Record
 	for _, r := range c.Records {
-		switch {
-		case r.Name != "gpu" || len(r.Files) == 0:
-		case r.Multiple:
-			gpus = append(gpus, r)
-		default:
-			for _, file := range r.Files {
-				one := r
-				one.Files = []string{file}
-				gpus = append(gpus, one)
-			}
+		if r.Name == "gpu" {
+			gpus = append(gpus, r.singles()...)
 		}
 	}
 	if d != nil {
@@ -180,7 +176,50 @@ func (c *GresConf) GPUs(d *gres.Declared) []Record {
 	return gpus
 }
 
+// singles returns a record for each device of r.
+func (r Record) singles() []Record {
+	if r.Multiple && len(r.Files) > 0 {
+		return []Record{r}
+	}
+	singles := make([]Record, len(r.Files))
+	for i := range r.Files {
+		singles[i] = r
+		singles[i].Files = r.Files[i : i+1 : i+1]
+	}
+	return singles
+}
+
 // Names reports whether the record's files are those of g.
+// A MIG instance may go without its compute instance's file, which jobs can open when it is not listed.
 func (r Record) Names(g gres.GPU) bool {
-	return len(g.Files) > 0 && !slices.ContainsFunc(g.Files, func(file string) bool { return !slices.Contains(r.Files, file) })
+	needed := g.Files
+	if g.MIG != nil && len(needed) == 3 && len(r.Files) == 2 {
+		needed = needed[:2]
+	}
+	return len(needed) > 0 && !slices.ContainsFunc(needed, func(file string) bool { return !slices.Contains(r.Files, file) })
+}
+
+// inFileOrder returns the records in the order in which slurmd parses them.
+func (c *GresConf) inFileOrder() []Record {
+	if len(c.fileOrder) != len(c.Records) { // The caller has made or changed the list.
+		return c.Records
+	}
+	indexes := make([]int, len(c.Records))
+	for i := range indexes {
+		indexes[i] = i
+	}
+	slices.SortFunc(indexes, func(a, b int) int { return cmp.Compare(c.fileOrder[a], c.fileOrder[b]) })
+	records := make([]Record, len(indexes))
+	for i, index := range indexes {
+		records[i] = c.Records[index]
+	}
+	return records
+}
+
+// path is that of the main file, or "" for a GresConf that was not read from one.
+func (c *GresConf) path() string {
+	if len(c.files) == 0 {
+		return ""
+	}
+	return c.files[0]
 }

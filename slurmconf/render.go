@@ -7,7 +7,9 @@ import (
 	"strings"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/vendors"
+	"github.com/gresgen/gresgen/internal/wording"
 )
 
 // FragmentPath is where gres.conf includes the fragment from, unless the site moves it.
@@ -20,6 +22,11 @@ const FragmentHeader = "# Written by gresgen. Edits are lost when slurmd starts.
 func Fragment(n *gres.Node) string {
 	var b strings.Builder
 	b.WriteString(FragmentHeader)
+	for _, f := range n.Findings {
+		if f.Code == codes.LinksOmitted {
+			b.WriteString(Comment(f.Message))
+		}
+	}
 	switch n.Slurm.AutoDetectOff {
 	case gres.ScopeNode:
 		b.WriteString("NodeName=" + n.Name + " AutoDetect=off\n")
@@ -31,6 +38,11 @@ func Fragment(n *gres.Node) string {
 		b.WriteString(r.String() + "\n")
 	}
 	return b.String()
+}
+
+// Comment turns any text into one comment line.
+func Comment(text string) string {
+	return fmt.Sprintf("# %.600s.\n", strings.ReplaceAll(wording.Printable(text), `\`, "/"))
 }
 
 // Records returns a record for each of the node's GPUs, then one for its shards.

@@ -1,7 +1,11 @@
 package slurmconf
 
 import (
+	"cmp"
 	"fmt"
+	"math"
+	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/gresgen/gresgen/gres"
@@ -68,3 +72,21 @@ func SocketUnit(slurmdParameters string) string {
 	}
 	return ""
 }
+
+var memoryPercent = regexp.MustCompile(`(?i)node_reg_mem_percent=([0-9.]+)`)
+
+// SetParameters adds to a declaration what the values of SlurmdParameters and SlurmctldParameters say.
+func SetParameters(d *gres.Declared, slurmdParameters, slurmctldParameters string) {
+	d.SocketUnit = SocketUnit(slurmdParameters)
+	d.ConfigOverrides = strings.Contains(strings.ToLower(slurmdParameters), "config_overrides")
+	if match := memoryPercent.FindStringSubmatch(slurmctldParameters); match != nil {
+		percent, _ := strconv.ParseFloat(match[1], 64) // What Slurm cannot read leaves its default too.
+		d.MemoryPercent = cmp.Or(percent, d.MemoryPercent)
+		if match[1] == "0" {
+			d.MemoryPercent = math.SmallestNonzeroFloat32 // 0 itself stands for the default.
+		}
+	}
+}
+
+// isShared reports whether a GRES is a share of the GPUs.
+func isShared(name string) bool { return name == "shard" || name == "mps" }

@@ -94,7 +94,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"clean": clean, "CRLF": strings.ReplaceAll(clean, "\n", "\r\n"), "tabs": strings.ReplaceAll(clean, " ", "\t"),
 		"no last line end": strings.TrimSpace(clean), "spaces": strings.NewReplacer("=", " = ", "\n", "  \n").Replace(clean),
 		"comments": "# 显卡 — видеокарты \xe9\n\n" + strings.Replace(clean, "\n", " # a=b\n\n", 1), "BOM": "\ufeff" + clean,
-		"case and quotes": strings.NewReplacer("Name=gpu", "NAME=GPU", "File", "files", "Cores=4-7", `cpus="4-7"`).Replace(clean),
+		"case and quotes": strings.NewReplacer("Name=gpu", "NAME=gpu", "File", "files", "Cores=4-7", `cpus="4-7"`).Replace(clean),
 		"UTF-16":          "\xff\xfe" + strings.Join(strings.Split(clean, ""), "\x00") + "\x00",
 	} {
 		conf, err := ReadGresConf(files(t, "gres.conf", content), "c2", nil)

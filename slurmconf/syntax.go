@@ -9,13 +9,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/textfile"
-	"github.com/gresgen/gresgen/internal/wording"
 )
 
 const (
@@ -35,6 +35,7 @@ type pair struct{ key, value string }
 type line struct {
 	pos   gres.Position
 	pairs []pair
+	text  string
 	junk  string // what follows the last well-formed pair
 }
 
@@ -69,14 +70,14 @@ type source struct {
 	size, pairs int
 }
 
-func (s *source) problem(pos gres.Position, code, message, remedy string) {
+func (s *source) problem(effect gres.Effect, pos gres.Position, code, message, remedy string) {
 	if len(s.problems) < maxProblems {
-		s.problems = append(s.problems, gres.Finding{Severity: gres.Error, Code: code, Position: pos, Message: wording.Printable(message), Remedy: remedy})
+		s.problems = append(s.problems, mistake(effect, code, pos, message, remedy))
 	}
 }
 
 func (s *source) read(path string) error {
-	content, substituted := s.substitutes[path]
+	content, substituted := s.substitute(path)
 	if !substituted {
 		file, err := textfile.Read(path, maxTotalMiB)
 		var tooLarge *textfile.TooLargeError
@@ -87,8 +88,12 @@ func (s *source) read(path string) error {
 		}
 		content = file.Text
 		if file.HadBOM {
-			s.problem(gres.Position{File: path, Line: 1}, codes.ByteOrderMark,
-				"the file starts with a byte-order mark; Slurm cannot parse it, and slurmd dies", "save the file as UTF-8 without a BOM")
+			s.problem(gres.SlurmdDies, gres.Position{File: path, Line: 1}, codes.ByteOrderMark,
+				"the file starts with a byte-order mark, which Slurm cannot parse", "save the file as UTF-8 without a BOM")
+		}
+		if file.HadBareCR {
+			s.problem(noEffect, gres.Position{File: path, Line: 1}, codes.LineEnds,
+				"lines end in a bare CR, so Slurm reads them all as one", "save the file with Unix line ends")
 		}
 	}
 	s.files, s.open = append(s.files, path), append(s.open, filepath.Clean(path))
@@ -147,7 +152,7 @@ func (s *source) add(pos gres.Position, body string) error {
 	if i := strings.IndexAny(body, spaces); i > 0 && strings.EqualFold(body[:i], "include") {
 		return s.include(pos, strings.Trim(body[i:], spaces))
 	}
-	l := line{pos: pos}
+	l := line{pos: pos, text: body}
 	l.pairs, l.junk = parsePairs(body)
 	s.pairs += len(l.pairs) + 1
 	if s.pairs > maxPairs {
@@ -172,7 +177,7 @@ func (s *source) include(pos gres.Position, name string) error {
 	}
 	switch {
 	case strings.Contains(name, "*"):
-		s.problem(pos, codes.Include, fmt.Sprintf("Include %.200s has a glob, which Slurm does not expand", name), "name each file")
+		s.problem(noEffect, pos, codes.Include, fmt.Sprintf("Include %.200s has a glob, which Slurm does not expand", name), "name each file")
 		return nil
 	case slices.Contains(s.open, filepath.Clean(path)):
 		return fmt.Errorf("%s: Include %s is a loop, %w of nesting", pos, name, ErrLimit)
@@ -184,7 +189,7 @@ func (s *source) include(pos gres.Position, name string) error {
 		return err
 	}
 	s.files = append(s.files, path)
-	s.problem(pos, codes.Include, fmt.Sprintf("cannot include the file (%.300s); slurmd retries for 60 s, then dies", err),
+	s.problem(gres.SlurmdDies, pos, codes.Include, fmt.Sprintf("cannot include the file (%.300s)", err),
 		"create the file on every host, the controller too; an empty one will do")
 	return nil
 }
@@ -216,7 +221,7 @@ func parsePairs(body string) (pairs []pair, junk string) {
 // wellFormed reports a line with junk in it.
 func (s *source) wellFormed(l line) bool {
 	if l.junk != "" {
-		s.problem(l.pos, codes.Syntax, fmt.Sprintf("%.60q is not Key=value; Slurm cannot parse the file, and slurmd dies", l.junk),
+		s.problem(gres.SlurmdDies, l.pos, codes.Syntax, fmt.Sprintf("%.60q is not Key=value", l.junk),
 			"write Key=value pairs, with no space inside a value")
 	}
 	return l.junk == ""
@@ -228,7 +233,34 @@ func (s *source) hostList(l line, key string) (list HostList, ok bool, err error
 	if errors.Is(err, ErrLimit) {
 		return list, false, fmt.Errorf("%s: %w", l.pos, err)
 	} else if err != nil {
-		s.problem(l.pos, codes.Syntax, err.Error()+"; Slurm cannot parse it, and slurmd dies", "write ranges as name[1-4,7]")
+		s.problem(gres.SlurmdDies, l.pos, codes.Syntax, err.Error()+", which Slurm cannot parse", "write ranges as name[1-4,7]")
 	}
 	return list, err == nil, nil
+}
+
+// asWritten returns a key of the line in the letter case that the file has.
+func (l line) asWritten(key string) string {
+	if match := regexp.MustCompile(`(?i)(?:^|\s)(` + regexp.QuoteMeta(key) + `)`).FindStringSubmatch(l.text); match != nil {
+		return match[1]
+	}
+	return key
+}
+
+// checkCase reports gpu, mps or shard in another letter case.
+func (s *source) checkCase(pos gres.Position, key, name string) {
+	if lower := strings.ToLower(name); lower != name && (lower == "gpu" || isShared(lower)) {
+		s.problem(noEffect, pos, codes.LetterCase, fmt.Sprintf("%s has %s, but Slurm knows only %s", key, name, lower), "write "+lower)
+	}
+}
+
+func (s *source) substitute(path string) (content string, found bool) {
+	if content, found := s.substitutes[path]; found {
+		return content, true
+	}
+	for name, content := range s.substitutes {
+		if textfile.Same(name, path) {
+			return content, true
+		}
+	}
+	return "", false
 }

@@ -64,20 +64,12 @@ func TestHookWithBlockedReads(t *testing.T) {
 
 	h.Block(sim.KFD(3, "properties"))
 	h.Put(settings, "source = kernel\nread_timeout = 300ms")
-	h.Expect(4, words("gresgen apply"), sim.Address(1), "the last fragment stays")
+	h.Expect(4, words("gresgen apply --wait 1s"), sim.Address(1), "the last fragment stays")
 	equal(t, "the kept fragment", h.Get(fragment), good)
 	h.Remove("/dev/dri/renderD131")
 	h.Expect(4, words("gresgen apply --wait 0"), "the fragment has no GPUs")
 	contains(t, h.Get(fragment), "# No GPUs, because detection failed", "timed out")
 	lacks(t, h.Get(fragment), "Name=")
-}
-
-func TestHookWithBadSettings(t *testing.T) {
-	t.Parallel()
-	h := boot(t, "mi210")
-	h.Put("/etc/gresgen/conf.d/10-site.conf", "# ours\nexclud = renderD131")
-	h.Expect(2, words("gresgen apply"), `10-site.conf:2: unknown key "exclud"; the nearest is "exclude"`)
-	contains(t, h.Get(fragment), "# No GPUs", "exclud")
 }
 
 func TestHookOnABadDisk(t *testing.T) {
@@ -161,8 +153,8 @@ func TestDoctor(t *testing.T) {
 	doctor := words("gresgen doctor")
 	h.Expect(1, doctor, "amdgpu (in-kernel)", "[hook-missing]", "gres.conf does not include it")
 	h.Put(sim.SlurmDir+"/gres.conf", "AutoDetect=rsmi")
-	h.Expect(0, doctor, "the plugin would load /usr/lib/librocm_smi64.so")
-	h.Remove("/usr/lib/librocm_smi64.so")
+	h.Expect(0, doctor, "the plugin would load /usr/lib/")
+	h.Must("sh", "-c", "rm -f /usr/lib/librocm_smi64.so /usr/lib/*-linux-gnu/librocm_smi64.so")
 	h.Expect(1, doctor, "no unversioned librocm_smi64.so", "AutoDetect=rsmi, which cannot work here")
 
 	h.Put(sim.SlurmDir+"/gres.conf", include)

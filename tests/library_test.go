@@ -1,13 +1,17 @@
 package tests
 
 import (
+	"encoding/json"
+	"fmt"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/tests/sim"
 )
 
@@ -57,7 +61,7 @@ func TestRootDistrustsAWritableLibrary(t *testing.T) {
 	t.Parallel()
 	h := boot(t, "mi210")
 	h.Mkdir("/run/rocm/lib")
-	h.Must("cp", rsmiLib(t, "5.2.3"), "/run/rocm/lib/librocm_smi64.so.6")
+	h.Must("cp", rsmiLib(t, "debian"), "/run/rocm/lib/librocm_smi64.so.6")
 	removeLibrary(h)
 	h.Expect(0, words("ROCM_PATH=/run/rocm gresgen detect"), "/run/rocm/lib/librocm_smi64.so.6 (ok)")
 	h.Must("chmod", "777", "/run/rocm")
@@ -127,7 +131,7 @@ func TestHookSurvivesTheLibrary(t *testing.T) {
 // Without a private /dev/shm, a child that is killed in rsmi_init could wedge every later user.
 func TestSharedChildIsLeftToFinish(t *testing.T) {
 	t.Parallel()
-	library, h := rsmiLib(t, "5.2.3"), boot(t, "mi210")
+	library, h := rsmiLib(t, "debian"), boot(t, "mi210")
 	label := sim.PCI(sim.Address(0), "hwmon/hwmon0/temp2_label")
 	h.Block(label)
 	h.Expect(0, words("setpriv --bounding-set=-sys_admin gresgen detect --rsmi-lib", library), "hangs", "gpu:mi210:4")
@@ -152,4 +156,33 @@ func TestSnapshotReplaysTheSame(t *testing.T) {
 		equal(t, command, elsewhere.Run(words("gresgen "+command+" --from /run/c1.snapshot")...).String(), h.Run(words("gresgen "+command)...).String())
 	}
 	elsewhere.Expect(0, words("gresgen detect --from /run/c1.snapshot --slurm-conf", sim.SlurmDir+"/slurm.conf"), "Gres=gpu:cpx:63")
+}
+
+// amd-smi is AMD's successor to rocm-smi, and shares no code with us.
+func TestAgainstAMDSMI(t *testing.T) {
+	t.Parallel()
+	if _, err := exec.LookPath("amd-smi"); err != nil {
+		t.Log("Debian 12 has no amd-smi; `make test-on` runs this")
+		return
+	}
+	for _, fixture := range []string{"mi210", "mi210-three-orders", "mi250x", "mi300x"} {
+		t.Run(fixture, func(t *testing.T) {
+			t.Parallel()
+			h := boot(t, fixture)
+			var listed []struct{ BDF string }
+			r := h.Run("amd-smi", "list", "--json")
+			if err := json.Unmarshal([]byte(r.Out), &listed); err != nil {
+				t.Fatal(err, r)
+			}
+			var theirs []string
+			for _, gpu := range listed {
+				theirs = append(theirs, gpu.BDF)
+			}
+			n, err := gres.Decode([]byte(h.Must(words("gresgen detect --format json")...)))
+			if err != nil {
+				t.Fatal(err)
+			}
+			equal(t, "addresses", fmt.Sprint(slices.Sorted(slices.Values(gres.Addresses(n.GPUs)))), fmt.Sprint(slices.Sorted(slices.Values(theirs))))
+		})
+	}
 }

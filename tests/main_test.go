@@ -3,13 +3,16 @@ package tests
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/tests/sim"
 )
 
@@ -75,12 +78,14 @@ func existing(t testing.TB, path string) string {
 	return path
 }
 
-var rsmiReleases = []string{"5.2.3", "5.7.1", "7.0.2"}
+var rsmiReleases = []string{"debian", "5.7.1", "7.0.2"}
 
 func rsmiLib(t testing.TB, release string) string {
 	t.Helper()
-	if release == "5.2.3" {
-		return existing(t, "/usr/lib/librocm_smi64.so.1.0")
+	if release == "debian" {
+		found, _ := filepath.Glob("/usr/lib/*-linux-gnu/librocm_smi64.so") // The pattern is valid.
+		path, _ := filepath.EvalSymlinks(existing(t, append(found, "/usr/lib/librocm_smi64.so")[0]))
+		return path
 	}
 	return tool(t, "rocm-smi-"+release+"/lib/librocm_smi64.so")
 }
@@ -90,7 +95,9 @@ func boot(t testing.TB, fixture string) *sim.Host {
 	return sim.Boot(t, sim.Fixtures[fixture]())
 }
 
-func removeLibrary(h *sim.Host) { h.Must("sh", "-c", "rm -f /usr/lib*/librocm_smi64.so*") }
+func removeLibrary(h *sim.Host) {
+	h.Must("sh", "-c", "rm -f /usr/lib*/librocm_smi64.so* /usr/lib/*-linux-gnu/librocm_smi64.so*")
+}
 
 // words splits a command line that has no quoting.
 func words(line string, more ...string) []string { return append(strings.Fields(line), more...) }
@@ -138,4 +145,31 @@ func run(t testing.TB, dir string, args ...string) string {
 		t.Fatalf("%q: %v\n%s", args, err, out)
 	}
 	return string(out)
+}
+
+// findingsOf runs a command of gresgen's for its JSON.
+func findingsOf(t testing.TB, h *sim.Host, command string, before ...string) (code int, findings []gres.Finding) {
+	t.Helper()
+	r := h.Run(append(before, words("gresgen "+command+" --format json")...)...)
+	var report struct{ Findings []gres.Finding }
+	if err := json.Unmarshal([]byte(r.Out), &report); err != nil {
+		t.Fatalf("%s: %v\n%s", command, err, r)
+	}
+	return r.Code, report.Findings
+}
+
+// expectCodes demands an exit code, and exactly these codes among the warnings and errors.
+func expectCodes(t testing.TB, h *sim.Host, command string, wantExit int, want ...string) []gres.Finding {
+	t.Helper()
+	code, findings := findingsOf(t, h, command)
+	var got []string
+	for _, f := range findings {
+		if f.Severity != gres.Info {
+			got = append(got, f.Code)
+		}
+	}
+	if code != wantExit || !slices.Equal(got, want) {
+		t.Errorf("%s: exit %d and %q, want %d and %q: %v", command, code, got, wantExit, want, findings)
+	}
+	return findings
 }

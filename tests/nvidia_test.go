@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/dl"
 	"github.com/gresgen/gresgen/internal/nvml"
 	"github.com/gresgen/gresgen/tests/sim"
@@ -143,4 +144,46 @@ func TestBothVendors(t *testing.T) {
 	h.Replace(sim.SlurmDir+"/slurm.conf", "task/none", "task/cgroup")
 	h.Put(sim.SlurmDir+"/cgroup.conf", "ConstrainDevices=yes")
 	h.Expect(0, words("gresgen check"), "0 errors")
+}
+
+func TestHookGivesNVMLTime(t *testing.T) {
+	t.Parallel()
+	h := bootNVIDIA(t, sim.Fixtures["a100-mig"]())
+	h.Replace(sim.NVMLScript, "init 0", "init 0\ndelay 7")
+	h.Must("gresgen", "apply")
+	contains(t, h.Get(fragment), "Type=a100_1g.5gb ")
+}
+
+func TestGPUsThatNVMLCannotReach(t *testing.T) {
+	t.Parallel()
+	n := sim.Fixtures["a100"]()
+	h := bootNVIDIA(t, n)
+	h.Must("gresgen", "accept")
+	n.NVIDIA[3].Status, n.NVIDIA[3].Unreachable = 999, true
+	h.AddNVIDIA(n.NVIDIA[1:]) // The driver still lists the first, and NVML does not.
+	h.Expect(0, words("gresgen apply"), "[gpu-unreachable]")
+	lacks(t, h.Get(fragment), "nvidia2 ", "nvidia1 ")
+	contains(t, h.Get(fragment), "nvidia3 ", "nvidia0 ")
+	h.Expect(1, words("gresgen health"), "[gpu-unreachable]", "would drain")
+
+	_, findings := findingsOf(t, h, "detect", h.Denying("/dev/nvidia2", "/dev/nvidia1")...)
+	if gres.HasError(findings) {
+		t.Errorf("inside a cgroup: %v", findings)
+	}
+}
+
+func TestMIGProfilesComeFromTheName(t *testing.T) {
+	t.Parallel()
+	h := bootNVIDIA(t, sim.Node{CPU: sim.Fixtures["a100"]().CPU, NVIDIA: []sim.NVIDIA{{PCI: sim.Address(0), Model: "NVIDIA H200", Device: 0x2335, MIG: true, Instances: []sim.Instance{
+		{GI: 7, GISlices: 1, CISlices: 1, MiB: 16384, Profile: "1g.18gb"}, {GI: 8, GISlices: 1, CISlices: 1, MiB: 16384, Profile: "1g.18gb+me"}}}}})
+	h.Expect(0, words("gresgen detect --format node"), "Gres=gpu:h200_1g.18gb:1,gpu:h200_1g.18gb+me:1 ")
+	for _, declared := range []string{"gpu:h200_1g.16gb:2", "gpu:1g.16gb:2", "gpu:1g.18gb:2", "gpu:1g.18gb:1,gpu:1g.18gb+me:1"} {
+		h.Put("/run/slurm.conf", "NodeName=c1 Gres="+declared)
+		h.Expect(0, words("gresgen detect --format node --slurm-conf /run/slurm.conf"), "Gres="+declared+" ")
+	}
+	h.Put("/run/slurm.conf", "GresTypes=gpu\nTaskPlugin=task/cgroup\nNodeName=c1 Gres=gpu:2g.35gb:2")
+	h.Put("/run/cgroup.conf", "ConstrainDevices=yes")
+	h.Put("/run/gres.conf", strings.NewReplacer("h200_1g.18gb+me", "2g.35gb", "h200_1g.18gb", "2g.35gb").Replace(h.Must(words("gresgen detect --format gres")...)))
+	h.Put(settings, "slurm_conf = /run/slurm.conf\ncores = no")
+	h.Expect(1, words("gresgen check"), "[mig-type]")
 }

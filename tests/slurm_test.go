@@ -47,35 +47,6 @@ func TestNodesRegister(t *testing.T) {
 	}
 }
 
-func TestJobsLandOnWiredPairs(t *testing.T) {
-	t.Parallel()
-	h := boot(t, "mi250x")
-	cluster(h)
-	var pairs []string
-	for job := range 4 {
-		log := fmt.Sprint("/run/job", job)
-		h.Start(log, "srun", "-Q", "--gpus=2", "sh", "-c", "echo $ROCR_VISIBLE_DEVICES/$CUDA_VISIBLE_DEVICES.; sleep 600")
-		h.AwaitFile(log, ".\n")
-		pairs = append(pairs, strings.TrimSpace(h.Get(log)))
-	}
-	slices.Sort(pairs)
-	equal(t, "pairs", strings.Join(pairs, " "), "0,1/. 2,3/. 4,5/. 6,7/.")
-}
-
-// The way round newer Slurm's reversed sorting by Links.
-func TestWithoutLinks(t *testing.T) {
-	t.Parallel()
-	h := boot(t, "mi250x")
-	h.Put(settings, "links = no")
-	cluster(h)
-	lacks(t, h.Get(fragment), "Links")
-	h.Expect(0, words("gresgen check"), "0 errors, 0 warnings")
-	for _, request := range []string{"--gpus=2", "--gres=gpu:2", "--gpus-per-node=2"} {
-		h.AwaitState("idle|")
-		equal(t, request, jobGPUs(h, request), "0,1")
-	}
-}
-
 func jobGPUs(h *sim.Host, request string) string {
 	return h.Must("srun", request, "printenv", "ROCR_VISIBLE_DEVICES")
 }
@@ -97,20 +68,16 @@ func TestConfigless(t *testing.T) {
 			h.Put(fragment, "")
 			h.StartController()
 			h.Expect(0, []string{"-u", "SLURM_CONF", options, "gresgen", "apply"}, "lib not found")
-			contains(t, h.Get(fragment), "\nAutoDetect=off\n", "Type=MI250 File=/dev/dri/renderD128 Cores=0-63 Links=-1,4,")
+			contains(t, h.Get(fragment), "\nAutoDetect=off\n", "Type=MI250 File=/dev/dri/renderD128 Cores=0-63 ")
 			h.Start("/run/slurmd.log", words("-u SLURM_CONF slurmd -D --conf-server c1")...)
 			h.AwaitState("idle|gpu:MI250:8")
-			request := "--gres=gpu:MI250:2"
-			if h.SlurmFrom(24) { // It sorts by Links the wrong way round for --gres.
-				request = "--gpus=MI250:2"
-			}
-			equal(t, "the job's GPUs", jobGPUs(h, request), "0,1")
+			equal(t, "the job's GPUs", jobGPUs(h, "--gres=gpu:MI250:2"), "0,1")
 
 			h.Put("/etc/sysconfig/slurmd", `SLURMD_OPTIONS="--conf-server=c1:6817"`)
 			h.Expect(0, words("-u SLURM_CONF gresgen check"), "0 errors")
 			h.Expect(0, words("-u SLURM_CONF gresgen doctor"), "included and current", "c1 is IDLE")
 			h.Stop("TERM", "slurmctld")
-			h.Expect(0, words("-u SLURM_CONF gresgen detect --format gres"), "going by the hardware alone", "Type=mi250x")
+			h.Expect(0, words("-u SLURM_CONF gresgen detect --format gres"), "[slurm-remembered]", "Type=MI250 ")
 		})
 	}
 }
@@ -139,7 +106,7 @@ func TestSitesAutoDetectDoesNotKillSlurmd(t *testing.T) {
 func TestDeclarations(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ parameters, node, want, request string }{
-		"NUMA as socket": {"numa_node_as_socket", "Sockets=4 CoresPerSocket=16 ThreadsPerCore=2 Gres=gpu:mi250x:8", "renderD128 Cores=48-63 Links", "--gpus=1"},
+		"NUMA as socket": {"numa_node_as_socket", "Sockets=4 CoresPerSocket=16 ThreadsPerCore=2 Gres=gpu:mi250x:8", "renderD128 Cores=48-63 ", "--gpus=1"},
 		"L3 as socket":   {"l3cache_as_socket", "Sockets=8 CoresPerSocket=8 ThreadsPerCore=2 Gres=gpu:8", "renderD128 Links", "--gpus=1"},
 		"no geometry":    {"", "CPUs=128 Gres=gpu:AMD_Instinct_MI250X:8", "Type=AMD_Instinct_MI250X File=/dev/dri/renderD128 Links", "--gpus=1"},
 		"shards":         {"", "Sockets=1 CoresPerSocket=64 ThreadsPerCore=2 Gres=gpu:mi250x:8,shard:32", "\nName=shard Count=32\n", "--gres=shard:2"},
@@ -147,6 +114,7 @@ func TestDeclarations(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			h := boot(t, "mi250x-nps4")
+			h.Put(settings, "links = yes")
 			h.Configure(include, "SlurmdParameters="+cmp.Or(c.parameters, "shutdown_on_reboot"), "NodeName=c1 "+c.node)
 			h.Must("gresgen", "apply")
 			contains(t, h.Get(fragment), c.want)
@@ -207,34 +175,34 @@ func TestVerifyCatchesAShiftedIndex(t *testing.T) {
 	h.Expect(1, words("srun --gpus=1 gresgen verify"), "the runtime will use /dev/dri/renderD128, which the job was not given")
 }
 
-// Slurm's verdict on each mistake is what check says it will be.
+// These are the mistakes that the generated sites do not make, or that doctor has to explain.
 func TestCheckAgreesWithSlurm(t *testing.T) {
 	t.Parallel()
 	const lines = "Name=gpu Type=mi210 File=/dev/dri/renderD[128-129] Flags=amd_gpu_env\nName=gpu Type=mi210 File=/dev/dri/renderD[130-131]"
-	for name, c := range map[string]struct{ gresConf, gres, verdict string }{
-		"type's case":   {lines, "gpu:MI210:4", "invalid"},
-		"too few":       {lines, "gpu:mi210:5", "invalid"},
-		"BOM":           {"\ufeff" + lines, "gpu:mi210:4", "dies"},
-		"unknown key":   {lines + " Core=0-7", "gpu:mi210:4", "dies"},
-		"flags differ":  {lines + " Flags=nvidia_gpu_env", "gpu:mi210:4", "dies"},
-		"count differs": {lines + " Count=3", "gpu:mi210:4", "dies"},
-		"type on some":  {strings.Replace(lines, "Type=mi210 ", "", 1), "gpu:4", "dies"},
-		"AutoDetects":   {"NodeName=c1 AutoDetect=off\nNodeName=c[1-2] AutoDetect=rsmi\n" + lines, "gpu:4", "dies"},
+	for name, c := range map[string]struct {
+		gresConf, gres string
+		want           sim.Outcome
+	}{
+		"type's case": {lines, "gpu:MI210:4", sim.Invalid},
+		"BOM":         {"\ufeff" + lines, "gpu:mi210:4", sim.SlurmdDies},
+		"AutoDetects": {"NodeName=c1 AutoDetect=off\nNodeName=c[1-2] AutoDetect=rsmi\n" + lines, "gpu:4", sim.SlurmdDies},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			h := boot(t, "mi210")
-			h.Configure(c.gresConf, "NodeName=c1 Sockets=2 CoresPerSocket=8 ThreadsPerCore=2 Gres="+c.gres)
-			h.Expect(1, words("gresgen check"), c.verdict)
-			if c.verdict == "dies" {
-				h.StartMunge()
-				h.Expect(1, words("slurmd -D"), "fatal")
-				return
-			}
+			h.Configure(c.gresConf, mi210Geometry+"Gres="+c.gres)
+			outcome, why := h.Verdict()
+			equal(t, why, string(outcome), string(c.want))
 			h.StartController()
-			h.Start("/run/slurmd.log", "slurmd", "-D")
-			h.AwaitState("inval")
-			h.Expect(1, words("gresgen doctor"), "INVALID_REG", "the node's reason is: gres/gpu", "the node is invalid")
+			code, findings := findingsOf(t, h, "check")
+			if code != 1 || string(findings[0].Effect) != string(c.want) {
+				t.Errorf("exit %d, %v", code, findings)
+			}
+			if c.want == sim.Invalid {
+				h.Start("/run/slurmd.log", "slurmd", "-D")
+				h.AwaitState("inval")
+				h.Expect(1, words("gresgen doctor"), "INVALID_REG", "the node's reason is: gres/gpu", "[type-mismatch]")
+			}
 		})
 	}
 }

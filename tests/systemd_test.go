@@ -48,7 +48,11 @@ func property(h *sim.Host, unit, name string) string {
 	return h.Must("systemctl", "show", "--value", "--property", name, unit)
 }
 
-const mi210Line = "NodeName=c1 Sockets=2 CoresPerSocket=8 ThreadsPerCore=2 Gres=gpu:mi210:4"
+const (
+	mi210Geometry = "NodeName=c1 Sockets=2 CoresPerSocket=8 ThreadsPerCore=2 "
+	mi210Line     = mi210Geometry + "Gres=gpu:mi210:4"
+	mi250xLine    = "NodeName=c1 Sockets=2 CoresPerSocket=64 Gres=gpu:mi250x:8"
+)
 
 func hookUnderSystemd(t *testing.T, p packages) {
 	h := underSystemd(t, p, "mi210", mi210Line)

@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"io"
+	"sync"
 
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
+	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/detect"
 	"github.com/gresgen/gresgen/internal/health"
 	"github.com/gresgen/gresgen/internal/inspect"
@@ -62,6 +64,7 @@ func (a *app) nodeCommand(cmd *cobra.Command, run func(ctx context.Context, s se
 func (s *settings) locateSlurm() {
 	s.slurm = site.Locate(s.slurmConf, s.nodeName, scontrol.Client{Program: s.scontrol, Timeout: s.slurmTimeout})
 	s.slurm.Unfollowed = !s.followSlurm
+	s.slurm.Memory = sync.OnceValue(func() *site.Memory { return site.LoadMemory(s.stateDir) })
 }
 
 func (s *settings) machine() detect.Machine {
@@ -69,7 +72,15 @@ func (s *settings) machine() detect.Machine {
 }
 
 func (s *settings) live() inspect.Inspector {
-	return inspect.Inspector{Machine: s.machine(), Options: s.Options, Slurm: s.slurm}
+	return inspect.Inspector{Machine: s.machine(), Options: s.Options, Slurm: s.slurm, Last: s.lastPublished}
+}
+
+// lastPublished returns the node that the hook published in this boot, or else in an earlier one, or nil.
+func (s *settings) lastPublished() *gres.Node {
+	if n := s.runDir.Node(nil); n != nil {
+		return n
+	}
+	return cmp.Or(s.slurm.Memory(), &site.Memory{}).Node
 }
 
 // replay consults this machine's Slurm only if the command line asks for it.
@@ -80,6 +91,7 @@ func (s *settings) replay(path string, askSlurm bool) (inspect.Inspector, error)
 	}
 	snap.Name = cmp.Or(s.nodeName, snap.Name)
 	if askSlurm {
+		s.slurm.Memory = func() *site.Memory { return nil } // This machine's is not the snapshot's.
 		return inspect.ReplayAgainst(snap, s.Options, s.slurm), nil
 	}
 	return inspect.Replay(snap, s.Options), nil
@@ -87,7 +99,7 @@ func (s *settings) replay(path string, askSlurm bool) (inspect.Inspector, error)
 
 func (s *settings) health() health.Config {
 	return health.Config{Rules: s.Rules, Machine: s.machine(), Options: s.Options, Timeout: cmp.Or(s.timeout, defaultTimeout),
-		Slurm: s.slurm, Controller: s.slurm.Control, StateDir: s.stateDir, RunDir: s.runDir}
+		Slurm: s.slurm, Controller: s.slurm.Controller(), StateDir: s.stateDir, RunDir: s.runDir}
 }
 
 // look detects, logs the findings, and gives any error its exit code.

@@ -10,8 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/hook"
-	"github.com/gresgen/gresgen/internal/inspect"
 	"github.com/gresgen/gresgen/internal/site"
 )
 
@@ -44,30 +45,19 @@ func (a *app) apply(cmd *cobra.Command, _ []string) error {
 	if site.InJob() && a.from == "" {
 		return errors.New("apply does not run inside a Slurm job, where it would see only the job's GPUs and shrink the live fragment")
 	}
-	s, settingsErr := a.loadSettings(cmd)
-	if s == nil {
-		return settingsErr
+	s, err := a.readWithFlags(cmd)
+	if err != nil {
+		return err
 	}
-	if settingsErr != nil { // Any value may be half set, but the folder must still get a fragment.
-		dir := cmp.Or(s.runDir, defaultSettings().runDir)
-		s = defaultSettings()
-		s.runDir = dir
-		s.locateSlurm()
+	// A slip in the settings must not cost the node its GPUs, so the run goes on without that line.
+	for _, slip := range s.slips {
+		if !slip.skipped {
+			a.logFindings(gres.Finding{Severity: gres.Error, Code: codes.Setting, Message: slip.err.Error(), Remedy: "mend the line, which is ignored until then"})
+		}
 	}
-	deadline, wait := s.hookTimes()
-	h := hook.Hook{Inspector: s.live(), Dir: s.runDir, Wait: wait, Shielded: s.health().Shielded}
-	if a.from != "" {
-		if !cmd.Flags().Changed("dir") {
-			return errors.New("--from needs --dir, lest another machine's GPUs replace this one's")
-		}
-		var err error
-		h.Inspector, err = s.replay(a.from, cmd.Flags().Changed("slurm-conf"))
-		if err != nil {
-			return err
-		}
-		h.Wait, h.Shielded = 0, nil
-	} else {
-		h.Modprobe = "nvidia-modprobe"
+	h, deadline, err := a.hook(cmd, s)
+	if err != nil {
+		return err
 	}
 	// Reads and children have deadlines of their own; this one is for a write that blocks.
 	watchdog := time.AfterFunc(deadline+hook.Grace, func() {
@@ -77,13 +67,33 @@ func (a *app) apply(cmd *cobra.Command, _ []string) error {
 	defer watchdog.Stop()
 	ctx, cancel := context.WithTimeout(cmd.Context(), deadline)
 	defer cancel()
-	if settingsErr != nil {
-		return withExitCode(h.Fail(ctx, s.slurm.Hardware().Name, inspect.InputError{Err: settingsErr}))
-	}
 	outcome, err := h.Apply(ctx)
 	a.logView(outcome.View)
 	if len(outcome.Changed) > 0 {
 		a.log.Info("wrote ", strings.Join(outcome.Changed, ", "), " in ", h.Dir)
 	}
+	if err == nil && s.err() != nil {
+		return exitError{code: exitUsage}
+	}
 	return withExitCode(err)
+}
+
+func (a *app) hook(cmd *cobra.Command, s *settings) (h hook.Hook, deadline time.Duration, err error) {
+	deadline, wait := s.hookTimes()
+	given := cmd.Flags().Changed
+	h = hook.Hook{Dir: s.runDir, SettingsInDoubt: s.inDoubt()}
+	if a.from != "" {
+		if !given("dir") {
+			return h, 0, errors.New("--from needs --dir, lest another machine's GPUs replace this one's")
+		}
+		h.Replayed = true
+		h.Inspector, err = s.replay(a.from, given("slurm-conf"))
+		return h, deadline, err
+	}
+	h.Inspector, h.Wait, h.Shielded, h.Modprobe = s.live(), wait, s.health().Shielded, "nvidia-modprobe"
+	h.Options.NVMLTimeout = cmp.Or(s.LibraryTimeout, deadline)
+	if !given("dir") || given("state-dir") { // A trial in another folder is not remembered.
+		h.StateDir = s.stateDir
+	}
+	return h, deadline, nil
 }

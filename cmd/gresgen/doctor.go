@@ -27,7 +27,7 @@ func (a *app) doctorCommand() *cobra.Command {
 			a.logView(view)
 			return withExitCode(err)
 		}
-		steps := doctor.Doctor{Inspector: s.Inspector, Live: a.from == "", Fragment: s.runDir.Fragment(), Control: s.slurm.Control}.Examine(ctx, view, err)
+		steps := doctor.Doctor{Inspector: s.Inspector, Live: a.from == "", Dir: s.runDir, Control: s.slurm.Controller()}.Examine(ctx, view, err)
 		var findings []gres.Finding
 		for _, step := range steps {
 			findings = append(findings, step.Findings...)

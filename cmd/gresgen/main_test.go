@@ -60,7 +60,7 @@ func capture(t *testing.T, n sim.Node) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s.Name = "c1"
+	s.Name, s.Slurm.Release = "c1", "23.11"
 	return s.String()
 }
 

@@ -31,8 +31,9 @@ names it, prints its result without it, and exits 2.`,
 	}
 	format := formatFlag(cmd, "gres", "node", "json")
 	slurmConf := cmd.Flags().String("slurm-conf", "", "follow and check what this `FILE` declares, and list the nodes that did not answer")
+	addSettingFlags(cmd, "slurm-release")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		s, err := readSettings(a.config)
+		s, err := a.loadSettings(cmd)
 		if err != nil {
 			return err
 		}
@@ -64,6 +65,7 @@ func (a *app) printCluster(cluster *merge.Cluster, format string) error {
 	case "node":
 		return a.print(cluster.NodeLines())
 	case "gres":
+		a.logFindings(cluster.ReleaseUnknown()...)
 		return a.print(cluster.GresConf())
 	case "json":
 		return printJSON(a, struct {

@@ -2,9 +2,8 @@ package main
 
 import (
 	"errors"
-	"fmt"
+	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -31,6 +30,7 @@ type settings struct {
 	interval                  time.Duration
 	listen, textfile          string
 
+	slips []slip
 	// slurm follows from the settings above.
 	slurm site.Slurm
 }
@@ -39,7 +39,7 @@ const defaultTimeout = 10 * time.Second
 
 func defaultSettings() *settings {
 	return &settings{
-		Options: detect.Options{Source: detect.Auto, LibraryTimeout: 5 * time.Second, Policy: gres.Policy{Types: map[string]string{}}},
+		Options: detect.Options{Source: detect.Auto, Policy: gres.Policy{Types: map[string]string{}}},
 		Rules:   health.Rules{QuietPeriod: 10 * time.Minute, MaxDrained: 10, Sightings: 2, Recheck: time.Second, UncorrectableLimit: 1, CorrectableLimit: 1, RetiredPageLimit: 1},
 
 		scontrol: "scontrol", followSlurm: true, runDir: "/run/gresgen", stateDir: "/var/lib/gresgen",
@@ -48,48 +48,47 @@ func defaultSettings() *settings {
 }
 
 // keys has a parser for each key of the settings file. A flag goes through the parser of its key.
-func (s *settings) keys() map[string]func(value string) error {
+func (s *settings) keys() parsers {
 	p := &s.Policy
-	return map[string]func(string) error{
+	keys := parsers{
 		"source":   choice(&s.Source, "auto", "kernel", "rsmi"),
 		"rsmi_lib": plain(&s.RSMILib),
 		"nvml_lib": plain(&s.NVMLLib),
 
-		"vendor":        orAuto(&p.Vendor, choice(&p.Vendor, slices.Concat([]string{"auto"}, vendors.Names(), []string{"all"})...)),
-		"exclude":       list(&p.Exclude, isDeviceName),
-		"include":       list(&p.Include, isDeviceName),
-		"force_exclude": boolean(&p.ForceExclude),
-		"features":      list(&p.Features, gres.IsWord),
-		"shards": orAuto(&p.ShardsPerGPU, func(value string) error {
-			p.ShardsPerGPU = new(int)
-			return number(p.ShardsPerGPU, 0)(value)
-		}),
+		"vendor":         orAuto(&p.Vendor, choice(&p.Vendor, slices.Concat([]string{"auto"}, vendors.Names(), []string{"all"})...)),
+		"exclude":        list(&p.Exclude, isDeviceName),
+		"include":        list(&p.Include, isDeviceName),
+		"force_exclude":  boolean(&p.ForceExclude),
+		"features":       list(&p.Features, gres.IsWord),
+		"shards":         optional(&p.ShardsPerGPU, number),
 		"cores":          negated(&p.OmitCores),
-		"links":          negated(&p.OmitLinks),
+		"links":          links(p),
 		"autodetect_off": orAuto(&p.AutoDetectOff, choice(&p.AutoDetectOff, "auto", "node", "global", "none")),
 
-		"follow_slurm": boolean(&s.followSlurm),
-		"node_name": func(value string) error {
-			s.nodeName = value
-			if value != "" && !gres.IsNodeName(value) {
-				return errors.New("must be one node's name")
-			}
-			return nil
-		},
-		"slurm_conf": plain(&s.slurmConf),
-		"scontrol":   required(&s.scontrol),
-		"dir":        required(&s.runDir),
-		"state_dir":  required(&s.stateDir),
+		"follow_slurm":  boolean(&s.followSlurm),
+		"node_name":     nodeName(&s.nodeName),
+		"slurm_release": orAuto(&p.SlurmRelease, release(&p.SlurmRelease)),
+		"slurm_conf":    plain(&s.slurmConf),
+		"scontrol":      required(&s.scontrol),
+		"dir":           required(&s.runDir),
+		"state_dir":     required(&s.stateDir),
 
-		"timeout": orAuto(&s.timeout, duration(&s.timeout, time.Millisecond)),
-		"wait": orAuto(&s.wait, func(value string) error {
-			s.wait = new(time.Duration)
-			return duration(s.wait, 0)(value)
-		}),
-		"library_timeout": duration(&s.LibraryTimeout, time.Millisecond),
+		"timeout":         orAuto(&s.timeout, duration(&s.timeout, time.Millisecond)),
+		"wait":            optional(&s.wait, duration),
+		"library_timeout": orAuto(&s.LibraryTimeout, duration(&s.LibraryTimeout, time.Millisecond)),
 		"slurm_timeout":   duration(&s.slurmTimeout, time.Millisecond),
 		"read_timeout":    duration(&s.readTimeout, 10*time.Millisecond),
+	}
+	maps.Copy(keys, s.healthKeys())
+	return keys
+}
 
+// listKeys are the settings that take a list.
+var listKeys = []string{"exclude", "include", "features"}
+
+// healthKeys are the settings that cannot change the fragment.
+func (s *settings) healthKeys() parsers {
+	return parsers{
 		"drain":               boolean(&s.Drain),
 		"undrain":             boolean(&s.Undrain),
 		"quiet_period":        duration(&s.QuietPeriod, 0),
@@ -116,99 +115,3 @@ func (s *settings) setType(name, value string) error {
 	s.Policy.Types[name] = value
 	return nil
 }
-
-func plain(target *string) func(string) error {
-	return func(value string) error {
-		*target = value
-		return nil
-	}
-}
-
-func required[T ~string](target *T) func(string) error {
-	return func(value string) error {
-		if value == "" {
-			return errors.New("must not be empty")
-		}
-		*target = T(value)
-		return nil
-	}
-}
-
-// orAuto lets "auto" restore the zero value, which leaves the choice to gresgen.
-func orAuto[T comparable](target *T, parse func(string) error) func(string) error {
-	return func(value string) error {
-		if value != "" && !strings.EqualFold(value, "auto") {
-			return parse(value)
-		}
-		var zero T
-		*target = zero
-		return nil
-	}
-}
-
-func choice[T ~string](target *T, choices ...string) func(string) error {
-	return func(value string) error {
-		*target = T(strings.ToLower(value))
-		if !slices.Contains(choices, string(*target)) {
-			return fmt.Errorf("must be one of %s", strings.Join(choices, ", "))
-		}
-		return nil
-	}
-}
-
-func boolean(target *bool) func(string) error {
-	return func(value string) error {
-		i := slices.Index([]string{"no", "yes", "false", "true", "off", "on", "0", "1"}, strings.ToLower(value))
-		*target = i%2 == 1
-		if i < 0 {
-			return errors.New("must be yes or no")
-		}
-		return nil
-	}
-}
-
-func number(target *int, least int) func(string) error {
-	const most = 1_000_000
-	return func(value string) (err error) {
-		*target, err = strconv.Atoi(value)
-		if err != nil || *target < least || *target > most {
-			return fmt.Errorf("must be a whole number from %d to %d", least, most)
-		}
-		return nil
-	}
-}
-
-func duration(target *time.Duration, least time.Duration) func(string) error {
-	const most = 365 * 24 * time.Hour
-	return func(value string) (err error) {
-		value = strings.ToLower(strings.ReplaceAll(value, " ", ""))
-		if strings.Trim(value, "0123456789.") == "" { // Slurm's own settings are in seconds too.
-			value += "s"
-		}
-		*target, err = time.ParseDuration(value)
-		if err != nil || *target < least || *target > most {
-			return fmt.Errorf("must be a time from %s to a year, such as 500ms, 10s or 5m", least)
-		}
-		return nil
-	}
-}
-
-func negated(target *bool) func(string) error {
-	return func(value string) error {
-		err := boolean(target)(value)
-		*target = !*target
-		return err
-	}
-}
-
-func list(target *[]string, valid func(string) bool) func(string) error {
-	return func(value string) error {
-		*target = strings.FieldsFunc(value, func(r rune) bool { return r == ',' || r == ' ' || r == '\t' })
-		if i := slices.IndexFunc(*target, func(item string) bool { return !valid(item) }); i >= 0 {
-			return fmt.Errorf("cannot hold %.40q, as a name has only ASCII letters, digits and _.-+/()", (*target)[i])
-		}
-		return nil
-	}
-}
-
-func isDeviceName(s string) bool { return gres.IsWord(strings.ReplaceAll(s, ":", ".")) }

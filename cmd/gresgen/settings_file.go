@@ -13,91 +13,156 @@ import (
 	"gopkg.in/ini.v1"
 
 	"github.com/gresgen/gresgen/internal/textfile"
+	"github.com/gresgen/gresgen/internal/trust"
+	"github.com/gresgen/gresgen/internal/wording"
 )
 
 const (
 	defaultConfig  = "/etc/gresgen/gresgen.conf"
 	maxSettingsMiB = 1
+	maxSlips       = 20
 )
 
+// slip is a line or a file of the settings that could not be used.
+type slip struct {
+	err error
+	// key is the setting that it was meant for, or "" if that cannot be told.
+	key string
+	// skipped marks a file that is passed over on purpose, which is only a warning.
+	skipped bool
+}
+
 // readSettings reads the named file or, with none, the default one and then conf.d in the order of its names.
-func readSettings(named string) (*settings, error) {
+// It reads on past a slip, and notes it.
+func readSettings(named string) *settings {
 	s := defaultSettings()
-	paths := []string{cmp.Or(named, defaultConfig)}
-	more, _ := filepath.Glob(filepath.Join(filepath.Dir(paths[0]), "conf.d", "*.conf")) // A bad pattern matches nothing.
-	for _, path := range append(paths, more...) {
-		file, err := textfile.Read(path, maxSettingsMiB)
-		if errors.Is(err, fs.ErrNotExist) && path != named {
+	main := cmp.Or(named, defaultConfig)
+	more, _ := filepath.Glob(filepath.Join(filepath.Dir(main), "conf.d", "*.conf")) // A bad pattern matches nothing.
+	for _, path := range append([]string{main}, more...) {
+		if objection := objectionTo(path); path != main && objection != "" {
+			s.slips = append(s.slips, slip{err: fmt.Errorf("%s is not read, because %s", path, objection), skipped: true})
 			continue
-		} else if err != nil {
-			return s, err
 		}
-		if err := s.parse(path, file.Text); err != nil {
-			return s, err
+		file, err := textfile.Read(path, maxSettingsMiB)
+		switch {
+		case err == nil:
+			s.parse(path, file.Text)
+		case !errors.Is(err, fs.ErrNotExist) || path == named:
+			s.slips = append(s.slips, slip{err: err})
 		}
 	}
-	return s, nil
+	return s
+}
+
+// objectionTo says why root must not read a file of conf.d: a setting can name a library or a program to run.
+func objectionTo(path string) string {
+	resolve := func(path string) string {
+		absolute, _ := filepath.Abs(path) // A path that cannot be resolved cannot be read either.
+		resolved, _ := filepath.EvalSymlinks(absolute)
+		return resolved
+	}
+	file := resolve(path)
+	if file == "" {
+		return ""
+	}
+	// The file may be a link, which anyone who can write to conf.d could have made.
+	return cmp.Or(trust.Objection(file), trust.Objection(resolve(filepath.Dir(path))))
+}
+
+// err returns the first slip that is an error.
+func (s *settings) err() error {
+	for _, slip := range s.slips {
+		if !slip.skipped {
+			return slip.err
+		}
+	}
+	return nil
+}
+
+// inDoubt reports whether some slip could have changed the fragment.
+func (s *settings) inDoubt() bool {
+	return slices.ContainsFunc(s.slips, func(slip slip) bool { return s.healthKeys()[slip.key] == nil })
 }
 
 // parse gives ini one line at a time, because it does not tell on which line a key or a mistake is.
-func (s *settings) parse(path, content string) error {
-	keys, inTypes, number := s.keys(), false, 0
+func (s *settings) parse(path, content string) {
+	p := settingsParser{settings: s, keys: s.keys()}
+	number := 0
 	for line := range strings.Lines(content) {
 		number++
 		line = strings.TrimSpace(strings.ReplaceAll(line, "\u00a0", " "))
 		if line == "" || line[0] == '#' || line[0] == ';' {
 			continue
 		}
-		file, err := ini.LoadSources(ini.LoadOptions{Insensitive: true, IgnoreContinuation: true, KeyValueDelimiters: "="}, []byte(line))
-		if err != nil {
-			return fmt.Errorf("%s:%d: %.60q is not key = value", path, number, line)
+		if key, err := p.line(line); err != nil {
+			s.slips = append(s.slips, slip{err: fmt.Errorf("%s:%d: %w", path, number, err), key: key})
 		}
-		sections := file.Sections()
-		section := sections[len(sections)-1]
-		if line[0] == '[' {
-			inTypes = strings.TrimSpace(section.Name()) == "types"
-			if !inTypes {
-				return fmt.Errorf("%s:%d: unknown section %.40s; the only one is [types], and all other keys come before it", path, number, line)
-			}
-		}
-		for _, key := range section.Keys() {
-			name, value := key.Name(), strings.TrimSpace(key.Value())
-			set, known := keys[strings.ReplaceAll(name, "-", "_")]
-			switch {
-			case known: // No type has a setting's name, so a line appended after [types] works too.
-				err = set(value)
-			case inTypes:
-				err = s.setType(name, value)
-			default:
-				return fmt.Errorf("%s:%d: unknown key %.40q; the nearest is %q", path, number, name, nearest(name, slices.Sorted(maps.Keys(keys))))
-			}
-			if err != nil {
-				return fmt.Errorf("%s:%d: %s = %.60s: %w", path, number, name, value, err)
-			}
+		if len(s.slips) >= maxSlips { // This is some other kind of file.
+			s.slips[len(s.slips)-1].key = ""
+			return
 		}
 	}
-	return nil
 }
 
-// nearest returns the candidate that the fewest edits turn word into.
-func nearest(word string, candidates []string) string {
-	word = word[:min(len(word), 40)]
-	distance := func(to string) int {
-		row := make([]int, len(to)+1)
-		for j := range row {
-			row[j] = j
-		}
-		for i := range len(word) {
-			diagonal := row[0]
-			row[0]++
-			for j := range len(to) {
-				if word[i] != to[j] {
-					diagonal++
-				}
-				diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-			}
-		}
-		return row[len(to)]
+type settingsParser struct {
+	*settings
+	keys    parsers
+	inTypes bool
+}
+
+// line takes one line, and returns the setting that it was meant for.
+func (p *settingsParser) line(line string) (meant string, err error) {
+	file, err := ini.LoadSources(ini.LoadOptions{Insensitive: true, IgnoreContinuation: true, KeyValueDelimiters: "="}, []byte(line))
+	if err != nil {
+		return strings.ToLower(strings.Fields(line)[0]), fmt.Errorf("%.60q is not key = value", line)
 	}
-	return slices.MinFunc(candidates, func(a, b string) int { return distance(a) - distance(b) })
+	sections := file.Sections()
+	section := sections[len(sections)-1]
+	if line[0] == '[' {
+		p.inTypes = strings.TrimSpace(section.Name()) == "types"
+		if !p.inTypes {
+			return "", fmt.Errorf("unknown section %.40s; the only one is [types], and all other keys come before it", line)
+		}
+	}
+	for _, key := range section.Keys() {
+		return p.assign(key.Name(), strings.TrimSpace(key.Value()), line)
+	}
+	return "", nil
+}
+
+func (p *settingsParser) assign(name, value, line string) (meant string, err error) {
+	key := strings.ReplaceAll(name, "-", "_")
+	set, known := p.keys[key]
+	if !known {
+		nearest := wording.Nearest(key, slices.Sorted(maps.Keys(p.keys)))
+		misspelt := wording.Edits(key, nearest) <= 2
+		if misspelt {
+			meant = nearest
+		}
+		// Nearly every type has a digit in its name, and none is renamed to yes or no.
+		_, isSwitch := switches[strings.ToLower(value)]
+		if !p.inTypes || !strings.ContainsAny(key, "0123456789") && (misspelt || isSwitch) {
+			return meant, fmt.Errorf("unknown key %.40q; the nearest is %q", name, nearest)
+		}
+		key, set = "", func(value string) error { return p.setType(name, value) }
+	}
+	if hidesItems(key, line) {
+		return key, fmt.Errorf("%s: a semicolon starts a comment; put commas between the items, and # before a comment", name)
+	}
+	if err := set(value); err != nil {
+		return key, fmt.Errorf("%s = %.60s: %w", name, value, err)
+	}
+	return key, nil
+}
+
+// hidesItems reports whether a list goes on after a semicolon, where ini sees only a comment.
+func hidesItems(key, line string) bool {
+	line, _, _ = strings.Cut(line, "#")
+	before, after, _ := strings.Cut(line, ";")
+	items := splitList(strings.ReplaceAll(after, ";", ","))
+	if len(items) == 0 || !slices.Contains(listKeys, key) {
+		return false
+	}
+	isProse := func(item string) bool { return !strings.ContainsAny(item, "0123456789") }
+	return strings.TrimSpace(before) == before || !slices.ContainsFunc(items, isProse)
 }

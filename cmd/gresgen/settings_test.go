@@ -12,8 +12,9 @@ func TestSampleSettingsAreTheDefaults(t *testing.T) {
 	keys, _, _ := strings.Cut(regexp.MustCompile(`(?m)^#([a-z])`).ReplaceAllString(sample, "$1"), "#[types]")
 	got, want := defaultSettings(), defaultSettings()
 	want.Policy.Exclude, want.Policy.Include, want.Policy.Features = []string{}, []string{}, []string{}
-	if err := got.parse("sample", keys); err != nil || !reflect.DeepEqual(got, want) {
-		t.Errorf("%v\n%+v\nwant\n%+v", err, got, want)
+	got.parse("sample", keys)
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("%+v\nwant\n%+v", got, want)
 	}
 	for key := range got.keys() {
 		if !strings.Contains(keys, "\n"+key+" =") {
@@ -41,20 +42,29 @@ func TestSettings(t *testing.T) {
 		}
 	}
 	for content, says := range map[string]string{
-		"\n\nsorce = kernel":           `gresgen.conf:3: unknown key "sorce"; the nearest is "source"`,
-		"drain":                        `gresgen.conf:1: "drain" is not key = value`,
-		"drain = maybe":                "gresgen.conf:1: drain = maybe: must be yes or no",
-		"[health]\ndrain = yes":        "gresgen.conf:1: unknown section",
-		"timeout = -1s":                "must be a time",
-		"features = a$b":               `cannot hold "a$b"`,
-		"[types]\nmi210 = a b":         "gresgen.conf:2: mi210 = a b: must be a word",
-		"[types]\nmi210 = 8k":          "must be a word",
-		"exclude = renderD128":         "set force_exclude = yes",
-		strings.Repeat("#\n", 1<<20+1): "larger than the limit of 1 MiB",
+		"\n\nsorce = kernel":               `gresgen.conf:3: unknown key "sorce"; the nearest is "source"`,
+		"drain":                            `gresgen.conf:1: "drain" is not key = value`,
+		"drain = maybe":                    "gresgen.conf:1: drain = maybe: must be yes or no",
+		"[health]\ndrain = yes":            "gresgen.conf:1: unknown section",
+		"timeout = -1s":                    "must be a time",
+		"features = a$b":                   `cannot hold "a$b"`,
+		"[types]\nmi210 = a b":             "gresgen.conf:2: mi210 = a b: must be a word",
+		"[types]\nmi210 = 8k":              "must be a word",
+		"[types]\ndrian = yes":             `gresgen.conf:2: unknown key "drian"; the nearest is "drain"`,
+		"[types]\nexclud = renderD131":     `unknown key "exclud"`,
+		"exclude = renderD131; renderD130": "gresgen.conf:1: exclude: a semicolon starts a comment",
+		"exclude = 68:00.0 ; 4c:00.0":      "a semicolon starts a comment",
+		"slurm_release = 24":               "a release such as 24.11",
+		"exclude = renderD128":             "set force_exclude = yes",
+		strings.Repeat("#\n", 1<<20+1):     "larger than the limit of 1 MiB",
 	} {
 		detect(content).expect(t, exitUsage, says)
 	}
 	detect("exclude = renderD128\nforce_exclude = yes").expect(t, 0, "error: 0000:14:00.0: is left out", "gpu:mi210:3")
+	for _, line := range []string{"exclude = 00000000:68:00.0", "exclude = 0000:68:00", "exclude = renderD131 ; its fan is broken", "exclude = renderD131 # a; b"} {
+		detect(line).expect(t, 0, "gpu:mi210:3")
+	}
+	detect("[types]\ntitan_xp = txp").expect(t, 0)
 	detect("node_name = a", "--node-name", "b").expect(t, 0, "NodeName=b ")
 	gresgen("", "detect", "--from", snapshotOf(t, "integrated-first"), "--config", write(t, t.TempDir(), "x", "include = 14:00.0")).expect(t, 0, "gpu:gfx1036_164e:1,gpu:w7900:1")
 
@@ -79,7 +89,9 @@ func TestUsage(t *testing.T) {
 func FuzzSettings(f *testing.F) {
 	f.Add("source = auto # x\nwait=1.5\n[types]\n\"a\" = `b`\n")
 	f.Fuzz(func(t *testing.T, content string) {
-		if err := defaultSettings().parse("f", content); err != nil && !regexp.MustCompile(`^f:\d+: `).MatchString(err.Error()) {
+		s := defaultSettings()
+		s.parse("f", content)
+		if err := s.err(); err != nil && !regexp.MustCompile(`^f:\d+: `).MatchString(err.Error()) {
 			t.Errorf("an error without its line: %v", err)
 		}
 	})

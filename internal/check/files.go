@@ -6,11 +6,11 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
-	"slices"
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/detect"
 	"github.com/gresgen/gresgen/internal/inspect"
+	"github.com/gresgen/gresgen/internal/snapshot"
 	"github.com/gresgen/gresgen/internal/sysfs"
 	"github.com/gresgen/gresgen/slurmconf"
 )
@@ -34,49 +34,77 @@ func GresConf(v inspect.View, path string, substitutes map[string]string) (*slur
 	return conf, err
 }
 
+// Devices tells about the device files that a gres.conf names.
+type Devices func(ctx context.Context, conf *slurmconf.GresConf, setup *slurmconf.Setup) error
+
+// Live looks at the device files of a running machine, and follows links such as those in /dev/dri/by-path.
+func Live(m detect.Machine) Devices {
+	return func(ctx context.Context, conf *slurmconf.GresConf, setup *slurmconf.Setup) error {
+		type file struct {
+			missing bool
+			target  string
+		}
+		files, err := detect.Read(ctx, m, func(fsys sysfs.FS) map[string]file {
+			files := map[string]file{}
+			for _, r := range conf.Records {
+				for _, path := range r.Files {
+					_, err := fsys.Read(sysfs.Device, path)
+					target, notLink := fsys.Read(sysfs.Link, path)
+					switch {
+					case notLink != nil:
+						target = filepath.Clean(path)
+					case !filepath.IsAbs(target):
+						target = filepath.Join(filepath.Dir(path), target)
+					}
+					files[path] = file{sysfs.Absent(err), target}
+				}
+			}
+			return files
+		})
+		setup.Exists = func(path string) bool { return !files[path].missing }
+		setup.Resolve = func(path string) string { return cmp.Or(files[path].target, path) }
+		return err
+	}
+}
+
+// Replayed is Live for a snapshot, which has looked at only some files.
+func Replayed(m detect.Machine, n *gres.Node) Devices {
+	return func(ctx context.Context, conf *slurmconf.GresConf, setup *slurmconf.Setup) error {
+		err := Live(m)(ctx, conf, setup)
+		exists := setup.Exists
+		setup.Exists = func(path string) bool { return exists(path) || !snapshot.Covers(path) }
+		setup.Resolve = func(path string) string { return resolveFromAfar(n, path, snapshot.Covers(filepath.Clean(path))) }
+		return err
+	}
+}
+
+// resolveFromAfar follows a path without the node at hand. It returns "" for one that is not known.
+func resolveFromAfar(n *gres.Node, path string, known bool) string {
+	if known {
+		return filepath.Clean(path)
+	}
+	for _, g := range n.All() {
+		if len(g.Files) > 0 && path == "/dev/dri/by-path/pci-"+g.PCI+"-render" {
+			return g.Files[0]
+		}
+	}
+	return ""
+}
+
 // Files holds a gres.conf, and the slurm.conf and cgroup.conf of the view, against the hardware.
-func Files(ctx context.Context, m detect.Machine, v inspect.View, conf *slurmconf.GresConf) ([]gres.Finding, error) {
-	resolved := *conf
-	resolved.Records = slices.Clone(conf.Records)
-	setup := slurmconf.Setup{Config: v.Site.Config, GresConf: &resolved}
+func Files(ctx context.Context, devices Devices, v inspect.View, conf *slurmconf.GresConf) ([]gres.Finding, error) {
+	setup := slurmconf.Setup{Config: v.Site.Config, GresConf: conf}
 	if setup.Config != nil {
-		var err error
-		setup.ConstrainDevices, err = setup.Config.ConstrainsDevices()
+		constrains, err := setup.Config.ConstrainsDevices()
 		if err != nil {
 			return nil, inspect.InputError{Err: err}
 		}
+		setup.ConstrainDevices = constrains
 	}
-	type files struct {
-		missing map[string]bool
-		targets map[string]string
-	}
-	found, err := detect.Read(ctx, m, func(fsys sysfs.FS) files {
-		f := files{map[string]bool{}, map[string]string{}}
-		for _, r := range conf.Records {
-			for _, file := range r.Files {
-				_, err := fsys.Read(sysfs.Device, file)
-				f.missing[file] = sysfs.Absent(err)
-				if target, err := fsys.Read(sysfs.Link, file); err == nil { // as in /dev/dri/by-path
-					if !filepath.IsAbs(target) {
-						target = filepath.Join(filepath.Dir(file), target)
-					}
-					f.targets[file] = target
-				}
-			}
-		}
-		return f
-	})
-	if err != nil {
+	if err := devices(ctx, conf, &setup); err != nil {
 		return nil, err
 	}
-	for i, r := range resolved.Records {
-		resolved.Records[i].Files = slices.Clone(r.Files)
-		for j, file := range r.Files {
-			if !found.missing[file] {
-				resolved.Records[i].Files[j] = cmp.Or(found.targets[file], filepath.Clean(file))
-			}
-		}
-	}
-	setup.Exists = func(path string) bool { return !found.missing[path] }
-	return slurmconf.Check(v.Node, setup), nil
+	n := *v.Node
+	n.Declared = v.Site.Declared // Slurm goes by it, even if the fragment does not.
+	return slurmconf.Check(&n, setup), nil
 }

@@ -18,6 +18,8 @@ const (
 	MIGNoInstances    = "mig-no-instances"
 	MIGProfileUnknown = "mig-profile-unknown"
 	DetectionFailed   = "detection-failed"
+	GPUUnreachable    = "gpu-unreachable"
+	NoPersistence     = "no-persistence"
 )
 
 // Libraries.
@@ -47,6 +49,16 @@ const (
 	SlurmUnreachable = "slurm-unreachable"
 	WaitOver         = "wait-over"
 	FragmentKept     = "fragment-kept"
+	LinksOmitted     = "links-omitted"
+	ReleaseUnknown   = "release-unknown"
+	TypeAdopted      = "type-adopted"
+	SlicesAsWhole    = "slices-as-whole"
+	ShardsRaised     = "shards-raised"
+	SlurmRemembered  = "slurm-remembered"
+	ConfLeftover     = "conf-leftover"
+	HookAside        = "hook-aside"
+	FragmentReduced  = "fragment-reduced"
+	Setting          = "setting"
 )
 
 // Configuration.
@@ -85,6 +97,16 @@ const (
 	FragmentUnincluded = "fragment-unincluded"
 	FragmentStale      = "fragment-stale"
 	NodeDrained        = "node-drained"
+	LinksBackwards     = "links-backwards"
+	SlurmUpgraded      = "slurm-upgraded"
+	NeedsAutoDetect    = "needs-autodetect"
+	LetterCase         = "letter-case"
+	LineEnds           = "line-ends"
+	NoConsume          = "no-consume"
+	SelectType         = "select-type"
+	MIGParent          = "mig-parent"
+	MIGType            = "mig-type"
+	Unchecked          = "unchecked"
 )
 
 // Health.

@@ -78,6 +78,8 @@ var Table = map[string]Facts{
 	MIGNoInstances:    {StepGPUs, Note, NoSource},
 	MIGProfileUnknown: {StepGPUs, Note, NoSource},
 	DetectionFailed:   {StepGPUs, Unseen, FromDriver},
+	GPUUnreachable:    {StepDriver, Failure, FromLibrary},
+	NoPersistence:     {StepDriver, Note, NoSource},
 
 	// Libraries.
 	LibraryNotFound:   {StepLibraries, Note, NoSource},
@@ -103,6 +105,16 @@ var Table = map[string]Facts{
 	SlurmUnreachable: {StepSlurm, Unseen, FromDeclaration},
 	WaitOver:         {StepHook, Note, NoSource},
 	FragmentKept:     {StepHook, Note, NoSource},
+	LinksOmitted:     {StepFragment, Note, NoSource},
+	ReleaseUnknown:   {StepFragment, Note, NoSource},
+	TypeAdopted:      {StepFragment, Note, NoSource},
+	SlicesAsWhole:    {StepFragment, Note, NoSource},
+	ShardsRaised:     {StepFragment, Note, NoSource},
+	SlurmRemembered:  {StepSlurm, Note, NoSource},
+	ConfLeftover:     {StepSlurm, Note, NoSource},
+	HookAside:        {StepHook, Note, NoSource},
+	FragmentReduced:  {StepHook, Note, NoSource},
+	Setting:          {StepHook, Note, NoSource},
 
 	// Configuration.
 	Syntax:             {StepSlurm, Note, NoSource},
@@ -139,6 +151,16 @@ var Table = map[string]Facts{
 	FragmentUnincluded: {StepFragment, Note, NoSource},
 	FragmentStale:      {StepFragment, Note, NoSource},
 	NodeDrained:        {StepSlurm, Note, NoSource},
+	LinksBackwards:     {StepSlurm, Note, NoSource},
+	SlurmUpgraded:      {StepSlurm, Note, NoSource},
+	NeedsAutoDetect:    {StepSlurm, Note, NoSource},
+	LetterCase:         {StepSlurm, Note, NoSource},
+	LineEnds:           {StepSlurm, Note, NoSource},
+	NoConsume:          {StepSlurm, Note, NoSource},
+	SelectType:         {StepSlurm, Note, NoSource},
+	MIGParent:          {StepSlurm, Note, NoSource},
+	MIGType:            {StepSlurm, Note, NoSource},
+	Unchecked:          {StepSlurm, Note, NoSource},
 
 	// Health.
 	GPUCount:               {StepHealth, Fault, FromDeclaration},

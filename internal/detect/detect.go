@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
@@ -122,6 +123,8 @@ func readBus(ctx context.Context, m Machine) (sysfs.Bus, error) {
 	return s.bus, cmp.Or(late, s.err)
 }
 
+const defaultLibraryTimeout = 5 * time.Second
+
 // job is one vendor's part of a detection.
 type job struct {
 	surveyor
@@ -137,7 +140,7 @@ func startSurveyors(ctx context.Context, m Machine, o Options, bus sysfs.Bus) []
 		j := &job{surveyor: surveyors[gres.Vendor(v.Name)], input: input{o, bus, func() []probe.Attempt { return nil }}}
 		if request, wanted := j.request(bus, o); wanted {
 			request.Every = o.Depth == EveryLibrary
-			j.asked, j.input.attempts = request, ask(ctx, m, request, o.LibraryTimeout)
+			j.asked, j.input.attempts = request, ask(ctx, m, request, cmp.Or(request.Timeout, o.LibraryTimeout, defaultLibraryTimeout))
 		}
 		jobs = append(jobs, j)
 	}

@@ -18,7 +18,8 @@ import (
 // ask starts asking a library, and returns a function that waits for the attempts.
 func ask(ctx context.Context, m Machine, request probe.Request, timeout time.Duration) func() []probe.Attempt {
 	if deadline, ok := ctx.Deadline(); ok { // A library that hangs must leave time for the rest.
-		timeout = min(timeout, time.Until(deadline)*2/3)
+		left := time.Until(deadline)
+		timeout = min(timeout, max(left*2/3, left-2*time.Second))
 	}
 	done := make(chan []probe.Attempt, 1)
 	go func() {
@@ -30,7 +31,7 @@ func ask(ctx context.Context, m Machine, request probe.Request, timeout time.Dur
 		select {
 		case attempts := <-done:
 			return attempts
-		case <-time.After(timeout + timeout/10): // Even the search can block, on a network file system.
+		case <-time.After(timeout + min(timeout/10, time.Second/2)): // Even the search can block, on a network file system.
 			return []probe.Attempt{{Status: probe.Hung, Detail: "no answer in time while searching"}}
 		}
 	})

@@ -20,7 +20,7 @@ const modprobeRemedy = "`gresgen apply` has nvidia-modprobe make it; until then 
 type nvidiaSurveyor struct{}
 
 func (nvidiaSurveyor) request(bus sysfs.Bus, o Options) (probe.Request, bool) {
-	return probe.Request{Library: probe.NVML, Path: o.NVMLLib}, o.Source != Kernel && bus.Has(gres.NVIDIA)
+	return probe.Request{Library: probe.NVML, Path: o.NVMLLib, Timeout: o.NVMLTimeout}, o.Source != Kernel && bus.Has(gres.NVIDIA)
 }
 
 // confirm has nothing to add, because the survey itself uses NVML's answer.
@@ -66,7 +66,8 @@ func (nvidiaSurveyor) survey(fsys sysfs.FS, in input) survey {
 		s.gpus = append(s.gpus, g)
 	}
 	if library != nil {
-		s.placeFaults(devices)
+		s.placeFaults(fsys, devices)
+		s.checkPersistence(devices)
 	}
 	s.numberUsable()
 	s.linkNVIDIA(devices)
@@ -127,7 +128,8 @@ func (s *survey) addInstance(fsys sysfs.FS, g gres.GPU, instance sysfs.MIGInstan
 	g.Files = []string{g.Files[0], fmt.Sprintf("/dev/nvidia-caps/nvidia-cap%d", instance.GIMinor), fmt.Sprintf("/dev/nvidia-caps/nvidia-cap%d", instance.CIMinor)}
 	g.MIG, g.MemoryMiB, g.UniqueID = &gres.MIG{GPUInstance: instance.GI, ComputeInstance: instance.CI}, 0, ""
 	if i := slices.IndexFunc(known, func(k nvml.Instance) bool { return k.GI == instance.GI && k.CI == instance.CI }); i >= 0 {
-		g.MIG.Profile, g.MemoryMiB, g.ComputeUnits, g.UniqueID = known[i].Profile, known[i].MemoryMiB, known[i].Multiprocessors, wording.Printable(known[i].UUID)
+		g.MIG.Profile, g.MIG.RoundedProfile = known[i].Profile, known[i].Rounded
+		g.MemoryMiB, g.ComputeUnits, g.UniqueID = known[i].MemoryMiB, known[i].Multiprocessors, wording.Printable(known[i].UUID)
 	}
 	g.Omitted = s.checkFiles(fsys, g, modprobeRemedy)
 	if g.Omitted == "" && g.MIG.Profile == "" {

@@ -6,6 +6,7 @@ import (
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/nvml"
+	"github.com/gresgen/gresgen/internal/sysfs"
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
@@ -26,7 +27,7 @@ func faultFinding(address string, fault nvml.Status) gres.Finding {
 }
 
 // placeFaults blames faults that came without an address on the GPUs that NVML did not name.
-func (s *survey) placeFaults(devices []nvml.Device) {
+func (s *survey) placeFaults(fsys sysfs.FS, devices []nvml.Device) {
 	var faults []nvml.Status
 	for _, d := range devices {
 		if d.PCI == "" && d.Fault != 0 {
@@ -43,7 +44,7 @@ func (s *survey) placeFaults(devices []nvml.Device) {
 	switch {
 	case len(faults) == 0:
 		for _, address := range unnamed {
-			s.report(gres.Warning, codes.LibraryDisagrees, address, "NVML does not see the GPU", "compare with `nvidia-smi -L`, and look at `dmesg | grep NVRM`")
+			s.unreachable(fsys, address)
 		}
 	case len(faults) < len(unnamed):
 		f := faultFinding("", faults[0])
@@ -95,7 +96,7 @@ func remembered(previous *gres.Node) []nvml.Device {
 		}
 		d := deviceAt(devices, g.PCI)
 		if g.MIG != nil {
-			d.Instances = append(d.Instances, nvml.Instance{GI: g.MIG.GPUInstance, CI: g.MIG.ComputeInstance, Profile: g.MIG.Profile,
+			d.Instances = append(d.Instances, nvml.Instance{GI: g.MIG.GPUInstance, CI: g.MIG.ComputeInstance, Profile: g.MIG.Profile, Rounded: g.MIG.RoundedProfile,
 				UUID: g.UniqueID, MemoryMiB: g.MemoryMiB, Multiprocessors: g.ComputeUnits})
 			continue
 		}
@@ -105,4 +106,30 @@ func remembered(previous *gres.Node) []nvml.Device {
 		}
 	}
 	return devices
+}
+
+// unreachable is for a GPU that a working NVML does not list, which is how a failed start of the GPU shows.
+func (s *survey) unreachable(fsys sysfs.FS, address string) {
+	const remedy = "compare with `nvidia-smi -L`, and look at `dmesg | grep NVRM`"
+	first := gres.At(s.gpus, address)[0]
+	if first.Omitted != "" {
+		return
+	}
+	if _, err := fsys.Read(sysfs.Device, first.Files[0]); err != nil {
+		s.report(gres.Warning, codes.LibraryDisagrees, address, "NVML does not see the GPU, whose file this user may not open", remedy)
+		return
+	}
+	for i := range s.gpus {
+		if s.gpus[i].PCI == address {
+			s.gpus[i].Omitted = gres.OmitLost
+		}
+	}
+	s.report(gres.Error, codes.GPUUnreachable, address, "NVML cannot reach the GPU, so CUDA cannot use it", remedy)
+}
+
+func (s *survey) checkPersistence(devices []nvml.Device) {
+	if slices.ContainsFunc(devices, func(d nvml.Device) bool { return d.Persistent != nil && !*d.Persistent }) {
+		s.report(gres.Warning, codes.NoPersistence, "", "persistence mode is off, so each job and each call of NVML has to start the GPUs, which can take 30 s",
+			"run `systemctl enable --now nvidia-persistenced`")
+	}
 }

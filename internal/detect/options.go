@@ -39,7 +39,9 @@ type Options struct {
 	Source           Source
 	RSMILib, NVMLLib string
 	LibraryTimeout   time.Duration
-	Policy           gres.Policy
+	// NVMLTimeout, if not 0, replaces LibraryTimeout for NVML.
+	NVMLTimeout time.Duration
+	Policy      gres.Policy
 	// Previous, from earlier in this boot, stands in for what a failing NVML cannot tell.
 	Previous *gres.Node
 }

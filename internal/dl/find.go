@@ -2,15 +2,14 @@ package dl
 
 import (
 	"cmp"
-	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
+
+	"github.com/gresgen/gresgen/internal/trust"
 )
 
 // Search is the outcome of looking for a library.
@@ -54,7 +53,7 @@ func Find(name, explicit string, dirs []string) Search {
 			}
 			seen[target] = true
 			// The resolved path is the one loaded, so the links on the way need no trust.
-			if reason := distrust(target); explicit == "" && reason != "" {
+			if reason := trust.Objection(target); explicit == "" && reason != "" {
 				s.Untrusted = append(s.Untrusted, Refusal{target, reason})
 			} else {
 				s.Found = append(s.Found, target)
@@ -104,38 +103,6 @@ func CompareVersions(a, b string) int {
 		n, _ := strconv.Atoi(y)
 		return cmp.Compare(m, n)
 	})
-}
-
-// distrust says why root must not load the file at a resolved path, or returns "".
-func distrust(path string) string {
-	if os.Geteuid() != 0 {
-		return ""
-	}
-	for depth := 0; ; depth++ {
-		info, err := os.Stat(path)
-		if err != nil {
-			return err.Error()
-		}
-		stat, ok := info.Sys().(*syscall.Stat_t)
-		if !ok || stat.Uid != 0 {
-			return path + " does not belong to root"
-		}
-		// Nobody can rename what is in a sticky folder; but beside the library they could plant its dependencies.
-		sheltered := depth > 1 && info.Mode()&fs.ModeSticky != 0
-		if writable := info.Mode()&0o002 != 0 || info.Mode()&0o020 != 0 && (stat.Gid != 0 || hasACL(path)); writable && !sheltered {
-			return fmt.Sprintf("others can write to %s", path)
-		}
-		if path == "/" {
-			return ""
-		}
-		path = filepath.Dir(path)
-	}
-}
-
-// hasACL reports whether the group bits are an ACL's mask, which may let any user write.
-func hasACL(path string) bool {
-	size, err := syscall.Getxattr(path, "system.posix_acl_access", nil)
-	return err == nil && size > 0
 }
 
 // LoaderDirs returns the folders that the dynamic loader searches, under root.

@@ -11,6 +11,7 @@ import (
 	"github.com/gresgen/gresgen/internal/check"
 	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/inspect"
+	"github.com/gresgen/gresgen/internal/rundir"
 	"github.com/gresgen/gresgen/internal/scontrol"
 	"github.com/gresgen/gresgen/internal/wording"
 )
@@ -30,9 +31,9 @@ func (s *Step) report(severity gres.Severity, code, message, remedy string) {
 type Doctor struct {
 	inspect.Inspector
 	// Live is false for a snapshot, whose host is not at hand.
-	Live     bool
-	Fragment string // its path
-	Control  scontrol.Client
+	Live    bool
+	Dir     rundir.Dir
+	Control scontrol.Client
 }
 
 // Examine returns the steps in order. failure is the error that came with the view, or nil.
@@ -66,11 +67,12 @@ func (d Doctor) Examine(ctx context.Context, v inspect.View, failure error) []St
 	if !d.Live || len(all) == 0 && v.Site.Config == nil {
 		return steps
 	}
+	d.AskRelease(ctx, &v)
 	conf, confErr := check.GresConf(v, "", nil)
 	if slices.ContainsFunc(all, isAMD) {
 		steps = append(steps, d.slurmPlugin(conf), mutexFiles())
 	}
-	steps = append(steps, d.hookStep(conf), d.fragment(v, conf, confErr, failure == nil))
+	steps = append(steps, d.hookStep(conf), d.fragment(ctx, v, conf, confErr, failure == nil))
 	return append(steps, d.slurm(ctx, v, conf))
 }
 

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,7 +55,7 @@ func (d Doctor) slurmPlugin(conf *slurmconf.GresConf) Step {
 	}
 	if conf != nil {
 		if mode, _ := conf.AutoDetect(); mode == "rsmi" {
-			step.report(gres.Error, codes.AutoDetect, "gres.conf has AutoDetect=rsmi, which cannot work here", "replace it with: Include "+d.Fragment)
+			step.report(gres.Error, codes.AutoDetect, "gres.conf has AutoDetect=rsmi, which cannot work here", "replace it with: Include "+d.Dir.Fragment())
 			return step
 		}
 	}
@@ -64,7 +65,7 @@ func (d Doctor) slurmPlugin(conf *slurmconf.GresConf) Step {
 
 // byHand reports whether the site lists its GPUs itself, as with the output of `gresgen merge`.
 func (d Doctor) byHand(conf *slurmconf.GresConf) bool {
-	if conf == nil || conf.Includes(d.Fragment) {
+	if conf == nil || conf.Includes(d.Dir.Fragment()) {
 		return false
 	}
 	mode, _ := conf.AutoDetect()
@@ -97,8 +98,8 @@ func (d Doctor) hookStep(conf *slurmconf.GresConf) Step {
 	return step
 }
 
-func (d Doctor) fragment(v inspect.View, conf *slurmconf.GresConf, confErr error, detected bool) Step {
-	path := d.Fragment
+func (d Doctor) fragment(ctx context.Context, v inspect.View, conf *slurmconf.GresConf, confErr error, detected bool) Step {
+	path := d.Dir.Fragment()
 	step := Step{Name: codes.StepFragment, Summary: path}
 	switch {
 	case d.byHand(conf):
@@ -117,21 +118,43 @@ func (d Doctor) fragment(v inspect.View, conf *slurmconf.GresConf, confErr error
 		return step
 	}
 	written, err := slurmconf.ReadGresConf(path, v.Node.Name, nil)
-	same := func(a, b slurmconf.Record) bool { return a.String() == b.String() }
-	switch {
-	case err != nil:
+	if err != nil {
 		severity := gres.Warning
 		if conf != nil && conf.Includes(path) {
 			severity = gres.Error
 		}
 		step.report(severity, codes.FragmentStale, err.Error(), "run `gresgen apply`")
-	case !detected || v.Partial:
-	case !slices.EqualFunc(written.Records, slurmconf.Records(v.Node), same):
-		step.report(gres.Error, codes.FragmentStale, "it differs from what `gresgen detect --format gres` finds now", "restart slurmd, whose hook writes it again")
-	case step.Findings == nil:
+		return step
+	}
+	if !detected || v.Partial {
+		return step
+	}
+	best := check.Judge{View: v, Policy: d.Options.Policy, Devices: check.Live(d.Machine), Path: path}.Best(ctx)
+	wanted, _ := slurmconf.ReadGresConf(path, v.Node.Name, map[string]string{path: best.Fragment}) // It is our own text.
+	upgraded := check.Upgraded(d.Dir.Node(nil), v.Node)
+	const remedy = "restart slurmd, whose hook writes it again"
+	switch {
+	case !slices.EqualFunc(written.Records, wanted.Records, sameButForLinks):
+		step.report(gres.Error, codes.FragmentStale, "it differs from what the hook would write now", remedy)
+	case !slices.EqualFunc(written.Records, wanted.Records, same) && upgraded == nil:
+		step.report(gres.Warning, codes.FragmentStale, "its Links differ from what the hook would write now", remedy)
+	case step.Findings == nil && upgraded == nil:
 		step.Summary += ", included and current"
 	}
+	for _, f := range v.Node.Findings {
+		if codes.Table[f.Code].Step == codes.StepFragment {
+			step.Findings = append(step.Findings, f)
+		}
+	}
+	step.Findings = slices.Concat(step.Findings, upgraded, best.Notes)
 	return step
+}
+
+func same(a, b slurmconf.Record) bool { return a.String() == b.String() }
+
+func sameButForLinks(a, b slurmconf.Record) bool {
+	a.Links, b.Links = "", ""
+	return same(a, b)
 }
 
 // slurm gives the controller's verdict, and check's explanation of it.
@@ -139,9 +162,14 @@ func (d Doctor) slurm(ctx context.Context, v inspect.View, conf *slurmconf.GresC
 	step := Step{Name: codes.StepSlurm, Findings: slurmconf.CheckDeclared(v.Node)}
 	if conf != nil && (d.byHand(conf) || len(conf.Records) > 0) && !v.Partial {
 		var err error
-		step.Findings, err = check.Files(ctx, d.Machine, v, conf)
+		step.Findings, err = check.Files(ctx, check.Live(d.Machine), v, conf)
 		if err != nil {
 			step.report(gres.Error, codes.Syntax, err.Error(), "mend the file")
+		}
+	}
+	for _, f := range v.Site.Findings {
+		if f.Code == codes.ConfLeftover {
+			step.Findings = append(step.Findings, f)
 		}
 	}
 	node, err := d.Control.Node(ctx, v.Node.Name)
@@ -152,7 +180,7 @@ func (d Doctor) slurm(ctx context.Context, v inspect.View, conf *slurmconf.GresC
 		step.Summary = "no verdict from the controller"
 		step.report(gres.Warning, codes.SlurmUnreachable, err.Error(), "try `scontrol ping` and `scontrol show node "+v.Node.Name+"`")
 	default:
-		step.Summary = fmt.Sprintf("%s is %s with Gres=%s", node.Name, strings.Join(node.State, "+"), gres.Resources(node.Gres))
+		step.Summary = fmt.Sprintf("%s is %s with Gres=%s, on Slurm %s", node.Name, strings.Join(node.State, "+"), gres.Resources(node.Gres), cmp.Or(v.Node.SlurmRelease, "of an unknown release"))
 		if node.Reason != "" {
 			step.report(gres.Warning, codes.NodeDrained, "the node's reason is: "+node.Reason,
 				"once the cause is mended, restart slurmd and run `scontrol update nodename="+v.Node.Name+" state=resume`")

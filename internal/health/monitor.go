@@ -105,6 +105,9 @@ func (m *Monitor) Pass(ctx context.Context) Report {
 	e := evidence{fragment: m.RunDir.Node(&m.fragment), policy: m.Options.Policy}
 	result, vitals, lookErr := m.look(ctx, e.fragment)
 	trouble(codes.DetectionFailed, lookErr, "see `gresgen doctor`")
+	if e.fragment != nil && !errors.Is(lookErr, detect.ErrBlind) {
+		result.Reselect(e.policy, e.fragment.Declared, e.fragment)
+	}
 	e.now, e.partial = result.Node, result.Partial
 	r := Report{Node: e.now, Vitals: vitals, Present: len(e.now.GPUs), Blind: errors.Is(lookErr, detect.ErrBlind), Time: time.Now()}
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -41,10 +42,10 @@ func (f readFunc) Read(kind sysfs.Kind, path string) (string, error) { return f(
 const deadline = 30 * time.Second
 
 // apply runs the hook on a simulated clock, in a fresh folder, and returns all that it said and the fragment.
-func apply(t *testing.T, files readFunc) (n *gres.Node, said, fragment string) {
+func apply(t *testing.T, wait time.Duration, files readFunc) (n *gres.Node, said, fragment string) {
 	t.Helper()
 	dir := rundir.Dir(t.TempDir())
-	h := hook.Hook{Dir: dir, Wait: time.Second, Inspector: inspect.Inspector{
+	h := hook.Hook{Dir: dir, Wait: wait, Inspector: inspect.Inspector{
 		Machine: detect.Machine{Files: &sysfs.Guard{FS: files, Patience: time.Second}},
 		Options: detect.Options{Source: detect.Kernel},
 		Slurm:   inspect.Known{Name: "c1"},
@@ -98,7 +99,7 @@ func TestEveryFileInEveryWay(t *testing.T) {
 			host := sysfs.Host{Root: sim.Build(t, node).Root}
 			var reads []read
 			var mu sync.Mutex
-			good, _, _ := apply(t, func(r read) (string, error) {
+			good, _, _ := apply(t, time.Second, func(r read) (string, error) {
 				mu.Lock()
 				if !slices.Contains(reads, r) {
 					reads = append(reads, r)
@@ -110,7 +111,7 @@ func TestEveryFileInEveryWay(t *testing.T) {
 			for _, victim := range reads {
 				for name, fault := range faults {
 					synctest.Test(t, func(t *testing.T) {
-						n, said, fragment := apply(t, func(r read) (string, error) {
+						n, said, fragment := apply(t, time.Second, func(r read) (string, error) {
 							content, err := host.Read(r.kind, r.path)
 							if r != victim {
 								return content, err
@@ -144,7 +145,7 @@ func judge(good, n *gres.Node, said, fragment string, host sysfs.Host, victim re
 		return err == nil
 	}
 	for _, f := range slurmconf.Check(n, slurmconf.Setup{GresConf: conf, Exists: exists}) {
-		if strings.Contains(f.Message, "dies") || strings.Contains(f.Message, "invalid") {
+		if f.Effect != "" {
 			return f.Summary()
 		}
 	}
@@ -167,5 +168,24 @@ func feedSlurmd(t *testing.T, node sim.Node, fragments map[string]string) {
 		if r := h.Run("slurmd", "-G"); r.Code != 0 || strings.Contains(r.Err, "fatal") || strings.Count(r.Err, "Gres Name=gpu") < strings.Count(fragment, "Name=gpu") {
 			t.Errorf("%s\n%s", fragment, r)
 		}
+	}
+}
+
+// NVIDIA's driver holds a lock while it starts a GPU, and its files wait for that.
+func TestSlowReadsAreRetried(t *testing.T) {
+	host := sysfs.Host{Root: sim.Build(t, sim.Fixtures["a100"]()).Root}
+	for name, slowReads := range map[string]int32{"once": 1, "every time": 1000} {
+		synctest.Test(t, func(t *testing.T) {
+			var reads atomic.Int32
+			n, said, _ := apply(t, 20*time.Second, func(r read) (string, error) {
+				if strings.HasSuffix(r.path, sim.Address(1)+"/information") && reads.Add(1) <= slowReads {
+					time.Sleep(2500 * time.Millisecond)
+				}
+				return host.Read(r.kind, r.path)
+			})
+			if len(n.GPUs) != 4 || said != "" {
+				t.Errorf("%s: %d GPUs; %s", name, len(n.GPUs), said)
+			}
+		})
 	}
 }

@@ -2,28 +2,35 @@
 package hook
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/codes"
-	"github.com/gresgen/gresgen/internal/detect"
+	"github.com/gresgen/gresgen/internal/check"
 	"github.com/gresgen/gresgen/internal/inspect"
 	"github.com/gresgen/gresgen/internal/rundir"
-	"github.com/gresgen/gresgen/internal/sysfs"
-	"github.com/gresgen/gresgen/internal/wording"
-	"github.com/gresgen/gresgen/slurmconf"
+	"github.com/gresgen/gresgen/internal/site"
+	"github.com/gresgen/gresgen/internal/textfile"
 )
+
+// Grace is the time that a run may take past its deadline, to leave a readable fragment.
+const Grace = time.Second
 
 // Hook is one run of `gresgen apply`.
 type Hook struct {
 	inspect.Inspector
 	Dir  rundir.Dir
 	Wait time.Duration
+	// StateDir is where a good result is remembered, or "" for nowhere.
+	StateDir string
+	// Replayed is set for a snapshot.
+	Replayed bool
+	// SettingsInDoubt is set if a line of the settings that could change the fragment was unreadable.
+	SettingsInDoubt bool
 	// Modprobe is NVIDIA's helper that makes device files, or "" to do without.
 	Modprobe string
 	// Shielded reports whether jobs are running on a node that is drained and will stay so. It may be nil.
@@ -36,120 +43,81 @@ type Outcome struct {
 	Changed []string
 }
 
-// Apply leaves a fragment that slurmd can read, whatever error it returns.
+// Apply leaves the least harmful fragment that it can, whatever error it returns.
 func (h Hook) Apply(ctx context.Context) (Outcome, error) {
 	if err := h.Dir.Prepare(); err != nil {
 		return Outcome{}, err
 	}
 	previous := h.Dir.Node(nil)
 	h.Options.Previous = previous
-	waited := h.awaitGPUs(ctx)
-	view, err := h.Look(ctx, inspect.Publish)
-	out := Outcome{View: view}
-	n := view.Node
-	n.Findings = append(n.Findings, waited...)
-	if err != nil {
-		return out, h.Fail(ctx, n.Name, err)
+	view, lookErr := h.awaitAndLook(ctx)
+	if previous != nil && lookErr == nil {
+		view.Node.Missing = losses(rundir.Expected(previous), view.Node, h.Options.Policy)
 	}
-	if previous != nil {
-		n.Missing = losses(rundir.Expected(previous), n, h.Options.Policy)
-		if lost := losses(previous.GPUs, n, h.Options.Policy); len(lost) > 0 && h.filesExist(ctx) && h.Shielded != nil && h.Shielded(ctx, n.Name) {
-			n.Report(gres.Finding{Severity: gres.Warning, Code: codes.FragmentKept, Device: lost[0].PCI,
-				Message: "the GPU is lost, but the node is drained and has jobs, whose steps would hang under a new fragment; the old one stays",
-				Remedy:  "restart slurmd when the jobs have ended"})
-			return out, nil
-		}
-	}
-	out.Changed, err = h.publish(ctx, n, slurmconf.Fragment(n))
-	return out, err
-}
+	shielded := lookErr == nil && h.isShielded(ctx, view.Node)
 
-// Fail keeps the last fragment if it is still safe, and else writes one without GPUs. It returns cause, and says which.
-func (h Hook) Fail(ctx context.Context, name string, cause error) error {
-	// Detection may have used up the deadline.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), Grace/2)
+	ctx, cancel := finishing(ctx)
 	defer cancel()
-	if err := h.Dir.Prepare(); err != nil {
-		return errors.Join(cause, err)
+	chosen := h.choose(ctx, view, lookErr, shielded)
+	out := Outcome{View: view}
+	out.Node = chosen.reported(view.Node, lookErr)
+	if lookErr != nil {
+		lookErr = fmt.Errorf("%w; %s", lookErr, chosen.summary())
 	}
-	previous := h.Dir.Node(nil)
-	if previous != nil && len(previous.GPUs) > 0 && h.filesExist(ctx) && h.stillHolds(ctx, previous) {
-		return fmt.Errorf("%w; the last fragment stays", cause)
+	if chosen.inPlace {
+		return out, lookErr
 	}
-	if !gres.IsNodeName(name) {
-		name = "localhost"
+	changed, err := h.Dir.Write(ctx, chosen.Node, chosen.Fragment)
+	if err != nil {
+		return out, errors.Join(lookErr, h.afterFailedWrite(ctx, view, err))
 	}
-	n := gres.New(name)
-	n.Slurm.AutoDetectOff = gres.ScopeNone
-	why := wording.Printable(cause.Error())
-	n.Report(gres.Finding{Severity: gres.Error, Code: codes.DetectionFailed, Message: why, Remedy: "see `gresgen doctor`, then restart slurmd"})
-	if previous != nil {
-		n.Missing = rundir.Expected(previous)
+	out.Changed = changed
+	if lookErr == nil {
+		h.remember(view.Site, chosen.Candidate)
 	}
-	if _, err := h.publish(ctx, n, fmt.Sprintf("%s# No GPUs, because detection failed: %.500s.\n", slurmconf.FragmentHeader, why)); err != nil {
-		return errors.Join(cause, err)
-	}
-	return fmt.Errorf("%w; the fragment has no GPUs", cause)
+	return out, lookErr
 }
 
-// Grace is the time that a run may take past its deadline, to leave a readable fragment.
-const Grace = time.Second
-
-// filesExist reports whether slurmd could start from the fragment on disk.
-func (h Hook) filesExist(ctx context.Context) bool {
-	conf, err := slurmconf.ReadGresConf(h.Dir.Fragment(), "", nil)
-	if err != nil || len(conf.Problems) > 0 {
-		return false
+// finishing returns a context for the last steps, which has some time even if detection has used up the deadline.
+func finishing(ctx context.Context) (context.Context, context.CancelFunc) {
+	left := Grace / 2
+	if deadline, limited := ctx.Deadline(); !limited || time.Until(deadline) > left {
+		return context.WithCancel(ctx)
 	}
-	exist, err := detect.Read(ctx, h.Machine, func(fsys sysfs.FS) bool {
-		return !slices.ContainsFunc(conf.Records, func(r slurmconf.Record) bool {
-			return slices.ContainsFunc(r.Files, func(file string) bool {
-				_, err := fsys.Read(sysfs.Device, file)
-				return err != nil && !errors.Is(err, os.ErrPermission)
-			})
-		})
-	})
-	return exist && err == nil
+	return context.WithTimeout(context.WithoutCancel(ctx), left)
 }
 
-// stillHolds reports whether nothing that can be read contradicts the previous node.
-func (h Hook) stillHolds(ctx context.Context, previous *gres.Node) bool {
-	result, err := h.glance(ctx)
-	if errors.Is(err, detect.ErrBlind) {
-		return true
-	}
-	now := result.Node.All()
-	for _, g := range previous.GPUs {
-		entries := gres.At(now, g.PCI)
-		same := func(e gres.GPU) bool {
-			return slices.Equal(e.Files, g.Files) && !e.Omitted.Failed() && e.Mode() == g.Mode()
-		}
-		if !detect.Unreadable(result.Node, g.PCI) && !slices.ContainsFunc(entries, same) {
-			return false
-		}
-	}
-	return true
+// isShielded reports whether a GPU of the fragment is lost while the node is drained and has jobs.
+func (h Hook) isShielded(ctx context.Context, n *gres.Node) bool {
+	previous := h.Options.Previous
+	return previous != nil && h.Shielded != nil && len(losses(previous.GPUs, n, h.Options.Policy)) > 0 && h.Shielded(ctx, n.Name)
 }
 
-// glance is a detection of the GPUs alone, without any library.
-func (h Hook) glance(ctx context.Context) (detect.Result, error) {
-	return detect.Run(ctx, h.Machine, h.Options.At(detect.Glance))
+func (h Hook) judge(view inspect.View) check.Judge {
+	j := check.Judge{View: view, Policy: h.Options.Policy, Devices: check.Live(h.Machine), Path: h.Dir.Fragment()}
+	if h.Replayed {
+		j.Devices = check.Replayed(h.Machine, view.Node)
+	}
+	return j
 }
 
-// losses returns the entries of before whose GPU has since failed, vanished or lost a partition.
-func losses(before []gres.GPU, now *gres.Node, p gres.Policy) []gres.GPU {
-	var lost []gres.GPU
-	all := now.All()
-	for _, pci := range gres.Addresses(before) {
-		was, is := gres.At(before, pci), gres.At(all, pci)
-		failed := len(is) == 0 || slices.ContainsFunc(is, func(g gres.GPU) bool { return g.Omitted.Failed() }) ||
-			len(is) < len(was) && is[0].Omitted == "" && was[0].MIG == nil && is[0].Mode() == was[0].Mode()
-		if failed && !p.Excludes(was[0]) {
-			lost = append(lost, was...)
-		}
+// afterFailedWrite empties a fragment that has become fatal, which works on a full disk.
+func (h Hook) afterFailedWrite(ctx context.Context, view inspect.View, err error) error {
+	file, readErr := textfile.Read(h.Dir.Fragment(), rundir.MaxNodeMiB)
+	if j := h.judge(view); readErr != nil || j.Try(ctx, view.Node, file.Text).Kills() && !j.Try(ctx, view.Node, "").Kills() {
+		err = errors.Join(err, os.Truncate(h.Dir.Fragment(), 0))
 	}
-	for i := range lost {
-		lost[i].Links = nil // They refer to the old list.
+	return fmt.Errorf("cannot write to %s: %w", h.Dir, err)
+}
+
+// remember keeps a result that rests on a known declaration and sound settings.
+func (h Hook) remember(s site.Site, c check.Candidate) {
+	if h.StateDir == "" || s.Unknown || h.SettingsInDoubt || len(c.Node.GPUs) == 0 {
+		return
 	}
-	return lost
+	m := site.Memory{SpoolDir: s.SpoolDir, ControllersRelease: s.ControllersRelease, Fragment: c.Fragment, Node: c.Node}
+	if old := site.LoadMemory(h.StateDir); old != nil {
+		m.SpoolDir = cmp.Or(m.SpoolDir, old.SpoolDir)
+	}
+	_ = m.Save(h.StateDir) // A node with a read-only image does without.
 }

@@ -2,47 +2,85 @@ package hook
 
 import (
 	"context"
+	"errors"
 	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/detect"
+	"github.com/gresgen/gresgen/internal/inspect"
 	"github.com/gresgen/gresgen/internal/sysfs"
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
 const pollInterval = 250 * time.Millisecond
 
-// awaitGPUs returns when no GPU on the bus is still coming up, or with a finding when the wait is over.
-func (h Hook) awaitGPUs(ctx context.Context) []gres.Finding {
+// settleTime is how long the device files that udev is still making take to follow the first.
+const settleTime = 3 * time.Second
+
+// awaitAndLook waits for the GPUs, and then looks. While there is time, it looks again after a read that was too slow:
+// NVIDIA's driver holds up its files for seconds while it starts a GPU.
+func (h Hook) awaitAndLook(ctx context.Context) (inspect.View, error) {
 	giveUp := time.Now().Add(h.Wait)
+	hasGPUs, waited := h.awaitGPUs(ctx, giveUp)
+	kind := inspect.Publish
+	if !hasGPUs {
+		kind = inspect.PublishNothing
+	}
+	view, err := h.Look(ctx, kind)
+	for errors.Is(err, syscall.ETIMEDOUT) && time.Until(giveUp) > pollInterval && ctx.Err() == nil {
+		time.Sleep(pollInterval)
+		h.Machine.Files.Patience = max(h.Machine.Files.Patience, min(2*h.Machine.Files.Patience, time.Until(giveUp)))
+		if _, still := h.glance(ctx); !errors.Is(still, syscall.ETIMEDOUT) {
+			h.Slurm = inspect.Known(view.Site)
+			_, waited = h.awaitGPUs(ctx, giveUp)
+			view, err = h.Look(ctx, kind)
+		}
+	}
+	view.Node.Findings = append(view.Node.Findings, waited...)
+	return view, err
+}
+
+// glance is a detection of the GPUs alone, without any library.
+func (h Hook) glance(ctx context.Context) (detect.Result, error) {
+	return detect.Run(ctx, h.Machine, h.Options.At(detect.Glance))
+}
+
+// awaitGPUs returns when no GPU on the bus can still come up, or with a finding when the wait is over.
+func (h Hook) awaitGPUs(ctx context.Context, giveUp time.Time) (hasGPUs bool, findings []gres.Finding) {
 	asked := map[string]bool{}
+	var lastChange time.Time
 	for lastCount := -1; ; {
 		poll, cancel := context.WithTimeout(ctx, max(time.Until(giveUp), pollInterval))
 		result, _ := h.glance(poll) // The detection that counts comes next, and reports any error.
 		cancel()
 		n := result.Node
-		var pending []gres.GPU
-		for _, g := range n.LeftOut {
-			if h.comingUp(g) {
-				pending = append(pending, g)
-			}
-		}
+		hasGPUs = len(n.All()) > 0 || result.Partial
+		pending := slices.DeleteFunc(slices.Clone(n.LeftOut), func(g gres.GPU) bool { return !h.comingUp(g) })
 		if h.makeNVIDIAFiles(ctx, pending, asked) {
 			continue
 		}
+		changed := len(n.GPUs) != lastCount
+		if changed {
+			lastCount, lastChange = len(n.GPUs), time.Now()
+		}
+		// Where some GPUs have their files and no more come, this is a container that was given only those.
+		if len(n.GPUs) > 0 && time.Since(lastChange) >= settleTime {
+			pending = slices.DeleteFunc(pending, func(g gres.GPU) bool { return g.Omitted == gres.OmitNoDeviceFile })
+		}
 		// Missing partitions may never come, so they are waited for only while their number grows.
-		growing := len(n.GPUs) != lastCount && slices.ContainsFunc(n.Findings, func(f gres.Finding) bool { return f.Code == codes.PartitionsMissing })
-		lastCount = len(n.GPUs)
+		growing := changed && slices.ContainsFunc(n.Findings, func(f gres.Finding) bool { return f.Code == codes.PartitionsMissing })
 		left := time.Until(giveUp)
 		switch {
 		case len(pending) == 0 && (!growing || left <= 0):
-			return nil
+			return hasGPUs, nil
 		case left <= 0 || ctx.Err() != nil:
-			return []gres.Finding{{Severity: gres.Warning, Code: codes.WaitOver,
+			return hasGPUs, []gres.Finding{{Severity: gres.Warning, Code: codes.WaitOver,
 				Message: "stopped waiting for " + wording.List(gres.Addresses(pending)),
 				Remedy:  "raise wait if the driver is slow, or name a GPU that will never come up in exclude"}}
 		}

@@ -129,6 +129,9 @@ func (c *Cluster) decode(ctx context.Context, rec record) outcome {
 	if c.Declared != nil {
 		m.objections = c.follow(n)
 	} else {
+		if p := c.Options.Policy; !rec.isSnapshot && (p.SlurmRelease != "" || n.SlurmRelease == "") {
+			refitLinks(n, p)
+		}
 		m.objections = slices.DeleteFunc(slices.Clone(n.Findings), func(f gres.Finding) bool { return f.File == "" })
 	}
 	var ids strings.Builder
@@ -159,7 +162,6 @@ func (c *Cluster) follow(n *gres.Node) []gres.Finding {
 	}
 	policy := c.Options.Policy
 	policy.Features = slices.Concat(n.Slurm.Features, policy.Features)
-	n.Findings = slices.DeleteFunc(n.Findings, func(f gres.Finding) bool { return f.Code == codes.CoresOmitted })
 	n.Follow(declared, policy)
 	findings := slurmconf.CheckDeclared(n)
 	for i := range findings { // Without the name, equal findings fold.
@@ -211,4 +213,18 @@ func fold(members []*member) string {
 		names[i] = m.name
 	}
 	return slurmconf.Fold(names)
+}
+
+// refitLinks decides anew whether a node's record gets Links, for a release that the node did not go by.
+// All else stays as the node has made it, under its own settings.
+func refitLinks(n *gres.Node, p gres.Policy) {
+	isAboutLinks := func(f gres.Finding) bool { return f.Code == codes.LinksOmitted || f.Code == codes.ReleaseUnknown }
+	if n.Slurm.OmitLinks && !slices.ContainsFunc(n.Findings, isAboutLinks) {
+		return
+	}
+	trial := *n
+	trial.GPUs = slices.Clone(n.GPUs)
+	trial.Follow(n.Declared, p)
+	n.SlurmRelease, n.Slurm.OmitLinks = trial.SlurmRelease, trial.Slurm.OmitLinks
+	n.Findings = slices.Concat(slices.DeleteFunc(n.Findings, isAboutLinks), slices.DeleteFunc(trial.Findings, func(f gres.Finding) bool { return !isAboutLinks(f) }))
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
@@ -44,11 +46,27 @@ func (c *Cluster) GresConf() string {
 		if group[0].gresLines == "" {
 			continue
 		}
+		b.WriteString("\n")
+		for _, f := range group[0].node.Findings {
+			if f.Code == codes.LinksOmitted {
+				b.WriteString(slurmconf.Comment(f.Message))
+			}
+		}
 		prefix := "NodeName=" + fold(group) + " "
-		b.WriteString("\n" + prefix + "AutoDetect=off\n")
+		b.WriteString(prefix + "AutoDetect=off\n")
 		for line := range strings.Lines(group[0].gresLines) {
 			b.WriteString(prefix + line)
 		}
 	}
 	return b.String()
+}
+
+// ReleaseUnknown returns a warning if some nodes get Links that a newer Slurm would apply backwards.
+func (c *Cluster) ReleaseUnknown() []gres.Finding {
+	for _, p := range c.profiles {
+		if i := slices.IndexFunc(p.node.Findings, func(f gres.Finding) bool { return f.Code == codes.ReleaseUnknown }); i >= 0 {
+			return p.node.Findings[i : i+1]
+		}
+	}
+	return nil
 }

@@ -2,6 +2,7 @@ package nvml
 
 import (
 	"fmt"
+	"regexp"
 	"unsafe"
 
 	"github.com/gresgen/gresgen/internal/dl"
@@ -23,14 +24,18 @@ type Device struct {
 	// MIG is nil if NVML failed to tell the mode.
 	MIG       *bool      `json:"mig,omitempty"`
 	Instances []Instance `json:"instances,omitempty"`
-	Readings  Readings   `json:"readings,omitzero"`
+	// Persistent is nil if NVML failed to tell whether persistence mode is on.
+	Persistent *bool    `json:"persistent,omitempty"`
+	Readings   Readings `json:"readings,omitzero"`
 }
 
 // Instance is a MIG compute instance.
 type Instance struct {
-	GI              int    `json:"gi"`
-	CI              int    `json:"ci"`
-	Profile         string `json:"profile,omitempty"`
+	GI      int    `json:"gi"`
+	CI      int    `json:"ci"`
+	Profile string `json:"profile,omitempty"`
+	// Rounded is the profile as worked out from the memory size, where that differs.
+	Rounded         string `json:"rounded,omitempty"`
 	UUID            string `json:"uuid,omitempty"`
 	MemoryMiB       int    `json:"memory_mib,omitempty"`
 	Multiprocessors int    `json:"multiprocessors,omitempty"`
@@ -121,6 +126,10 @@ func (q query) describe(gpu uintptr) {
 		used := float64(m.used)
 		q.MemoryMiB, q.Readings.MemoryInUse = int(m.total>>20), &used
 	}
+	if mode, ok := get[uint32](q, "nvmlDeviceGetPersistenceMode", gpu); ok {
+		on := mode == 1
+		q.Persistent = &on
+	}
 	q.links(gpu)
 	q.mig(gpu)
 }
@@ -168,11 +177,20 @@ func (q query) mig(gpu uintptr) {
 		ci, ok2 := get[uint32](q, "nvmlDeviceGetComputeInstanceId", handle)
 		a, ok3 := get[attributes](q, "nvmlDeviceGetAttributes_v2", handle)
 		if ok1 && ok2 && ok3 {
-			q.Instances = append(q.Instances, Instance{int(gi), int(ci), a.profile(), q.text("nvmlDeviceGetUUID", handle), int(a.memoryMiB), int(a.multiprocessors)})
+			instance := Instance{GI: int(gi), CI: int(ci), Profile: a.profile(), UUID: q.text("nvmlDeviceGetUUID", handle),
+				MemoryMiB: int(a.memoryMiB), Multiprocessors: int(a.multiprocessors)}
+			if match := profileInName.FindStringSubmatch(q.text("nvmlDeviceGetName", handle)); match != nil && match[1] != instance.Profile {
+				instance.Profile, instance.Rounded = match[1], instance.Profile
+			}
+			q.Instances = append(q.Instances, instance)
 		}
 	}
 }
 
+// An instance is named like "NVIDIA H200 MIG 1g.18gb+me".
+var profileInName = regexp.MustCompile(`MIG ([0-9][0-9a-z.+-]{1,30})$`)
+
+// profile is the fallback for an instance without a name. It makes 1g.16gb of H200's 1g.18gb, and knows nothing of +me.
 func (a attributes) profile() string {
 	profile := fmt.Sprintf("%dg.%dgb", a.giSlices, (a.memoryMiB+1023)/1024)
 	if a.ciSlices != a.giSlices {

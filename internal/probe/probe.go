@@ -4,6 +4,7 @@ package probe
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/gresgen/gresgen/internal/dl"
 	"github.com/gresgen/gresgen/internal/nvml"
@@ -67,6 +68,8 @@ type Request struct {
 	Path    string // "" to search
 	// Every asks each copy that is installed, not just until one answers.
 	Every bool
+	// Timeout, if not 0, replaces the usual one.
+	Timeout time.Duration
 }
 
 // Asker gives the attempts to ask a library, best copy first. A snapshot is one too.

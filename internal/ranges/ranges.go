@@ -58,3 +58,13 @@ func Span(first, last int) string {
 	}
 	return strconv.Itoa(first) + "-" + strconv.Itoa(last)
 }
+
+// Highest returns the highest number that stands in a list, without the cost of spelling the list out.
+func Highest(list string) int {
+	highest := 0
+	for digits := range strings.FieldsFuncSeq(list, func(r rune) bool { return r < '0' || r > '9' }) {
+		n, _ := strconv.Atoi(digits) // Too long a number counts as the largest.
+		highest = max(highest, n)
+	}
+	return highest
+}

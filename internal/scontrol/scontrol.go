@@ -13,6 +13,9 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
@@ -28,6 +31,8 @@ type Client struct {
 	Program string
 	// Conf and Server, if set, become SLURM_CONF and SLURM_CONF_SERVER.
 	Conf, Server string
+	// ConfText, if set, is used as slurm.conf, so that scontrol does not find a leftover one by itself.
+	ConfText string
 	// Timeout bounds each call; scontrol itself takes 10 s to give up on a controller.
 	Timeout time.Duration
 }
@@ -47,6 +52,14 @@ func (c Client) run(ctx context.Context, visit func(line string), args ...string
 		if value != "" {
 			cmd.Env = append(cmd.Env, name+"="+value)
 		}
+	}
+	if c.ConfText != "" {
+		conf, err := memoryFile(c.ConfText)
+		if err != nil {
+			return err
+		}
+		defer conf.Close()
+		cmd.ExtraFiles, cmd.Env = []*os.File{conf}, append(cmd.Env, "SLURM_CONF=/proc/self/fd/3")
 	}
 	var stderr bytes.Buffer
 	reader, writer := io.Pipe()
@@ -84,6 +97,18 @@ func (c Client) run(ctx context.Context, visit func(line string), args ...string
 	return fmt.Errorf("scontrol %s: %.200s (%w)", args[0], wording.Printable(said), err)
 }
 
+func memoryFile(content string) (*os.File, error) {
+	fd, err := unix.MemfdCreate("slurm.conf", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, err
+	}
+	f := os.NewFile(uintptr(fd), "slurm.conf")
+	if _, err := f.WriteString(content); err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return f, nil
+}
+
 // Node returns the controller's record of one node.
 func (c Client) Node(ctx context.Context, name string) (Node, error) {
 	var n Node
@@ -107,15 +132,34 @@ func (c Client) Alias(ctx context.Context) (string, error) {
 	return name, err
 }
 
-// SlurmdParameters returns that setting of slurm.conf.
-func (c Client) SlurmdParameters(ctx context.Context) (string, error) {
-	parameters := ""
+// Config is what matters to us of the controller's configuration.
+type Config struct {
+	Release                               gres.Release
+	SlurmdParameters, SlurmctldParameters string
+	SlurmdSpoolDir                        string
+}
+
+// Config returns the controller's configuration.
+func (c Client) Config(ctx context.Context) (Config, error) {
+	var config Config
+	var version string
+	targets := map[string]*string{"SLURM_VERSION": &version, "SlurmdParameters": &config.SlurmdParameters,
+		"SlurmctldParameters": &config.SlurmctldParameters, "SlurmdSpoolDir": &config.SlurmdSpoolDir}
 	err := c.run(ctx, func(line string) {
-		if key, value, _ := strings.Cut(line, "="); strings.TrimSpace(key) == "SlurmdParameters" {
-			parameters = strings.TrimSpace(value)
+		key, value, _ := strings.Cut(line, "=")
+		if target := targets[strings.TrimSpace(key)]; target != nil {
+			*target = strings.TrimSpace(value)
 		}
 	}, "show", "config")
-	return parameters, err
+	config.Release, _ = gres.ParseRelease(version) // A version of another form is an unknown one.
+	return config, err
+}
+
+// Version returns what scontrol says of its own release. It needs a slurm.conf, but no controller.
+func (c Client) Version(ctx context.Context) (string, error) {
+	version := ""
+	err := c.run(ctx, func(line string) { version = line }, "--version")
+	return version, err
 }
 
 // CountReasons counts the nodes whose reason starts with prefix. sinfo would miss those in no partition.

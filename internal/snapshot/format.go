@@ -170,7 +170,7 @@ func (p *parser) entry(word, rest string) error {
 	case word == "node" && gres.IsNodeName(rest):
 		p.Name = rest
 	case word == "slurm":
-		p.finish = func(content string) error { return json.Unmarshal([]byte(content), &p.Slurm) }
+		p.finish = p.slurm
 	case word == "library":
 		p.finish = func(content string) error { return p.library(probe.Library(rest), content) }
 	case slices.Contains([]sysfs.Kind{sysfs.File, sysfs.Dir, sysfs.Link, sysfs.Head, sysfs.Device}, kind):
@@ -179,6 +179,14 @@ func (p *parser) entry(word, rest string) error {
 		return fmt.Errorf("%.60q is no entry of a snapshot", word+" "+rest)
 	}
 	return nil
+}
+
+func (p *parser) slurm(content string) error {
+	err := json.Unmarshal([]byte(content), &p.Slurm)
+	if err == nil && p.Slurm.Release != "" {
+		p.Slurm.Release, err = gres.ParseRelease(string(p.Slurm.Release))
+	}
+	return err
 }
 
 func (p *parser) library(library probe.Library, content string) error {
@@ -191,7 +199,7 @@ func (p *parser) library(library probe.Library, content string) error {
 		for _, d := range a.NVIDIA {
 			words = append(words, "_"+d.Arch)
 			for _, instance := range d.Instances {
-				words = append(words, "_"+instance.Profile)
+				words = append(words, "_"+instance.Profile+instance.Rounded)
 			}
 		}
 		if len(a.AMD)+len(a.NVIDIA) > 1024 || slices.ContainsFunc(words, func(word string) bool { return !gres.IsWord(word) }) {

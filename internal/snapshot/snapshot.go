@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -32,6 +34,7 @@ type Snapshot struct {
 
 // Slurm is what the node's Slurm said, or why it did not.
 type Slurm struct {
+	Release  gres.Release   `json:"slurm_release,omitempty"`
 	Declared *gres.Declared `json:"declared,omitempty"`
 	Findings []gres.Finding `json:"findings,omitempty"`
 }
@@ -65,6 +68,16 @@ func (s *Snapshot) Read(kind sysfs.Kind, path string) (string, error) {
 		return "", &fs.PathError{Op: "read", Path: path, Err: sysfs.Cause(o.errno)}
 	}
 	return o.content, nil
+}
+
+// listedDirs are the folders of which a snapshot has every file.
+var listedDirs = []string{"/dev/dri", "/dev/nvidia-caps"}
+
+var nvidiaFile = regexp.MustCompile(`^/dev/nvidia[0-9]+$`)
+
+// Covers reports whether a snapshot can tell if a device file exists. It has looked only where GPUs' files are.
+func Covers(file string) bool {
+	return slices.Contains(listedDirs, filepath.Dir(file)) || nvidiaFile.MatchString(file)
 }
 
 // Ask implements [probe.Asker].
@@ -129,7 +142,7 @@ func Capture(ctx context.Context, m detect.Machine, o detect.Options) (*Snapshot
 	result, err := detect.Run(ctx, m, o)
 	// The files that belong to no GPU let `check` tell a wrong file from a missing one.
 	_, late := detect.Read(ctx, m, func(fsys sysfs.FS) struct{} {
-		for _, dir := range []string{"/dev/dri", "/dev/nvidia-caps"} {
+		for _, dir := range listedDirs {
 			names, _ := sysfs.List(fsys, dir) // The error is recorded.
 			for _, name := range names {
 				_, _ = fsys.Read(sysfs.Device, dir+"/"+name)

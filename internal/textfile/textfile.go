@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
+	"regexp"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -25,10 +27,14 @@ func Decode(r io.Reader) (decoded io.Reader, hadBOM bool) {
 	return buffered, false
 }
 
+var bareCR = regexp.MustCompile(`\r[^\r\n]`)
+
 // File is a text file with Unix line ends, however it was saved.
 type File struct {
 	Text   string
 	HadBOM bool
+	// HadBareCR is set if a line ended in CR alone, as on old Macs.
+	HadBareCR bool
 }
 
 // Read reads a file of at most limitMiB.
@@ -46,8 +52,8 @@ func Read(path string, limitMiB int) (File, error) {
 	if len(data) > limitMiB<<20 {
 		return File{}, &TooLargeError{path, limitMiB}
 	}
-	unix := strings.ReplaceAll(strings.ReplaceAll(string(data), "\r\n", "\n"), "\r", "\n")
-	return File{unix, hadBOM}, nil
+	text := strings.ReplaceAll(string(data), "\r\n", "\n")
+	return File{strings.ReplaceAll(text, "\r", "\n"), hadBOM, bareCR.MatchString(text)}, nil
 }
 
 // TooLargeError is a file past its reader's limit.
@@ -58,4 +64,14 @@ type TooLargeError struct {
 
 func (e *TooLargeError) Error() string {
 	return fmt.Sprintf("%s: larger than the limit of %d MiB", e.Path, e.LimitMiB)
+}
+
+// Same reports whether two paths lead to one file, also through a link such as that from /var/run to /run.
+func Same(a, b string) bool {
+	if filepath.Clean(a) == filepath.Clean(b) {
+		return true
+	}
+	first, err1 := os.Stat(a)
+	second, err2 := os.Stat(b)
+	return err1 == nil && err2 == nil && os.SameFile(first, second)
 }

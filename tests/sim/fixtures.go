@@ -24,6 +24,13 @@ func row(card Card, count, minorStep int) []AMD {
 	return gpus
 }
 
+func onOneSocket(gpus []AMD) []AMD {
+	for i := range gpus {
+		gpus[i].NUMA = 0
+	}
+	return gpus
+}
+
 func mesh(into map[[2]int]int, first, last int) map[[2]int]int {
 	for a := first; a <= last; a++ {
 		for b := a + 1; b <= last; b++ {
@@ -89,6 +96,9 @@ var Fixtures = map[string]func() Node{
 		}
 		return n
 	},
+	"mi210-crossed-pairs": func() Node { // The bridges join GPUs that are not neighbours in the order.
+		return Node{CPU: desk, AMD: onOneSocket(row(MI210, 4, 1)), XGMI: map[[2]int]int{{0, 2}: 3, {1, 3}: 3}}
+	},
 	"mi250x-nps4": func() Node {
 		n := mi250x()
 		n.CPU = CPU{Sockets: 1, Cores: 64, Threads: 2, NUMA: 4, L3: 8}
@@ -142,7 +152,8 @@ var Fixtures = map[string]func() Node{
 	"a100-mig": func() Node { // whole, whole, sliced, and in MIG mode without instances
 		n := a100()
 		n.NVIDIA[2].MIG, n.NVIDIA[3].MIG = true, true
-		n.NVIDIA[2].Instances = []Instance{{1, 0, 3, 3, 20096}, {2, 0, 3, 1, 20096}, {9, 0, 1, 1, 4864}}
+		n.NVIDIA[2].Instances = []Instance{
+			{GI: 1, GISlices: 3, CISlices: 3, MiB: 20096}, {GI: 2, GISlices: 3, CISlices: 1, MiB: 20096}, {GI: 9, GISlices: 1, CISlices: 1, MiB: 4864}}
 		return n
 	},
 	"h100-nvswitch": func() Node {

@@ -66,7 +66,13 @@ type NVIDIA struct {
 	// Status is what calls on the GPU return. Unreachable makes that hold for getting its handle too.
 	Status      int
 	Unreachable bool
+	// Values sets more answers of the stand-in, by their names in tests/testdata/nvml.c.
+	Values map[string]int
 }
 
 // Instance is a MIG compute instance.
-type Instance struct{ GI, CI, GISlices, CISlices, MiB int }
+type Instance struct {
+	GI, CI, GISlices, CISlices, MiB int
+	// Profile, if set, ends the instance's name.
+	Profile string
+}

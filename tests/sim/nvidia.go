@@ -28,6 +28,9 @@ func (t *Tree) AddNVIDIA(gpus []NVIDIA) {
 		for _, peer := range g.Peers {
 			lines += "peer " + busID(peer) + "\n"
 		}
+		for name, value := range g.Values {
+			lines += fmt.Sprintf("%s %d\n", name, value)
+		}
 		t.Mkdir(fmt.Sprintf("%s/capabilities/gpu%d/mig", base, g.Minor))
 		for _, i := range g.Instances {
 			dir, minor := fmt.Sprintf("%s/capabilities/gpu%d/mig/gi%d", base, g.Minor, i.GI), 3+135*g.Minor+9*i.GI
@@ -35,7 +38,7 @@ func (t *Tree) AddNVIDIA(gpus []NVIDIA) {
 				t.Put(path+"/access", fmt.Sprintf("DeviceFileMinor: %d\nDeviceFileMode: 292\nDeviceFileModify: 1", minor))
 				t.Device(fmt.Sprint("/dev/nvidia-caps/nvidia-cap", minor), 2000+minor)
 			}
-			lines += fmt.Sprintf("instance %d %d %d %d %d\n", i.GI, i.CI, i.GISlices, i.CISlices, i.MiB)
+			lines += fmt.Sprintf("instance %d %d %d %d %d %s\n", i.GI, i.CI, i.GISlices, i.CISlices, i.MiB, i.Profile)
 		}
 		if !g.Excluded {
 			script = lines + script // NVML promises no order.

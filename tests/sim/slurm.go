@@ -2,7 +2,9 @@ package sim
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
+	"sync/atomic"
 )
 
 // SlurmDir holds the cluster's configuration. It is not where a node looks by itself.
@@ -14,7 +16,9 @@ func (h *Host) Configure(gresConf string, lines ...string) {
 	h.t.Helper()
 	Need(h.t, "munged", "slurmctld", "slurmd", "scontrol", "srun", "sinfo")
 	types, rest := "GresTypes=gpu", strings.Join(lines, "\n")
-	if strings.Contains(rest, "shard") {
+	if strings.Contains(rest, "GresTypes=") {
+		types = ""
+	} else if strings.Contains(rest, "shard") {
 		types += ",shard"
 	}
 	h.Put(SlurmDir+"/slurm.conf", `ClusterName=sim
@@ -67,7 +71,8 @@ func (h *Host) StartMunge() {
 func (h *Host) StartController() {
 	h.t.Helper()
 	h.StartMunge()
-	h.Start("/run/slurmctld.log", "slurmctld", "-D", "-i")
+	// The shell stays in between, since nsenter would stop along with a child that a test stops.
+	h.Start("/run/slurmctld.log", "sh", "-c", "slurmctld -D -i; exit")
 	h.AwaitOutput("is UP", "scontrol", "ping")
 }
 
@@ -77,6 +82,60 @@ func (h *Host) StartSlurmd(args ...string) {
 	h.Start("/run/slurmd.log", append([]string{"slurmd", "-D"}, args...)...)
 	h.AwaitState("idle|")
 }
+
+// Outcome is what comes of starting Slurm on some files.
+type Outcome string
+
+// The outcomes.
+const (
+	Idle           Outcome = "idle"
+	Invalid        Outcome = "node-invalid"
+	SlurmdDies     Outcome = "slurmd-dies"
+	ControllerDies Outcome = "controller-dies"
+)
+
+// Verdict starts a fresh controller and slurmd, and stops them once it is clear what they make of the files. It also returns why.
+func (h *Host) Verdict() (Outcome, string) {
+	h.t.Helper()
+	h.StartMunge()
+	defer h.Run("pkill", "-KILL", "slurm")
+	start := func(name string, args ...string) (dead func() bool, log func() string) {
+		path := "/run/" + name + ".log"
+		h.Remove(path)
+		var ended atomic.Bool
+		wait := h.Start(path, append([]string{name, "-D"}, args...)...)
+		go func() {
+			wait()
+			ended.Store(true)
+		}()
+		return ended.Load, func() string { return strings.Join(complaint.FindAllString(h.Get(path), -1), "\n") }
+	}
+	controllerDead, controllerLog := start("slurmctld", "-i", "-c")
+	h.Await("true", func() string {
+		return fmt.Sprint(controllerDead() || strings.Contains(h.Get("/run/slurmctld.log"), "Running as primary"))
+	})
+	slurmdDead, slurmdLog := start("slurmd")
+	var state string
+	h.Await("true", func() string {
+		if controllerDead() {
+			// slurmd still shows whether it can read the files.
+			return fmt.Sprint(slurmdDead() || strings.Contains(h.Get("/run/slurmd.log"), "started on"))
+		}
+		state = h.Run("timeout", "1", "sinfo", "-h", "-n", "c1", "-o", "%T|%G|%E").Out
+		return fmt.Sprint(slurmdDead() || state != "" && !strings.HasPrefix(state, "unk"))
+	})
+	switch {
+	case slurmdDead():
+		return SlurmdDies, slurmdLog()
+	case controllerDead():
+		return ControllerDies, controllerLog()
+	case strings.HasPrefix(state, "idle"):
+		return Idle, state
+	}
+	return Invalid, state + slurmdLog()
+}
+
+var complaint = regexp.MustCompile(`(?i)fatal.*|error.*(gres|pars|invalid).*`)
 
 // State returns "state|gres|reason" for c1.
 func (h *Host) State() string {

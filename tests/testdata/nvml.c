@@ -16,22 +16,38 @@ struct nvmlDevice_st {
 	char peers[MAX_LINKS][32];
 	struct nvmlDevice_st *instances[MAX_INSTANCES];
 	unsigned gi, ci;
+	char profile[32];
+	unsigned transient, remap_pending, remap_failed, recovery, fabric_state, fabric_status, pid;
 	nvmlDeviceAttributes_t attributes;
 };
 
 static struct nvmlDevice_st gpus[MAX_GPUS];
 static unsigned gpu_count;
 
+static int read_value(nvmlDevice_t gpu, const char *line)
+{
+	return sscanf(line, "transient %u", &gpu->transient) == 1 || sscanf(line, "remap_pending %u", &gpu->remap_pending) == 1 ||
+	       sscanf(line, "remap_failed %u", &gpu->remap_failed) == 1 || sscanf(line, "recovery %u", &gpu->recovery) == 1 ||
+	       sscanf(line, "fabric_state %u", &gpu->fabric_state) == 1 || sscanf(line, "fabric_status %u", &gpu->fabric_status) == 1 ||
+	       sscanf(line, "pid %u", &gpu->pid) == 1;
+}
+
 nvmlReturn_t nvmlInit_v2(void)
 {
 	FILE *script = fopen("/proc/driver/nvml-stand-in", "r");
 	char line[256], unreachable[8], mig[8];
 	int result = NVML_ERROR_DRIVER_NOT_LOADED, status;
+	unsigned delay = 0;
 	nvmlDevice_t gpu = NULL;
+	FILE *starts = fopen("/run/nvml-starts", "a");
 
+	if (starts)
+		fputs("start\n", starts), fclose(starts);
 	puts("a banner on stdout, as the real libraries print");
 	while (script && fgets(line, sizeof line, script)) {
-		if (sscanf(line, "init %d", &result) == 1)
+		if (sscanf(line, "init %d", &result) == 1 || sscanf(line, "delay %u", &delay) == 1)
+			continue;
+		if (gpu && read_value(gpu, line))
 			continue;
 		if (!strncmp(line, "gpu ", 4)) {
 			gpu = &gpus[gpu_count++];
@@ -43,11 +59,12 @@ nvmlReturn_t nvmlInit_v2(void)
 			sscanf(line, "peer %31s", gpu->peers[gpu->peer_count++]);
 		} else if (gpu && !strncmp(line, "instance ", 9)) {
 			nvmlDevice_t i = gpu->instances[gpu->instance_count++] = calloc(1, sizeof *i);
-			sscanf(line, "instance %u %u %u %u %llu", &i->gi, &i->ci, &i->attributes.gpuInstanceSliceCount,
-			       &i->attributes.computeInstanceSliceCount, &i->attributes.memorySizeMB);
+			sscanf(line, "instance %u %u %u %u %llu %31s", &i->gi, &i->ci, &i->attributes.gpuInstanceSliceCount,
+			       &i->attributes.computeInstanceSliceCount, &i->attributes.memorySizeMB, i->profile);
 			i->attributes.multiprocessorCount = 14 * i->attributes.computeInstanceSliceCount;
 		}
 	}
+	sleep(delay);
 	if (result == CRASH)
 		abort();
 	while (result == HANG)
@@ -86,7 +103,7 @@ nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t gpu, nvmlPciInfo_t *pci) { ret
 
 nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t gpu, char *name, unsigned size)
 {
-	snprintf(name, size, "NVIDIA Stand-In 1");
+	snprintf(name, size, "NVIDIA Stand-In 1%s%s", gpu->profile[0] ? " MIG " : "", gpu->profile);
 	return gpu->status;
 }
 
@@ -124,6 +141,12 @@ nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t gpu, nvmlMemoryErrorType_t
 {
 	*count = type == NVML_MEMORY_ERROR_TYPE_CORRECTED ? 0 : 3;
 	return counter == NVML_VOLATILE_ECC ? gpu->status : NVML_ERROR_INVALID_ARGUMENT;
+}
+
+nvmlReturn_t nvmlDeviceGetPersistenceMode(nvmlDevice_t gpu, nvmlEnableState_t *mode)
+{
+	*mode = gpu->transient ? NVML_FEATURE_DISABLED : NVML_FEATURE_ENABLED;
+	return gpu->status;
 }
 
 /* Link 0 is invalid and link 1 is down, so that a caller has to go on past both. */

@@ -1,0 +1,162 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gresgen/gresgen/gres"
+)
+
+// parser reads the value of one setting. If it fails, the setting stays as it was.
+type parser func(value string) error
+
+type parsers map[string]parser
+
+func plain(target *string) parser {
+	return func(value string) error {
+		*target = value
+		return nil
+	}
+}
+
+func required[T ~string](target *T) parser {
+	return func(value string) error {
+		if value == "" {
+			return errors.New("must not be empty")
+		}
+		*target = T(value)
+		return nil
+	}
+}
+
+// orAuto lets "auto" restore the zero value, which leaves the choice to gresgen.
+func orAuto[T comparable](target *T, parse parser) parser {
+	return func(value string) error {
+		if value != "" && !strings.EqualFold(value, "auto") {
+			return parse(value)
+		}
+		var zero T
+		*target = zero
+		return nil
+	}
+}
+
+// optional is for a setting whose zero is a value of its own, so that nil has to stand for "auto".
+func optional[T int | time.Duration](target **T, parse func(*T, T) parser) parser {
+	return orAuto(target, func(value string) error {
+		var parsed T
+		if err := parse(&parsed, 0)(value); err != nil {
+			return err
+		}
+		*target = &parsed
+		return nil
+	})
+}
+
+func choice[T ~string](target *T, choices ...string) parser {
+	return func(value string) error {
+		value = strings.ToLower(value)
+		if !slices.Contains(choices, value) {
+			return fmt.Errorf("must be one of %s", strings.Join(choices, ", "))
+		}
+		*target = T(value)
+		return nil
+	}
+}
+
+var switches = map[string]bool{"yes": true, "true": true, "on": true, "1": true, "no": false, "false": false, "off": false, "0": false}
+
+func boolean(target *bool) parser { return onOrOff(func(on bool) { *target = on }) }
+func negated(target *bool) parser { return onOrOff(func(on bool) { *target = !on }) }
+
+func onOrOff(set func(on bool)) parser {
+	return func(value string) error {
+		on, known := switches[strings.ToLower(value)]
+		if !known {
+			return errors.New("must be yes or no")
+		}
+		set(on)
+		return nil
+	}
+}
+
+func number(target *int, least int) parser {
+	const most = 1_000_000
+	return func(value string) error {
+		n, err := strconv.Atoi(value)
+		if err != nil || n < least || n > most {
+			return fmt.Errorf("must be a whole number from %d to %d", least, most)
+		}
+		*target = n
+		return nil
+	}
+}
+
+func duration(target *time.Duration, least time.Duration) parser {
+	const most = 365 * 24 * time.Hour
+	return func(value string) error {
+		value = strings.ToLower(strings.ReplaceAll(value, " ", ""))
+		if strings.Trim(value, "0123456789.") == "" { // Slurm's own settings are in seconds too.
+			value += "s"
+		}
+		d, err := time.ParseDuration(value)
+		if err != nil || d < least || d > most {
+			return fmt.Errorf("must be a time from %s to a year, such as 500ms, 10s or 5m", least)
+		}
+		*target = d
+		return nil
+	}
+}
+
+func splitList(value string) []string {
+	return strings.FieldsFunc(value, func(r rune) bool { return r == ',' || r == ' ' || r == '\t' })
+}
+
+func list(target *[]string, valid func(string) bool) parser {
+	return func(value string) error {
+		items := splitList(value)
+		if i := slices.IndexFunc(items, func(item string) bool { return !valid(item) }); i >= 0 {
+			return fmt.Errorf("cannot hold %.40q, as a name has only ASCII letters, digits and _.-+/()", items[i])
+		}
+		*target = items
+		return nil
+	}
+}
+
+func isDeviceName(s string) bool { return gres.IsWord(strings.ReplaceAll(s, ":", ".")) }
+
+func nodeName(target *string) parser {
+	return func(value string) error {
+		if value != "" && !gres.IsNodeName(value) {
+			return errors.New("must be one node's name")
+		}
+		*target = value
+		return nil
+	}
+}
+
+func release(target *gres.Release) parser {
+	return func(value string) error {
+		r, err := gres.ParseRelease(value)
+		if err != nil {
+			return errors.New("must be auto, or a release such as 24.11")
+		}
+		*target = r
+		return nil
+	}
+}
+
+func links(p *gres.Policy) parser {
+	return func(value string) error {
+		on, known := switches[strings.ToLower(value)]
+		if !known && !strings.EqualFold(value, "auto") {
+			return errors.New("must be auto, yes or no")
+		}
+		p.ForceLinks, p.OmitLinks = known && on, known && !on
+		return nil
+	}
+}

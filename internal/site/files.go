@@ -1,0 +1,79 @@
+package site
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"sync/atomic"
+
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/slurmconf"
+)
+
+// slowRead keeps a daemon from starting another read of Slurm's files while one still blocks. Each would cost a thread.
+type slowRead struct{ busy atomic.Bool }
+
+// readFiles reads the slurm.conf at path, which may be "", within the time limit: it is often on a network file system.
+func (s Slurm) readFiles(ctx context.Context, path string) (Site, error) {
+	if path == "" {
+		return s.Hardware(), nil
+	}
+	type outcome struct {
+		site Site
+		err  error
+	}
+	done := make(chan outcome, 1)
+	if !s.reading.busy.CompareAndSwap(false, true) {
+		return s.unreadable(fmt.Errorf("%s: timed out", path)), nil
+	}
+	go func() {
+		site, err := s.read(path)
+		s.reading.busy.Store(false)
+		done <- outcome{site, err}
+	}()
+	ctx, cancel := context.WithTimeout(ctx, s.Control.Timeout)
+	defer cancel()
+	select {
+	case o := <-done:
+		if o.err != nil && !s.explicit {
+			return s.unreadable(o.err), nil
+		}
+		o.site.FilesErr = o.err
+		return o.site, o.err
+	case <-ctx.Done():
+		return s.unreadable(fmt.Errorf("%s: timed out", path)), nil
+	}
+}
+
+// unreadable stands in for files that could not be read.
+func (s Slurm) unreadable(cause error) Site {
+	site, remembered := s.remembered(cause)
+	if !remembered {
+		site = s.fallBack(cause)
+	}
+	site.FilesErr = cause
+	return site
+}
+
+func (s Slurm) read(path string) (Site, error) {
+	site := s.Hardware()
+	config, err := slurmconf.ReadConfig(path)
+	if err != nil {
+		return site, err
+	}
+	site.Config, site.Name = config, cmp.Or(s.Name, config.NodeName(hostname()), site.Name)
+	site.Declared = config.Declared(site.Name)
+	for _, problem := range config.Problems() {
+		problem.Severity = gres.Warning
+		site.Findings = append(site.Findings, problem)
+	}
+	conf, err := slurmconf.ReadGresConf(config.Beside("gres.conf"), site.Name, nil)
+	if err != nil {
+		site.Declared.GresConfUnread = !errors.Is(err, fs.ErrNotExist)
+	} else if mode, nodeLevel := conf.AutoDetect(); nodeLevel {
+		site.Declared.AutoDetect = mode
+	}
+	return site, nil
+}
