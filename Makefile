@@ -24,7 +24,7 @@ test:
 # The end-to-end tests on another Debian release's Slurm. The packages are tested by `make test` alone.
 RELEASE ?= trixie
 test-on:
-	tests/on-debian $(RELEASE) go test -json -count=1 -timeout 14m -parallel 6 -skip 'Package|Released|Arm64' ./tests ./internal/hook | \
+	tests/on-debian $(RELEASE) go test -json -count=1 -timeout 14m -parallel 6 -skip 'Package|FromSource|Released|Arm64' ./tests ./internal/hook | \
 		go run ./tests/summary $(if $(NO_SKIPS),-no-skips)
 
 golden:

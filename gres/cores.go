@@ -43,6 +43,7 @@ func (n *Node) assignCores(d *Declared, omit bool) {
 	for i := range n.GPUs {
 		n.GPUs[i].Cores = ""
 	}
+	found := n.Slurm.Geometry
 	// With CPUs= alone, Slurm makes a socket of each CPU.
 	fits := d.Geometry.Cores() == n.CPU.Cores() && (d.Geometry.CoresPerSocket > 1 || n.CPU.CoresPerSocket == 1)
 	if d.Listed && fits {
@@ -63,6 +64,9 @@ func (n *Node) assignCores(d *Declared, omit bool) {
 		g := n.Slurm.Geometry
 		leaveOut(fmt.Sprintf("Slurm has this node as %s of %s", wording.Count(d.Geometry.Sockets, "socket"), wording.Count(d.Geometry.CoresPerSocket, "core")),
 			fmt.Sprintf("declare Sockets=%d CoresPerSocket=%d ThreadsPerCore=%d", g.Sockets, g.CoresPerSocket, g.ThreadsPerCore))
+	case n.SlurmRelease.ChecksRealSockets() && !d.ConfigOverrides && n.Slurm.Geometry.CoresPerSocket%max(found.CoresPerSocket, 1) != 0:
+		leaveOut(fmt.Sprintf("Slurm %s would hold it against the node's real sockets, which are not the declared ones", n.SlurmRelease),
+			fmt.Sprintf("declare Sockets=%d CoresPerSocket=%d, or set numa_node_as_socket or l3cache_as_socket in SlurmdParameters", found.Sockets, found.CoresPerSocket))
 	default:
 		var homeless []string
 		for i := range n.GPUs {

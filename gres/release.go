@@ -40,6 +40,9 @@ func (r Release) SortsLinksBackwards() bool { return r >= "24.05" }
 // NeedsWholeSockets reports whether a node is invalid if Cores has part of a socket.
 func (r Release) NeedsWholeSockets() bool { return r >= "24.11" }
 
+// ChecksRealSockets reports whether those are the sockets that slurmd finds, where the declared ones divide the same cores otherwise.
+func (r Release) ChecksRealSockets() bool { return r >= "24.11" && r < "25.11" }
+
 // NeedsOneSocket reports whether a node is invalid if Cores has several sockets, but not all.
 func (r Release) NeedsOneSocket() bool { return r >= "25.11" }
 

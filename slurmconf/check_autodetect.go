@@ -20,6 +20,7 @@ func (c *checker) checkAutoDetect(mode string, gpus []Record) []Record {
 		if !slices.Contains(vendors.Named(g.Vendor).AutoDetect, mode) {
 			continue
 		}
+		c.checkDetectedCores(g, mode, pos, remedy)
 		// AutoDetect takes Cores from the NUMA node, and for AMD writes no link counts.
 		if i := slices.IndexFunc(gpus, func(r Record) bool { return r.Names(g) }); i >= 0 {
 			r := gpus[i]
@@ -30,7 +31,6 @@ func (c *checker) checkAutoDetect(mode string, gpus []Record) []Record {
 			}
 			continue
 		}
-		c.checkDetectedCores(g, mode, pos, remedy)
 		g.Type = "" // AutoDetect knows nothing of a type that gresgen has been given.
 		detected = append(detected, Record{Position: pos, Name: "gpu", Type: cmp.Or(c.declared.TypeOf(g), g.DefaultType()), Files: g.Files, Multiple: g.MIG != nil,
 			Flags: flagsFor([]gres.GPU{g})})
@@ -48,21 +48,33 @@ func (c *checker) checkAutoDetect(mode string, gpus []Record) []Record {
 
 // ifDetected is the effect of a line that AutoDetect drops. It does so only if it takes the line for one of its GPUs.
 func (c *checker) ifDetected(g gres.GPU, r Record) gres.Effect {
-	if strings.Contains(strings.ToLower(strings.ReplaceAll(g.Name, " ", "_")), strings.ToLower(r.Type)) && c.enabled("gpu") && gres.Total(c.declared.Gres, "gpu") > 0 {
+	if isNamed(g, r.Type) && c.enabled("gpu") && gres.Total(c.declared.Gres, "gpu") > 0 {
 		return gres.NodeInvalid
 	}
 	return noEffect
 }
 
 func (c *checker) checkDetectedCores(g gres.GPU, mode string, pos gres.Position, remedy string) {
-	const noWholeSockets = "AutoDetect=%s takes Cores from NUMA nodes, which are no whole sockets here"
-	switch geometry := c.geometry(); {
-	case g.LocalCores == "" || g.LocalCores == geometry.SocketOf(g.LocalCores) || g.LocalCores == ranges.Span(0, geometry.Cores()-1):
-	case c.node.SlurmRelease.NeedsWholeSockets() && geometry.CoresPerSocket > 1:
-		c.fail(gres.NodeInvalid, codes.AutoDetect, pos, remedy, noWholeSockets, mode)
-	default:
-		c.fail(noEffect, codes.AutoDetect, pos, remedy, noWholeSockets+", as Slurm demands from 24.11", mode)
+	const noWholeSocket = "AutoDetect=%s takes Cores from NUMA nodes, which are not Slurm's sockets here"
+	cores, _ := ranges.Parse(g.LocalCores) // It is of our own making.
+	geometry := c.checkedGeometry()
+	if len(cores) == 0 || len(cores) == geometry.Cores() || geometry.Cores() == 0 {
+		return
 	}
+	sockets, partial := socketsOf(cores, geometry)
+	// A GPU that AutoDetect does not match to the declaration never gets as far.
+	declared := c.enabled("gpu") && gres.Total(c.declared.Gres, "gpu") >= len(c.node.GPUs) && (len(c.declared.GPUTypes()) == 0 || isNamed(g, c.declared.GPUTypes()[0]))
+	switch release := c.node.SlurmRelease; {
+	case declared && (partial && release.NeedsWholeSockets() || (partial || sockets > 1) && release.NeedsOneSocket()):
+		c.fail(gres.NodeInvalid, codes.AutoDetect, pos, remedy, noWholeSocket, mode)
+	case partial || sockets > 1 && c.release.NeedsOneSocket():
+		c.fail(noEffect, codes.AutoDetect, pos, remedy, noWholeSocket+", as Slurm demands from %s", mode, firstToDemand(partial))
+	}
+}
+
+// isNamed reports whether AutoDetect takes a type to mean g.
+func isNamed(g gres.GPU, gpuType string) bool {
+	return strings.Contains(strings.ToLower(strings.ReplaceAll(g.Name, " ", "_")), strings.ToLower(gpuType))
 }
 
 // use is a place where the site's configuration asks for something that only AutoDetect's library gives.

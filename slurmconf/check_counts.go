@@ -248,6 +248,15 @@ func (c *checker) checkShared(name string, gpus []Record) {
 		c.fail(gres.SlurmdDies, codes.Shards, taken[1].Position, "give each of them a File", "%s has several lines without File", name)
 		return
 	}
+	for _, s := range shares {
+		if s.Type != "" && !slices.Contains(c.declared.GPUTypes(), s.Type) { // A share has the type of its GPU.
+			effect := noEffect
+			if len(gpus) > 1 && c.release.ValidatesEveryLine() {
+				effect = gres.NodeInvalid
+			}
+			c.fail(effect, codes.Shards, pos, "give it the GPUs' type, or none", "%s is declared, but no GPU of that type", s)
+		}
+	}
 	c.checkSharedFiles(shares, gpus)
 }
 

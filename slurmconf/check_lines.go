@@ -120,10 +120,23 @@ func (c *checker) checkConsistency() (gpusAgree bool) {
 
 // geometry is the node as the controller sees it.
 func (c *checker) geometry() gres.Geometry {
-	if c.declared.Listed {
-		return c.declared.Geometry
+	if !c.declared.Listed {
+		return c.node.Slurm.Geometry
 	}
-	return c.node.Slurm.Geometry
+	return c.declared.Geometry
+}
+
+// checkedGeometry is the one against which the controller holds Cores.
+func (c *checker) checkedGeometry() gres.Geometry {
+	if !c.release.ChecksRealSockets() || c.declared.ConfigOverrides {
+		return c.geometry()
+	}
+	found := gres.Node{CPU: c.node.CPU}
+	found.Follow(&gres.Declared{SocketUnit: c.declared.SocketUnit}, gres.Policy{})
+	if g := found.Slurm.Geometry; g.Cores() == c.geometry().Cores() && g.Sockets != c.geometry().Sockets {
+		return g
+	}
+	return c.geometry()
 }
 
 // checkCores demands exactly one socket or all cores. Older releases take more, until the day of their upgrade.
@@ -145,21 +158,30 @@ func (c *checker) checkCores(r Record, effect gres.Effect) {
 		c.fail(noEffect, codes.Cores, r.Position, c.rightLine(r), "Cores=%.60s is no list of cores", r.Cores)
 		return
 	}
-	perSocket := map[int]int{}
-	for _, core := range cores {
-		perSocket[core/g.CoresPerSocket]++
-	}
-	partial := len(perSocket)*g.CoresPerSocket != len(cores)
+	sockets, partial := socketsOf(cores, g)
+	checked := c.checkedGeometry()
+	_, partOfReal := socketsOf(cores, checked)
 	const notOneSocket = "Cores=%.60s is not one whole socket of the %d×%d cores declared"
 	switch {
-	case len(cores) == g.Cores() || !partial && len(perSocket) == 1:
+	case partOfReal && checked != g:
+		c.fail(effect, codes.Cores, r.Position, c.rightLine(r), "Cores=%.60s is not whole sockets of the %d×%d cores that slurmd finds", r.Cores, checked.Sockets, checked.CoresPerSocket)
+	case len(cores) == g.Cores() || !partial && sockets == 1:
 	case c.node.SlurmRelease == "":
 		c.fail(noEffect, codes.Cores, r.Position, c.rightLine(r), notOneSocket+", which Slurm demands from %s", r.Cores, g.Sockets, g.CoresPerSocket, firstToDemand(partial))
-	case partial && c.release.NeedsWholeSockets() || c.release.NeedsOneSocket():
+	case partOfReal && c.release.NeedsWholeSockets() || c.release.NeedsOneSocket():
 		c.fail(effect, codes.Cores, r.Position, c.rightLine(r), notOneSocket, r.Cores, g.Sockets, g.CoresPerSocket)
 	default:
-		c.fail(noEffect, codes.Cores, r.Position, c.rightLine(r), notOneSocket+"; Slurm %s takes that, but %s and later do not", r.Cores, g.Sockets, g.CoresPerSocket, c.release, firstToDemand(partial))
+		c.fail(noEffect, codes.Cores, r.Position, c.rightLine(r), notOneSocket+"; Slurm %s takes that, but %s and later do not", r.Cores, g.Sockets, g.CoresPerSocket, c.release, firstToDemand(partOfReal))
 	}
+}
+
+// socketsOf counts the sockets that some cores touch, and reports whether they fill any of them only in part.
+func socketsOf(cores []int, g gres.Geometry) (count int, partial bool) {
+	touched := map[int]bool{}
+	for _, core := range cores {
+		touched[core/g.CoresPerSocket] = true
+	}
+	return len(touched), len(touched)*g.CoresPerSocket != len(cores)
 }
 
 func firstToDemand(partial bool) gres.Release {

@@ -179,6 +179,7 @@ var declarationSlips = []slip{
 	{"memory", fatally(func(s *site) { s.nodeKeys += " RealMemory=90000000" })},
 	{"processors", fatally(func(s *site) { s.geometry = "Sockets=2 CoresPerSocket=16 ThreadsPerCore=2" })},
 	{"one socket", func(s *site) { s.geometry = "Sockets=1 CoresPerSocket=16 ThreadsPerCore=2" }},
+	{"four sockets", func(s *site) { s.geometry = "Sockets=4 CoresPerSocket=4 ThreadsPerCore=2" }},
 	{"no threads", func(s *site) { s.geometry = "Sockets=2 CoresPerSocket=8" }},
 	{"overrides", func(s *site) {
 		s.extra, s.nodeKeys = append(s.extra, "SlurmdParameters=config_overrides"), s.nodeKeys+" RealMemory=80000000"
@@ -252,7 +253,11 @@ var hookSlips = []slip{
 	{"not following", fatally(func(s *site) { s.settings = append(s.settings, "follow_slurm = no") })},
 	{"own lines", func(s *site) { s.writeGPULines("amd_gpu_env") }},
 	{"AutoDetect is off", func(s *site) { s.lines = append(s.lines, pick(s, "AutoDetect=off", "NodeName=c[1-2] AutoDetect=off")) }},
-	{"global AutoDetect", func(s *site) { s.lines = append(s.lines, "AutoDetect=rsmi") }},
+	{"global AutoDetect", func(s *site) {
+		if len(s.node.AMD) > 0 { // On other nodes, slurmd spins for ever in some releases of the library.
+			s.lines = append(s.lines, "AutoDetect=rsmi")
+		}
+	}},
 	{"forced AutoDetect line", func(s *site) { s.settings = append(s.settings, "autodetect_off = "+pick(s, "node", "global", "none")) }},
 }
 

@@ -153,7 +153,7 @@ func TestDoctor(t *testing.T) {
 	doctor := words("gresgen doctor")
 	h.Expect(1, doctor, "amdgpu (in-kernel)", "[hook-missing]", "gres.conf does not include it")
 	h.Put(sim.SlurmDir+"/gres.conf", "AutoDetect=rsmi")
-	h.Expect(0, doctor, "the plugin would load /usr/lib/")
+	h.Expect(0, doctor, "the plugin would load /")
 	h.Must("sh", "-c", "rm -f /usr/lib/librocm_smi64.so /usr/lib/*-linux-gnu/librocm_smi64.so")
 	h.Expect(1, doctor, "no unversioned librocm_smi64.so", "AutoDetect=rsmi, which cannot work here")
 

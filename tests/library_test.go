@@ -2,9 +2,7 @@ package tests
 
 import (
 	"encoding/json"
-	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -145,6 +143,7 @@ func TestSnapshotReplaysTheSame(t *testing.T) {
 	t.Parallel()
 	h := boot(t, "mi300x-cpx")
 	h.Configure(include, "NodeName=c1 Sockets=2 CoresPerSocket=48 ThreadsPerCore=2 Gres=gpu:MI300X:63")
+	h.Put(settings, "timeout = 1m\nlibrary_timeout = 1m") // A newer library is slow on so many partitions.
 	snapshot := h.Must("gresgen", "snapshot")
 	lacks(t, snapshot, "SERIAL", "MemFree", "boot_id")
 	equal(t, "a second snapshot", h.Must("gresgen", "snapshot"), snapshot)
@@ -158,31 +157,25 @@ func TestSnapshotReplaysTheSame(t *testing.T) {
 	elsewhere.Expect(0, words("gresgen detect --from /run/c1.snapshot --slurm-conf", sim.SlurmDir+"/slurm.conf"), "Gres=gpu:cpx:63")
 }
 
-// amd-smi is AMD's successor to rocm-smi, and shares no code with us.
-func TestAgainstAMDSMI(t *testing.T) {
-	t.Parallel()
-	if _, err := exec.LookPath("amd-smi"); err != nil {
-		t.Log("Debian 12 has no amd-smi; `make test-on` runs this")
-		return
+// againstAMDSMI holds our GPUs against those of AMD's successor to rocm-smi.
+func againstAMDSMI(t *testing.T, h *sim.Host) {
+	var listed []struct {
+		BDF   string
+		KFDID int `json:"kfd_id"`
 	}
-	for _, fixture := range []string{"mi210", "mi210-three-orders", "mi250x", "mi300x"} {
-		t.Run(fixture, func(t *testing.T) {
-			t.Parallel()
-			h := boot(t, fixture)
-			var listed []struct{ BDF string }
-			r := h.Run("amd-smi", "list", "--json")
-			if err := json.Unmarshal([]byte(r.Out), &listed); err != nil {
-				t.Fatal(err, r)
-			}
-			var theirs []string
-			for _, gpu := range listed {
-				theirs = append(theirs, gpu.BDF)
-			}
-			n, err := gres.Decode([]byte(h.Must(words("gresgen detect --format json")...)))
-			if err != nil {
-				t.Fatal(err)
-			}
-			equal(t, "addresses", fmt.Sprint(slices.Sorted(slices.Values(gres.Addresses(n.GPUs)))), fmt.Sprint(slices.Sorted(slices.Values(theirs))))
-		})
+	r := h.Run("amd-smi", "list", "--json")
+	_, list, _ := strings.Cut("\n"+r.Out, "\n[") // Its complaints about other hardware come first.
+	if err := json.NewDecoder(strings.NewReader("[" + list)).Decode(&listed); err != nil {
+		t.Fatal(err, r)
+	}
+	n, err := gres.Decode([]byte(h.Must(words("gresgen detect --format json --source kernel")...)))
+	if err != nil || len(listed) != len(n.GPUs) {
+		t.Fatalf("%v; amd-smi says %s", err, r)
+	}
+	for _, gpu := range listed {
+		// Releases without kfd_id take the address from an ioctl, which a simulated GPU does not answer.
+		if gpu.KFDID != 0 && gres.At(n.GPUs, gpu.BDF) == nil {
+			t.Errorf("we lack %s", gpu.BDF)
+		}
 	}
 }

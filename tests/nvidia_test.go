@@ -41,6 +41,7 @@ func TestNVIDIAsOwnStub(t *testing.T) {
 func TestNVLinks(t *testing.T) {
 	t.Parallel()
 	h := bootNVIDIA(t, sim.Fixtures["a100"]())
+	h.Put(settings, "links = yes")
 	h.Expect(0, words("gresgen detect"), "Type=a100 File=/dev/nvidia2 Cores=0-7 Links=-1,4,4,4 Flags=nvidia_gpu_env", "Features=nvidia,sm_80,vram40g")
 	h.Expect(0, words("gresgen health --textfile /run/m.prom"), "earlier uncorrectable errors (3)")
 	contains(t, h.Get("/run/m.prom"), `gresgen_gpu_power_watts{pci="0000:14:00.0"} 61.5`, `gresgen_library_status{library="nvml",status="ok",version="12.570.86.15"} 1`)
@@ -48,12 +49,14 @@ func TestNVLinks(t *testing.T) {
 	equal(t, "the replay", h.Must(words("gresgen detect --format json --from /run/snapshot")...), h.Must(words("gresgen detect --format json")...))
 
 	switched := bootNVIDIA(t, sim.Fixtures["h100-nvswitch"]())
+	switched.Put(settings, "links = yes")
 	switched.Expect(0, words("gresgen detect --format gres"), "Type=h100 File=/dev/nvidia2 Cores=8-15 Links=18,-1,18 ")
 }
 
 func TestJobOnAMIGSlice(t *testing.T) {
 	t.Parallel()
 	h := bootNVIDIA(t, sim.Fixtures["a100-mig"]())
+	h.Put(settings, "links = yes")
 	h.Expect(0, words("gresgen detect --format node"), "Gres=gpu:a100:2,gpu:a100_3g.20gb:1,gpu:a100_1c.3g.20gb:1,gpu:a100_1g.5gb:1 ", sim.Address(3)+": MIG mode is on")
 	h.Configure(include, "NodeName=c1 Sockets=2 CoresPerSocket=8 ThreadsPerCore=2 Gres=gpu:nvidia_a100:2,gpu:3g.20gb:1,gpu:1c.3g.20gb:1,gpu:1g.5gb:1")
 	h.Must("gresgen", "apply")

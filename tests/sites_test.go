@@ -29,13 +29,14 @@ func TestGeneratedSites(t *testing.T) {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			t.Parallel()
 			s := generate(uint64(seed))
+			t.Log(s)
 			h := s.start(t)
 			if s.hooked {
 				h.Run(words("gresgen apply --wait 0")...)
 			}
 			outcome, why := h.Verdict()
 			complain := func(problem string) {
-				t.Errorf("%s\n%s\n%s-- Slurm: %s: %s", problem, s, h.Get(fragment), outcome, why)
+				t.Errorf("%s\n%s-- Slurm: %s: %s", problem, h.Get(fragment), outcome, why)
 			}
 			t.Log("outcome:", outcome)
 			h.Put(settings, "source = kernel\nslurm_timeout = 200ms") // check refuses to run on a slip.

@@ -53,7 +53,7 @@ func TestCheck(t *testing.T) {
 		"dynamic":                 {"mi210", "MaxNodeCount=9", all, "", "", ""},
 		"declared twice":          {"mi210", line + "\nNodeName=c[1-2]", all, "", "node-twice", ""},
 		"glob":                    {"mi210", line, "Include *.conf", "", "include", ""},
-		"AutoDetect on NPS4":      {"mi250x-nps4", "NodeName=c1 Sockets=1 CoresPerSocket=64 Gres=gpu:8", "AutoDetect=rsmi", "", "autodetect", "no whole sockets"},
+		"AutoDetect on NPS4":      {"mi250x-nps4", "NodeName=c1 Sockets=1 CoresPerSocket=64 Gres=gpu:8", "AutoDetect=rsmi", "", "autodetect", "not Slurm's sockets"},
 		"AutoDetect and Links":    {"mi210", line, "AutoDetect=rsmi\nName=gpu Type=mi210 File=/dev/dri/renderD128 Links=-1,1,1,1", "", "autodetect", "drops GPUs"},
 		"types regrouped":         {"modes-interleave", node + "Gres=gpu:mi300x:2,gpu:mi300x_dpx:2", ours, "", "order", "with Gres=gpu:4"},
 		"integrated, listed":      {"integrated-first", "NodeName=c1 Gres=gpu:2", "Name=gpu File=/dev/dri/renderD[128-129]", "", "", ""},
@@ -122,8 +122,10 @@ func TestCheckGoesByTheRelease(t *testing.T) {
 		{"23.11", twoSockets, withoutLinks, "links-missing:"},
 		{"24.05", twoSockets, withoutLinks, ""},
 		{"24.05", fourSockets, cores("0-7"), "cores:"},
-		{"24.11", fourSockets, cores("0-7"), "cores:node-invalid"},
-		{"25.05", fourSockets, cores("0-63"), "cores:"},
+		{"24.11", twoSockets, strings.Replace(withoutLinks, "0-63", "0-7", 1), "cores:node-invalid"},
+		{"25.05", fourSockets, withoutLinks, "cores:"},
+		{"25.05", fourSockets, fourWay, "cores:node-invalid"},
+		{"25.11", fourSockets, fourWay, ""},
 		{"25.11", fourSockets, cores("0-63"), "cores:node-invalid"},
 	} {
 		dir := t.TempDir()

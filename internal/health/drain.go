@@ -81,7 +81,7 @@ func (d drainer) drain(ctx context.Context, faults []gres.Finding) Action {
 	case node.Is("DRAIN") && (node.Reason == reason || slices.Contains(d.state.Reasons, node.Reason)):
 		d.intend(node.Reason) // The record may have been lost with a reboot.
 		return Action{"held", "the node is drained: " + node.Reason}
-	case node.Reason != "" && !slices.Contains(d.state.Reasons, node.Reason):
+	case node.OutOfService() && !slices.Contains(d.state.Reasons, node.Reason):
 		return left(node)
 	}
 	if !slices.ContainsFunc(faults, isGone) && d.rules.MaxDrained > 0 {

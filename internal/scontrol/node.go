@@ -28,6 +28,12 @@ func (n Node) Is(states ...string) bool {
 	return slices.ContainsFunc(n.State, func(state string) bool { return slices.Contains(states, state) })
 }
 
+// OutOfService reports whether someone has taken the node out, and given a reason.
+// The reason alone does not tell, as Slurm 24.11 keeps it for a while on a node that has been resumed.
+func (n Node) OutOfService() bool {
+	return n.Reason != "" && n.Is("DRAIN", "DOWN", "FAIL", "MAINTENANCE", "REBOOT_REQUESTED", "REBOOT_ISSUED")
+}
+
 // Busy reports whether jobs are running.
 func (n Node) Busy() bool { return n.busyCPUs > 0 || n.Is("ALLOCATED", "MIXED", "COMPLETING") }
 

@@ -169,6 +169,7 @@ func (t *Tree) function(f Function) string {
 	t.link(PCI(f.PCI, ""), dir)
 	if f.Driver != "" {
 		t.link(dir+"/driver", "/sys/bus/pci/drivers/"+f.Driver)
+		t.link("/sys/bus/pci/drivers/"+f.Driver+"/"+f.PCI, dir)
 	}
 	if f.InfiniBand != "" {
 		t.link("/sys/class/infiniband/"+f.InfiniBand, dir+"/infiniband/"+f.InfiniBand)
