@@ -17,10 +17,11 @@ func (n *Node) Follow(declared *Declared, p Policy) {
 	n.Findings = slices.DeleteFunc(append([]Finding{}, n.Findings...), func(f Finding) bool { return codes.Table[f.Code].Step == codes.StepFragment })
 	d := cmp.Or(declared, &Declared{})
 	n.assignTypes(d, p)
+	memory := max(n.MemoryMiB-n.GPUMemoryMiB, 0)
 	n.Slurm = Slurm{
 		Geometry: n.CPU.as(d.SocketUnit),
 		// MemTotal moves by some MiB between kernels, and a node below its RealMemory is invalid.
-		RealMemory:    n.MemoryMiB - min(n.MemoryMiB/200, 1024),
+		RealMemory:    memory - min(memory/200, 1024),
 		Gres:          n.resources(d, p),
 		Features:      n.features(p),
 		AutoDetectOff: cmp.Or(p.AutoDetectOff, n.autoDetectScope(d)),

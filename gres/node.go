@@ -18,6 +18,8 @@ type Node struct {
 	Accelerator string `json:"accelerator"` // rocm, cuda, both or none
 	CPU         CPU    `json:"cpu"`
 	MemoryMiB   int    `json:"memory_mib"`
+	// GPUMemoryMiB is the part of MemoryMiB that is GPUs' memory, which the kernel shows as NUMA nodes on Grace Hopper.
+	GPUMemoryMiB int `json:"gpu_memory_mib,omitempty"`
 	// GPUs are those that Slurm gets, in the order in which jobs count them.
 	GPUs    []GPU `json:"gpus"`
 	LeftOut []GPU `json:"left_out,omitempty"`

@@ -104,6 +104,10 @@ func (c *checker) checkNodeLine() {
 		c.fail(gres.NodeInvalid, codes.RealMemory, d.Position, fmt.Sprintf("write RealMemory=%d", n.Slurm.RealMemory),
 			"RealMemory=%d is above the node's %d MiB", d.RealMemory, n.MemoryMiB)
 	}
+	if system := n.MemoryMiB - n.GPUMemoryMiB; system < d.RealMemory && d.RealMemory <= n.MemoryMiB {
+		c.warn(codes.RealMemory, d.Position, fmt.Sprintf("write RealMemory=%d", n.Slurm.RealMemory),
+			"RealMemory=%d counts the GPUs' memory; the processors have %d MiB", d.RealMemory, system)
+	}
 	if threads := max(d.Geometry.CPUs, d.Geometry.Cores()*d.Geometry.ThreadsPerCore); n.CPU.CPUs > 0 && threads > n.CPU.CPUs {
 		c.fail(gres.NodeInvalid, codes.Geometry, d.Position, "write "+NodeLine(n.Name, gres.Slurm{Geometry: n.CPU.Geometry}),
 			"%d CPUs are declared and the node has %d", threads, n.CPU.CPUs)

@@ -10,6 +10,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/render"
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
@@ -59,6 +60,9 @@ func isJournal(w io.Writer) bool {
 }
 
 func (a *app) logFindings(findings ...gres.Finding) {
+	if a.logFormat == "text" {
+		findings = render.FoldDevices(findings)
+	}
 	for _, f := range findings {
 		level := logrus.InfoLevel
 		switch f.Severity {

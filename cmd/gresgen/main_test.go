@@ -105,3 +105,22 @@ func TestBundledSample(t *testing.T) {
 	golden(t, "../../docs/mi250x.svg", gresgen("", "topo", "--format", "svg", "--from", sample).out)
 	golden(t, "testdata/golden/mi250x.json", gresgen("", "detect", "--format", "json", "--from", sample).out)
 }
+
+func TestOneCauseGivesOneFinding(t *testing.T) {
+	n := sim.Fixtures["cpu-only"]()
+	for i := range 8 {
+		n.Other = append(n.Other, sim.Function{PCI: sim.Address(i), Vendor: 0x1002, Device: 0x740f, Class: 0x038000})
+	}
+	conf := write(t, t.TempDir(), "slurm.conf", "GresTypes=gpu\nNodeName=c1 Gres=gpu:mi300x:8")
+	for from, want := range map[string][]string{
+		write(t, t.TempDir(), "s", capture(t, n)): {"[no-driver]", "FAIL  GPUs"},
+		snapshotOf(t, "mi300x-cpx"):               {"[type-mismatch]", "gpu:mi300x_cpx:63"},
+	} {
+		report := gresgen("", "doctor", "--from", from, "--slurm-conf", conf).out
+		for _, text := range want {
+			if count := strings.Count(report, text); count != 1 && !strings.HasPrefix(text, "gpu:") || count == 0 {
+				t.Errorf("%q stands %d times in:\n%s", text, count, report)
+			}
+		}
+	}
+}

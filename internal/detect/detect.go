@@ -91,6 +91,7 @@ func Run(ctx context.Context, m Machine, o Options) (Result, error) {
 
 	n := result.Node
 	n.CPU, n.MemoryMiB, n.NICs, n.Drivers = around.cpu, around.memoryMiB, around.nics, all.drivers
+	n.GPUMemoryMiB = all.systemMemoryMiB
 	var doubts survey
 	for _, address := range slices.Sorted(maps.Keys(bus.Unreadable)) {
 		doubts.unreadable(address, "whether this is a GPU", bus.Unreadable[address])

@@ -65,6 +65,9 @@ func (nvidiaSurveyor) survey(fsys sysfs.FS, in input) survey {
 		g.Omitted = s.lost(g.PCI, "the driver lists the GPU, but it is gone from the bus")
 		s.gpus = append(s.gpus, g)
 	}
+	if in.Depth.readsSurroundings() {
+		s.addMemoryNodes(fsys, functions)
+	}
 	if library != nil {
 		s.placeFaults(fsys, devices)
 		s.checkPersistence(devices)
@@ -137,4 +140,16 @@ func (s *survey) addInstance(fsys sysfs.FS, g gres.GPU, instance sysfs.MIGInstan
 			"make libnvidia-ml.so.1 work (see `gresgen doctor`)")
 	}
 	s.gpus = append(s.gpus, g)
+}
+
+func (s *survey) addMemoryNodes(fsys sysfs.FS, functions []sysfs.PCIGPU) {
+	sizes := map[int]int{}
+	for _, function := range functions {
+		node, sizeMiB, err := sysfs.ReadGPUMemoryNode(fsys, function.Address)
+		s.unreadable(function.Address, "whether its memory is part of MemTotal", err)
+		sizes[node] = max(sizes[node], sizeMiB)
+	}
+	for _, size := range sizes {
+		s.systemMemoryMiB += size
+	}
 }

@@ -44,6 +44,8 @@ type survey struct {
 	drivers  []gres.Driver
 	findings []gres.Finding
 	confined bool
+	// systemMemoryMiB is the GPUs' memory that the kernel counts in MemTotal.
+	systemMemoryMiB int
 	// failure is set when the list of GPUs cannot be trusted to be whole.
 	failure error
 	// libraryErr is set when the library was to be the source, and gave no answer.
@@ -96,6 +98,7 @@ func (s *survey) add(other survey) {
 	}
 	s.drivers = append(s.drivers, other.drivers...)
 	s.findings = append(s.findings, other.findings...)
+	s.systemMemoryMiB += other.systemMemoryMiB
 	s.confined = s.confined || other.confined
 	s.failure = cmp.Or(s.failure, other.failure)
 	s.libraryErr = cmp.Or(s.libraryErr, other.libraryErr)

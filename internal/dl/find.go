@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -105,6 +106,9 @@ func CompareVersions(a, b string) int {
 	})
 }
 
+// multiarch is Debian's name for each platform's library folder.
+var multiarch = map[string]string{"amd64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"}
+
 // LoaderDirs returns the folders that the dynamic loader searches, under root.
 func LoaderDirs(root string) []string {
 	dirs := filepath.SplitList(os.Getenv("LD_LIBRARY_PATH"))
@@ -117,7 +121,7 @@ func LoaderDirs(root string) []string {
 			}
 		}
 	}
-	for _, dir := range []string{"/usr/lib64", "/lib64", "/usr/lib/x86_64-linux-gnu", "/usr/lib", "/lib"} {
+	for _, dir := range []string{"/usr/lib64", "/lib64", "/usr/lib/" + multiarch[runtime.GOARCH], "/usr/lib", "/lib"} {
 		dirs = append(dirs, root+dir)
 	}
 	return dirs

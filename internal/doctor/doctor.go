@@ -4,6 +4,7 @@ package doctor
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -38,45 +39,65 @@ type Doctor struct {
 
 // Examine returns the steps in order. failure is the error that came with the view, or nil.
 func (d Doctor) Examine(ctx context.Context, v inspect.View, failure error) []Step {
-	n := v.Node
+	steps := d.hardwareSteps(v.Node, failure)
+	if d.Live && (len(v.Node.All()) > 0 || v.Site.Config != nil) {
+		d.AskRelease(ctx, &v)
+		conf, confErr := check.GresConf(v, "", nil)
+		if hasAMD(v.Node) {
+			steps = append(steps, d.slurmPlugin(conf), mutexFiles())
+		}
+		steps = append(steps, d.hookStep(conf), d.fragment(ctx, v, conf, confErr, failure == nil), d.slurm(ctx, v, conf))
+	}
+	for _, f := range v.Node.Findings {
+		place(steps, f)
+	}
+	return steps
+}
+
+func (d Doctor) hardwareSteps(n *gres.Node, failure error) []Step {
 	all := n.All()
 	steps := []Step{{Name: codes.StepBus, Summary: describeBus(all)}}
 	if len(all) > 0 {
 		steps = append(steps, Step{Name: codes.StepDriver, Summary: describeDrivers(n.Drivers)})
-		if slices.ContainsFunc(all, isAMD) {
+		if hasAMD(n) {
 			steps = append(steps, Step{Name: codes.StepKFD, Summary: wording.Count(countFiles(all, gres.AMD), "GPU node")})
 		}
 		steps = append(steps, d.deviceFiles(n), Step{Name: codes.StepLibraries, Summary: describeLibraries(n.Libraries)})
 	}
-	steps = append(steps, Step{Name: codes.StepGPUs, Summary: cmp.Or(gres.Resources(n.Slurm.Gres), "none for Slurm")})
-	if failure != nil {
-		steps[len(steps)-1].report(gres.Error, codes.DetectionFailed, failure.Error(), "mend what is named above")
+	gpus := Step{Name: codes.StepGPUs, Summary: cmp.Or(gres.Resources(n.Slurm.Gres), "none for Slurm")}
+	declared := gres.Total(cmp.Or(n.Declared, &gres.Declared{}).Gres, "gpu")
+	switch {
+	case failure != nil:
+		gpus.report(gres.Error, codes.DetectionFailed, failure.Error(), "mend what is named above")
+	case len(n.GPUs) < declared:
+		gpus.report(gres.Error, codes.GPUCount, fmt.Sprintf("the node has %s, but %d are declared", wording.Count(len(n.GPUs), "GPU"), declared),
+			"mend what is named above; if nothing is, look for the missing ones with `lspci`")
 	}
-	for _, f := range v.Hardware {
-		facts := codes.Table[f.Code]
-		// detect only warns of these, since it still has a result.
-		if f.Severity == gres.Warning && (facts.Class == codes.Failure || facts.Class == codes.Optional) {
-			f.Severity = gres.Error
-		}
-		i := slices.IndexFunc(steps, func(s Step) bool { return s.Name == facts.Step })
-		if i < 0 {
-			i = len(steps) - 1
-		}
-		steps[i].Findings = append(steps[i].Findings, f)
-	}
-	if !d.Live || len(all) == 0 && v.Site.Config == nil {
-		return steps
-	}
-	d.AskRelease(ctx, &v)
-	conf, confErr := check.GresConf(v, "", nil)
-	if slices.ContainsFunc(all, isAMD) {
-		steps = append(steps, d.slurmPlugin(conf), mutexFiles())
-	}
-	steps = append(steps, d.hookStep(conf), d.fragment(ctx, v, conf, confErr, failure == nil))
-	return append(steps, d.slurm(ctx, v, conf))
+	return append(steps, gpus)
 }
 
-func isAMD(g gres.GPU) bool { return g.Vendor == gres.AMD }
+// place adds one of detection's findings to its step, unless that step has said as much by itself.
+func place(steps []Step, f gres.Finding) {
+	facts := codes.Table[f.Code]
+	// detect only warns of these, since it still has a result.
+	if f.Severity == gres.Warning && (facts.Class == codes.Failure || facts.Class == codes.Optional) {
+		f.Severity = gres.Error
+	}
+	named := func(name codes.Step) int { return slices.IndexFunc(steps, func(s Step) bool { return s.Name == name }) }
+	i := named(facts.Step)
+	if i < 0 {
+		i = named(codes.StepGPUs)
+	}
+	said := facts.Step == codes.StepSlurm && slices.ContainsFunc(steps[i].Findings, func(other gres.Finding) bool { return other.Code == f.Code })
+	if !said && f.Code != codes.NoSlurm {
+		steps[i].Findings = append(steps[i].Findings, f)
+	}
+}
+
+// hasAMD decides the steps that only AMD's stack has.
+func hasAMD(n *gres.Node) bool {
+	return slices.ContainsFunc(n.All(), func(g gres.GPU) bool { return g.Vendor == gres.AMD })
+}
 
 func countFiles(gpus []gres.GPU, vendor gres.Vendor) int {
 	count := 0
@@ -93,7 +114,7 @@ func describeBus(all []gres.GPU) string {
 	for _, pci := range gres.Addresses(all) {
 		models = append(models, gres.At(all, pci)[0].Model)
 	}
-	return cmp.Or(wording.Tally(models), "no AMD or NVIDIA GPU")
+	return cmp.Or(wording.Tally(models), "no GPU")
 }
 
 func describeDrivers(drivers []gres.Driver) string {

@@ -141,11 +141,6 @@ func (d Doctor) fragment(ctx context.Context, v inspect.View, conf *slurmconf.Gr
 	case step.Findings == nil && upgraded == nil:
 		step.Summary += ", included and current"
 	}
-	for _, f := range v.Node.Findings {
-		if codes.Table[f.Code].Step == codes.StepFragment {
-			step.Findings = append(step.Findings, f)
-		}
-	}
 	step.Findings = slices.Concat(step.Findings, upgraded, best.Notes)
 	return step
 }
@@ -165,11 +160,6 @@ func (d Doctor) slurm(ctx context.Context, v inspect.View, conf *slurmconf.GresC
 		step.Findings, err = check.Files(ctx, check.Live(d.Machine), v, conf)
 		if err != nil {
 			step.report(gres.Error, codes.Syntax, err.Error(), "mend the file")
-		}
-	}
-	for _, f := range v.Site.Findings {
-		if f.Code == codes.ConfLeftover {
-			step.Findings = append(step.Findings, f)
 		}
 	}
 	node, err := d.Control.Node(ctx, v.Node.Name)

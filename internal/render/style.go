@@ -32,12 +32,13 @@ func (s Style) Severity(severity gres.Severity, words string) string {
 	return s.paint(map[gres.Severity]string{gres.Error: "31", gres.Warning: "33", gres.Info: "32"}[severity], words)
 }
 
-// Findings writes each finding with its remedy below it.
+// Findings writes each finding with its remedy below it. Neighbours share a remedy that they have in common.
 func (s Style) Findings(findings []gres.Finding, indent string) string {
 	var b strings.Builder
-	for _, f := range findings {
+	findings = FoldDevices(findings)
+	for i, f := range findings {
 		fmt.Fprintf(&b, "%s%s: %s [%s]\n", indent, s.Severity(f.Severity, wording.Printable(string(f.Severity))), wording.Printable(f.Summary()), wording.Printable(f.Code))
-		if f.Remedy != "" {
+		if f.Remedy != "" && (i+1 == len(findings) || findings[i+1].Remedy != f.Remedy) {
 			fmt.Fprintf(&b, "%s  fix: %s\n", indent, wording.Printable(f.Remedy))
 		}
 	}

@@ -109,8 +109,8 @@ func (r recorder) Read(kind sysfs.Kind, path string) (string, error) {
 func scrub(kind sysfs.Kind, path, content string) string {
 	lines := strings.Split(content, "\n")
 	switch {
-	case path == sysfs.MemInfo:
-		lines = slices.DeleteFunc(lines, func(line string) bool { return !strings.HasPrefix(line, "MemTotal:") })
+	case strings.HasSuffix(path, "/meminfo"):
+		lines = slices.DeleteFunc(lines, func(line string) bool { return !strings.Contains(line, "MemTotal:") })
 	case kind == sysfs.Dir:
 		for i, name := range lines {
 			lines[i] = sysfs.WithoutMAC(name)

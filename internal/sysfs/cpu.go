@@ -216,19 +216,3 @@ func readCPUs(fsys FS, list, mask string) ([]int, error) {
 	}
 	return cpus, nil
 }
-
-// MemInfo is the file that holds the node's memory.
-const MemInfo = "/proc/meminfo"
-
-// ReadMemory returns MemTotal in MiB.
-func ReadMemory(fsys FS) (int, error) {
-	content, err := fsys.Read(File, MemInfo)
-	if err != nil {
-		return 0, err
-	}
-	kib, err := strconv.ParseUint(strings.TrimSuffix(field(content, "MemTotal"), " kB"), 10, 50)
-	if err != nil {
-		return 0, garbled(MemInfo, content)
-	}
-	return int(kib >> 10), nil
-}

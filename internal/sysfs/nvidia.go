@@ -89,3 +89,23 @@ func ReadMIG(fsys FS, minor int) (instances []MIGInstance, enabled bool, err err
 	}
 	return instances, len(gis) > 0, err
 }
+
+// ReadGPUMemoryNode returns the NUMA node as which the kernel shows a GPU's memory, and its size.
+// Both are 0 unless the GPU is coherent with the processors, as on Grace Hopper and POWER9.
+func ReadGPUMemoryNode(fsys FS, address string) (node, sizeMiB int, err error) {
+	status, err := fsys.Read(File, nvidiaDir+"/gpus/"+address+"/numa_status")
+	if Absent(err) {
+		return 0, 0, nil
+	}
+	node, notNumber := strconv.Atoi(field(status, "Node"))
+	if err != nil || notNumber != nil || node < 0 || field(status, "Status") != "online" {
+		return 0, 0, err
+	}
+	// The node's own total is what went into MemTotal. The driver's Size, in hexadecimal, is a little more.
+	name := "Node " + strconv.Itoa(node) + " MemTotal"
+	sizeMiB, err = readMiB(fsys, fmt.Sprintf("%s/node%d/meminfo", numaDir, node), name)
+	if size, notHex := strconv.ParseUint(strings.TrimPrefix(field(status, "Size"), "0x"), 16, 60); Absent(err) && notHex == nil {
+		return node, int(size >> 20), nil
+	}
+	return node, sizeMiB, err
+}

@@ -163,6 +163,9 @@ var Fixtures = map[string]func() Node{
 		}
 		return n
 	},
+	"grace-hopper": func() Node { // The GPU's memory is a NUMA node, and part of MemTotal.
+		return Node{CPU: CPU{Sockets: 1, Cores: 72, Threads: 1}, NVIDIA: []NVIDIA{{PCI: "0009:01:00.0", Model: "NVIDIA GH200 120GB", Device: 0x2342, CoherentMiB: 9728}}}
+	},
 	"both-vendors": func() Node {
 		return Node{CPU: small, AMD: row(MI210, 2, 1), NVIDIA: []NVIDIA{
 			{PCI: Address(2), Model: "NVIDIA L40S", Device: 0x26b9, NUMA: 1}, {PCI: Address(3), Model: "NVIDIA L40S", Device: 0x26b9, NUMA: 1, Minor: 1}}}

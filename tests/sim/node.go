@@ -58,6 +58,8 @@ type NVIDIA struct {
 	Device, NUMA, Minor int
 	Excluded            bool
 	Instances           []Instance
+	// CoherentMiB is the size of the NUMA node as which the kernel shows the GPU's memory, if it does.
+	CoherentMiB int
 
 	// The rest shows only through the NVML stand-in.
 	MIG         bool

@@ -1,0 +1,91 @@
+package tests
+
+import (
+	"encoding/json"
+	"errors"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/gresgen/gresgen/tests/sim"
+)
+
+// lastRelease is the commit whose API and files every later one has to honour.
+const lastRelease = "7eb3975"
+
+// released returns a copy of the last release's source, with its program built in bin.
+func released(t *testing.T) string {
+	t.Helper()
+	sim.Need(t, "git", "tar")
+	if exec.Command("git", "-C", repo, "cat-file", "-e", lastRelease).Run() != nil {
+		t.Skipf("needs commit %s in the history", lastRelease)
+	}
+	dir := sim.TempDir(t)
+	run(t, repo, "git", "archive", "--output", dir+"/source.tar", lastRelease)
+	run(t, dir, "tar", "-xf", "source.tar")
+	run(t, dir, "make", "build")
+	return dir
+}
+
+func TestReleasedAPIStillHolds(t *testing.T) {
+	t.Parallel()
+	apidiff, old := tool(t, "bin/apidiff"), released(t)
+	for _, name := range []string{"gres", "slurmconf", "rsmi"} {
+		path := "github.com/gresgen/gresgen/" + name
+		run(t, old, apidiff, "-w", name+".api", path)
+		equal(t, "incompatible changes in "+name, run(t, repo, apidiff, "-incompatible", old+"/"+name+".api", path), "")
+	}
+}
+
+func TestReleasedFilesStillOpen(t *testing.T) {
+	t.Parallel()
+	old := released(t) + "/bin/gresgen"
+	for _, fixture := range []string{"mi250x", "a100-mig"} {
+		h := boot(t, fixture)
+		h.Put("/run/snapshot", h.Must(old, "snapshot"))
+		h.Put("/run/record", h.Must(old, "detect", "--format", "json"))
+		for _, command := range []string{"detect --from /run/snapshot --format gres", "detect --from /run/snapshot --format node", "merge --format gres /run/record"} {
+			equal(t, command, h.Must(words("gresgen "+command)...), h.Must(words(old+" "+command)...))
+		}
+		var was, is map[string]json.RawMessage
+		if err := errors.Join(json.Unmarshal([]byte(h.Get("/run/record")), &was), json.Unmarshal([]byte(h.Must(words("gresgen detect --format json --from /run/snapshot")...)), &is)); err != nil {
+			t.Fatal(err)
+		}
+		for _, member := range words("name accelerator cpu memory_mib left_out slurm") {
+			equal(t, member, string(is[member]), string(was[member]))
+		}
+	}
+
+	// The old release drains the node, and this one takes over its record, its error counts and its reason.
+	h := boot(t, "mi210")
+	h.Put(settings, "source = kernel\nrecheck = 0\ndrain = yes\nundrain = yes\nquiet_period = 0\ndrain_uncorrectable = yes")
+	h.Configure(include, mi210Line)
+	h.Must(old, "apply")
+	h.StartController()
+	h.StartSlurmd()
+	counter := sim.PCI(sim.Address(0), "ras/umc_err_count")
+	h.Put(counter, "ue: 5\nce: 0")
+	h.Must(old, "accept")
+	bringBack := h.Hide(sim.PCI(sim.Address(1), ""))
+	h.Expect(1, words(old+" health"), "drained the node")
+	h.Expect(1, words("gresgen health"), "the node is drained")
+	bringBack()
+	h.Expect(0, words("gresgen health"), "returned the node")
+	h.Put(counter, "ue: 6\nce: 0")
+	h.Expect(1, words("gresgen health"), "new uncorrectable errors (1)")
+}
+
+func TestArm64(t *testing.T) {
+	t.Parallel()
+	sim.Need(t, "qemu-aarch64")
+	libraries := filepath.Dir(filepath.Dir(existing(t, "/usr/aarch64-linux-gnu/lib/libc.so.6")))
+	program := sim.TempDir(t) + "/gresgen"
+	run(t, repo, "env", "GOARCH=arm64", "CGO_ENABLED=0", "go", "build", "-o", program, "./cmd/gresgen")
+	h := boot(t, "grace-hopper")
+	emulated := "qemu-aarch64 -L " + libraries + " " + program
+	r := h.Expect(0, words(emulated+" detect --format node -v"), "tried /usr/lib/aarch64-linux-gnu/libnvidia-ml.so.1")
+	equal(t, "the node line", strings.TrimSpace(r.Out), h.Must(words("gresgen detect --format node")...))
+	// The child cannot start itself under emulation, so this starts it: it opens a library, and misses NVML's functions.
+	h.Expect(0, []string{"sh", "-c", emulated + " __ask nvml " + libraries + "/lib/libm.so.6 false 3>&1"}, "nvmlInit_v2")
+}
