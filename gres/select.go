@@ -144,8 +144,10 @@ func (n *Node) reportShifts(p Policy) (refusal error) {
 	return refusal
 }
 
-// isOwnChoice reports whether Select made a finding. A GPU that its driver excludes has the same code, but is no choice of ours.
+// isOwnChoice reports whether Select made a finding. The same codes serve for GPUs that were left out before it came to them.
 func isOwnChoice(f Finding, found []GPU) bool {
-	byDriver := slices.ContainsFunc(At(found, f.Device), func(g GPU) bool { return g.Omitted == OmitDriverExcluded })
-	return codes.Table[f.Code].Class == codes.Choice && !byDriver
+	earlier := slices.ContainsFunc(At(found, f.Device), func(g GPU) bool {
+		return g.Omitted == OmitDriverExcluded || g.Omitted == OmitOtherVendor && f.Code == codes.OtherVendor
+	})
+	return codes.Table[f.Code].Class == codes.Choice && !earlier
 }

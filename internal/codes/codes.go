@@ -136,6 +136,7 @@ const (
 	JobGPUUnusable = "job-gpu-unusable"
 	JobGPUForeign  = "job-gpu-foreign"
 	CUDAOrder      = "cuda-order"
+	Tiles          = "tiles"
 )
 
 // Many nodes.

@@ -186,6 +186,7 @@ var Table = map[string]Facts{
 	JobGPUUnusable: {StepNone, Note, NoSource},
 	JobGPUForeign:  {StepNone, Note, NoSource},
 	CUDAOrder:      {StepNone, Note, NoSource},
+	Tiles:          {StepNone, Note, NoSource},
 
 	// Many nodes.
 	RecordCutOff: {StepNone, Note, NoSource},

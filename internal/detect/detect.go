@@ -78,6 +78,9 @@ func Run(ctx context.Context, m Machine, o Options) (Result, error) {
 		if err != nil {
 			return blind(err)
 		}
+		if wanted := []string{j.vendor.Name, "all"}; j.vendor.Secondary && all.hasCards() && !slices.Contains(wanted, o.Policy.Vendor) {
+			j.found.standBy(j.vendor)
+		}
 		all.add(j.found)
 	}
 	var around surroundings
@@ -129,16 +132,17 @@ const defaultLibraryTimeout = 5 * time.Second
 // job is one vendor's part of a detection.
 type job struct {
 	surveyor
-	asked probe.Request
-	input input
-	found survey
+	vendor vendors.Vendor
+	asked  probe.Request
+	input  input
+	found  survey
 }
 
 // startSurveyors starts asking all the libraries at once, since each can take seconds.
 func startSurveyors(ctx context.Context, m Machine, o Options, bus sysfs.Bus) []*job {
 	var jobs []*job
 	for _, v := range vendors.All {
-		j := &job{surveyor: surveyors[gres.Vendor(v.Name)], input: input{o, bus, func() []probe.Attempt { return nil }}}
+		j := &job{vendor: v, surveyor: surveyors[gres.Vendor(v.Name)], input: input{o, bus, func() []probe.Attempt { return nil }}}
 		if request, wanted := j.request(bus, o); wanted {
 			request.Every = o.Depth == EveryLibrary
 			j.asked, j.input.attempts = request, ask(ctx, m, request, cmp.Or(request.Timeout, o.LibraryTimeout, defaultLibraryTimeout))

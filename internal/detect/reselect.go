@@ -25,7 +25,7 @@ func declaredVendor(found []gres.GPU, declared *gres.Declared) gres.Vendor {
 	present, named := map[gres.Vendor]bool{}, map[gres.Vendor]bool{}
 	for _, g := range found {
 		present[g.Vendor] = true
-		if declared.TypeOf(g) != "" {
+		if declared.TypeOf(g) != "" && g.Omitted != gres.OmitOtherVendor {
 			named[g.Vendor] = true
 		}
 	}

@@ -103,3 +103,18 @@ func (s *survey) add(other survey) {
 	s.failure = cmp.Or(s.failure, other.failure)
 	s.libraryErr = cmp.Or(s.libraryErr, other.libraryErr)
 }
+
+// hasCards reports whether the survey has a discrete GPU, working or not, that has not been given to another driver.
+func (s *survey) hasCards() bool {
+	return slices.ContainsFunc(s.gpus, func(g gres.GPU) bool { return !g.Integrated && g.Omitted != gres.OmitOtherDriver })
+}
+
+// standBy leaves out all of a vendor's GPUs, so that nothing about them can hold up or fail the others.
+func (s *survey) standBy(v vendors.Vendor) {
+	*s = survey{gpus: s.gpus}
+	for i, g := range s.gpus {
+		s.gpus[i].Omitted = gres.OmitOtherVendor
+		s.report(gres.Info, codes.OtherVendor, g.PCI, "this "+v.Title+" GPU is left out, since the node has another vendor's",
+			"set vendor = "+v.Name+" to publish it instead, or vendor = all (needs ConstrainDevices=yes)")
+	}
+}

@@ -75,7 +75,10 @@ func ReadBus(fsys FS) (Bus, error) {
 				continue
 			}
 		}
-		bus.GPUs = append(bus.GPUs, gpu)
+		v := vendors.Named(gpu.Vendor)
+		if _, known := v.Models[gpu.DeviceID]; known || !v.ModelsOnly {
+			bus.GPUs = append(bus.GPUs, gpu)
+		}
 	}
 	return bus, nil
 }

@@ -12,6 +12,10 @@ type Vendor struct {
 	Drivers []string
 	// Models is keyed by PCI device id.
 	Models map[string]Model
+	// ModelsOnly is set if a device id that Models lacks is no GPU to us.
+	ModelsOnly bool
+	// Secondary is set if these GPUs go to Slurm only on a node without another vendor's cards, or when asked for.
+	Secondary bool
 
 	// Flag is gres.conf's Flags for these GPUs.
 	Flag string
@@ -23,6 +27,8 @@ type Vendor struct {
 	// Variable is what Slurm sets to choose a job's GPUs. The runtime then applies the first of Overlays that is set.
 	Variable string
 	Overlays []string
+	// Unless TileVariable has the value WholeCards, an index names one die of a card that has several. Both may be "".
+	TileVariable, WholeCards string
 
 	// ControlFile is a device file that every job needs, beside those of its GPUs. It may be "".
 	ControlFile string
@@ -76,4 +82,12 @@ func find(matches func(Vendor) bool) Vendor {
 		return All[i]
 	}
 	return Vendor{}
+}
+
+// Tiles is the number of indexes that the runtime gives to one card, unless TileVariable asks for whole cards.
+func (v Vendor) Tiles(deviceID string) int {
+	if v.TileVariable == "" {
+		return 1
+	}
+	return max(v.Models[deviceID].Dies, 1)
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gresgen/gresgen/internal/check"
 	"github.com/gresgen/gresgen/internal/inspect"
+	"github.com/gresgen/gresgen/internal/job"
 	"github.com/gresgen/gresgen/internal/rundir"
 	"github.com/gresgen/gresgen/internal/site"
 	"github.com/gresgen/gresgen/internal/sysfs"
@@ -17,12 +18,12 @@ type Verifier struct {
 	// GresConf is the file that slurmd read; "" is the one beside slurm.conf.
 	GresConf string
 	Dir      rundir.Dir
-	Env      Env
+	Env      job.Env
 }
 
 // Run judges the job that this process is in.
 func (v Verifier) Run(ctx context.Context) (inspect.View, Result, error) {
-	if !site.InJob() && v.Env.get("SLURM_STEP_GPUS")+v.Env.get("SLURM_JOB_GPUS") == "" {
+	if !site.InJob() && v.Env.Get("SLURM_STEP_GPUS")+v.Env.Get("SLURM_JOB_GPUS") == "" {
 		return inspect.View{}, Result{}, inspect.InputError{Err: ErrNoJob}
 	}
 	v.Machine.Files.FS = sysfs.Host{OpenDevices: true}
