@@ -15,6 +15,7 @@ type Vendor string
 const (
 	AMD    Vendor = "amd"
 	NVIDIA Vendor = "nvidia"
+	Intel  Vendor = "intel"
 )
 
 // SiblingLinks is the link count between partitions of one GPU: above any real count.

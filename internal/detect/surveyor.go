@@ -28,6 +28,7 @@ type surveyor interface {
 var surveyors = map[gres.Vendor]surveyor{
 	gres.AMD:    amdSurveyor{},
 	gres.NVIDIA: nvidiaSurveyor{},
+	gres.Intel:  intelSurveyor{},
 }
 
 // input is what a surveyor starts from.

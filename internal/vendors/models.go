@@ -9,7 +9,7 @@ type Model struct {
 	Product string
 	// GFX is KFD's gfx_target_version.
 	GFX int
-	// Dies is the number of parts that the GPU can show as: AMD's CPX partitions. It is 0 if unknown.
+	// Dies is the number of parts that the GPU can show as: AMD's CPX partitions, or Intel's tiles. It is 0 if unknown.
 	Dies int
 }
 
@@ -57,4 +57,28 @@ var nvidiaModels = byID(map[string]Model{
 	"26b5":                {Name: "l40"},
 	"26b9":                {Name: "l40s"},
 	"27b8":                {Name: "l4"},
+})
+
+// intelModels has only discrete cards, which is the one safe way to leave out integrated graphics.
+var intelModels = byID(map[string]Model{
+	"0bd4 0bd5 0bd6":      {Name: "max_1550", Product: "Intel(R) Data Center GPU Max 1550", Dies: 2},
+	"0b69":                {Name: "max_1450", Product: "Intel(R) Data Center GPU Max 1450", Dies: 2},
+	"0bd7 0bd8":           {Name: "max_1350", Product: "Intel(R) Data Center GPU Max 1350", Dies: 2},
+	"0bd9 0bda 0bdb 0b6e": {Name: "max_1100", Product: "Intel(R) Data Center GPU Max 1100"},
+	"56c0":                {Name: "flex_170", Product: "Intel(R) Data Center GPU Flex 170"},
+	"56c1":                {Name: "flex_140", Product: "Intel(R) Data Center GPU Flex 140"},
+	"56c2":                {Name: "flex_170v", Product: "Intel(R) Data Center GPU Flex 170V"},
+	"56a0":                {Name: "arc_a770", Product: "Intel(R) Arc(TM) A770 Graphics"},
+	"56a1":                {Name: "arc_a750", Product: "Intel(R) Arc(TM) A750 Graphics"},
+	"56a2":                {Name: "arc_a580", Product: "Intel(R) Arc(TM) A580 Graphics"},
+	"56a5":                {Name: "arc_a380", Product: "Intel(R) Arc(TM) A380 Graphics"},
+	"56a6":                {Name: "arc_a310", Product: "Intel(R) Arc(TM) A310 Graphics"},
+	"56b1":                {Name: "arc_pro_a40", Product: "Intel(R) Arc(TM) Pro A40/A50 Graphics"},
+	"56b3":                {Name: "arc_pro_a60", Product: "Intel(R) Arc(TM) Pro A60 Graphics"},
+	"e20b e209":           {Name: "arc_b580", Product: "Intel(R) Arc(TM) B580 Graphics"},
+	"e20c":                {Name: "arc_b570", Product: "Intel(R) Arc(TM) B570 Graphics"},
+	"e212":                {Name: "arc_pro_b50", Product: "Intel(R) Arc(TM) Pro B50 Graphics"},
+	"e211":                {Name: "arc_pro_b60", Product: "Intel(R) Arc(TM) Pro B60 Graphics"},
+	"e222":                {Name: "arc_pro_b65", Product: "Intel(R) Arc(TM) Pro B65 Graphics"},
+	"e223":                {Name: "arc_pro_b70", Product: "Intel(R) Arc(TM) Pro B70 Graphics"},
 })

@@ -50,10 +50,15 @@ var (
 		Runtime: "cuda", Variable: "CUDA_VISIBLE_DEVICES",
 		ControlFile: "/dev/nvidiactl", FilesOnDemand: true,
 	}
+	Intel = Vendor{
+		Name: "intel", Title: "Intel", PCIID: 0x8086, Drivers: []string{"i915", "xe"}, Models: intelModels, ModelsOnly: true, Secondary: true,
+		Flag: "intel_gpu_env", AutoDetect: []string{"oneapi", "full"},
+		Runtime: "oneapi", Variable: "ZE_AFFINITY_MASK", TileVariable: "ZE_FLAT_DEVICE_HIERARCHY", WholeCards: "COMPOSITE",
+	}
 )
 
 // All is in the order in which a node lists its GPUs. The earlier vendor wins a tie.
-var All = []Vendor{AMD, NVIDIA}
+var All = []Vendor{AMD, NVIDIA, Intel}
 
 // Named returns a vendor's row, or the zero one.
 func Named[Name ~string](name Name) Vendor {

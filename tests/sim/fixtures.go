@@ -163,6 +163,13 @@ var Fixtures = map[string]func() Node{
 		}
 		return n
 	},
+	"intel-max": func() Node { // beside integrated graphics, and with render nodes out of PCI order
+		n := Node{CPU: small, Other: []Function{{PCI: "0000:00:02.0", Vendor: 0x8086, Device: 0xa780, Class: 0x030000, Driver: "i915", Render: 128}}}
+		for i, minor := range []int{130, 129, 131, 132} {
+			n.Other = append(n.Other, Function{PCI: Address(i), Vendor: 0x8086, Device: 0x0bd5, Class: 0x038000, NUMA: i / 2, Driver: "i915", Render: minor})
+		}
+		return n
+	},
 	"grace-hopper": func() Node { // The GPU's memory is a NUMA node, and part of MemTotal.
 		return Node{CPU: CPU{Sockets: 1, Cores: 72, Threads: 1}, NVIDIA: []NVIDIA{{PCI: "0009:01:00.0", Model: "NVIDIA GH200 120GB", Device: 0x2342, CoherentMiB: 9728}}}
 	},

@@ -31,6 +31,8 @@ type Function struct {
 	Driver                string
 	Bridges               []string // from the root port down
 	InfiniBand            string
+	// Render is the minor of its render node, if it has one.
+	Render int
 }
 
 // Card is a model of AMD GPU. ComputeUnits, Dies and GiB are those of the whole package.

@@ -171,6 +171,10 @@ func (t *Tree) function(f Function) string {
 		t.link(dir+"/driver", "/sys/bus/pci/drivers/"+f.Driver)
 		t.link("/sys/bus/pci/drivers/"+f.Driver+"/"+f.PCI, dir)
 	}
+	if f.Render != 0 {
+		t.drm(dir, f.Render)
+		t.Mkdir("/sys/module/" + f.Driver)
+	}
 	if f.InfiniBand != "" {
 		t.link("/sys/class/infiniband/"+f.InfiniBand, dir+"/infiniband/"+f.InfiniBand)
 	}
