@@ -6,6 +6,7 @@ RPMDIR       := $(CURDIR)/build/rpm
 DIST         := gresgen-$(VERSION)
 SHARE        := $(DESTDIR)$(PREFIX)/share
 UNITS        := $(DESTDIR)$(PREFIX)/lib/systemd/system
+SLURM_SCRIPTS := packaging/slurm/healthcheck packaging/slurm/prolog packaging/slurm/epilog
 
 export CGO_ENABLED := 0
 
@@ -42,7 +43,7 @@ bench:
 lint:
 	go vet ./...
 	golangci-lint run ./...
-	shellcheck .ci/run tests/on-debian packaging/openhpc/add-gresgen.sh examples/verify.sbatch
+	shellcheck .ci/run tests/on-debian packaging/openhpc/add-gresgen.sh examples/verify.sbatch $(SLURM_SCRIPTS) packaging/slurm/gresgen.nhc
 	actionlint .github/workflows/ci.yml
 
 install: build
@@ -51,6 +52,8 @@ install: build
 	test -e $(DESTDIR)$(SYSCONFDIR)/gresgen/gresgen.conf || install -m 644 packaging/gresgen.conf $(DESTDIR)$(SYSCONFDIR)/gresgen/
 	install -D -m 644 packaging/man/gresgen.1 $(SHARE)/man/man1/gresgen.1
 	install -D -m 644 packaging/man/gresgen.conf.5 $(SHARE)/man/man5/gresgen.conf.5
+	install -D -m 755 -t $(DESTDIR)$(PREFIX)/libexec/gresgen $(SLURM_SCRIPTS)
+	install -m 644 packaging/slurm/gresgen.nhc $(DESTDIR)$(PREFIX)/libexec/gresgen
 	bin/gresgen completion bash >$(SHARE)/bash-completion/completions/gresgen
 	bin/gresgen completion zsh >$(SHARE)/zsh/site-functions/_gresgen
 	bin/gresgen completion fish >$(SHARE)/fish/vendor_completions.d/gresgen.fish

@@ -30,14 +30,17 @@ type GPU struct {
 	Model    string `json:"model,omitempty"` // short and stable, such as mi300x
 	Type     string `json:"type,omitempty"`  // Slurm's Type
 	// Files holds one device file, or three for a MIG instance.
-	Files        []string   `json:"files,omitempty"`
-	Arch         string     `json:"arch,omitempty"`
-	MemoryMiB    int        `json:"memory_mib,omitempty"`
-	ComputeUnits int        `json:"compute_units,omitempty"`
-	UniqueID     string     `json:"unique_id,omitempty"`
-	Integrated   bool       `json:"integrated,omitempty"`
-	Partition    *Partition `json:"partition,omitempty"`
-	MIG          *MIG       `json:"mig,omitempty"`
+	Files        []string `json:"files,omitempty"`
+	Arch         string   `json:"arch,omitempty"`
+	MemoryMiB    int      `json:"memory_mib,omitempty"`
+	ComputeUnits int      `json:"compute_units,omitempty"`
+	UniqueID     string   `json:"unique_id,omitempty"`
+	VBIOS        string   `json:"vbios,omitempty"`
+	// Lanes is the width of the narrowest PCIe link on the way to the GPU, or 0 if unknown.
+	Lanes      int        `json:"lanes,omitempty"`
+	Integrated bool       `json:"integrated,omitempty"`
+	Partition  *Partition `json:"partition,omitempty"`
+	MIG        *MIG       `json:"mig,omitempty"`
 	// RuntimeIndex is its place among the GPUs that ROCm or CUDA sees, or -1.
 	RuntimeIndex int    `json:"runtime_index"`
 	NUMA         int    `json:"numa"`                  // -1 if unknown

@@ -12,10 +12,12 @@ import (
 
 // Node is everything known about one machine. Its JSON form is versioned; see [Decode].
 type Node struct {
-	Format      string `json:"format"`
-	Version     int    `json:"version"`
-	Name        string `json:"name"`
-	Accelerator string `json:"accelerator"` // rocm, cuda, both or none
+	Format  string `json:"format"`
+	Version int    `json:"version"`
+	Name    string `json:"name"`
+	// Reference is set for a record that stands for a kind of node, and not for one machine.
+	Reference   bool   `json:"reference,omitempty"`
+	Accelerator string `json:"accelerator"` // rocm, cuda, oneapi, both or none
 	CPU         CPU    `json:"cpu"`
 	MemoryMiB   int    `json:"memory_mib"`
 	// GPUMemoryMiB is the part of MemoryMiB that is GPUs' memory, which the kernel shows as NUMA nodes on Grace Hopper.
@@ -24,8 +26,10 @@ type Node struct {
 	GPUs    []GPU `json:"gpus"`
 	LeftOut []GPU `json:"left_out,omitempty"`
 	// Missing holds GPUs that the hook listed earlier in this boot, and that have failed since.
-	Missing   []GPU     `json:"missing,omitempty"`
-	NICs      []NIC     `json:"nics,omitempty"`
+	Missing []GPU `json:"missing,omitempty"`
+	NICs    []NIC `json:"nics,omitempty"`
+	// Ports are those of the NICs.
+	Ports     []Port    `json:"ports,omitempty"`
 	Drivers   []Driver  `json:"drivers,omitempty"`
 	Libraries []Library `json:"libraries,omitempty"`
 	Declared  *Declared `json:"declared,omitempty"`
@@ -76,6 +80,17 @@ type NIC struct {
 	PCI  string `json:"pci"`
 	NUMA int    `json:"numa"`
 	RDMA bool   `json:"rdma,omitempty"`
+}
+
+// Port is a port of a network card.
+type Port struct {
+	NIC    string `json:"nic"`
+	PCI    string `json:"pci"`
+	Number int    `json:"number"`
+	// Kind is infiniband, roce, slingshot or ethernet.
+	Kind string `json:"kind"`
+	Up   bool   `json:"up"`
+	Mbps int    `json:"mbps,omitempty"` // 0 if unknown
 }
 
 // Driver is a loaded kernel driver.

@@ -107,8 +107,9 @@ fi
 
 %files
 %license LICENSE
-%doc README.md docs examples/verify.sbatch packaging/prometheus/alerts.yml
+%doc README.md docs examples/verify.sbatch packaging/prometheus/alerts.yml packaging/grafana/gresgen.json
 %{_bindir}/gresgen
+%{_prefix}/libexec/gresgen
 %dir %{_sysconfdir}/gresgen
 %dir %{_sysconfdir}/gresgen/conf.d
 %config(noreplace) %{_sysconfdir}/gresgen/gresgen.conf

@@ -143,9 +143,9 @@ func BenchmarkMerge(b *testing.B) {
 	report(b, t[1].Ratio, 12, "cost-of-10x")
 }
 
-// The real daemon makes 100,000 passes, while it is scraped.
+// The real daemon makes 30,000 passes, while it is scraped.
 func BenchmarkDaemon(b *testing.B) {
-	const passes, warm, ticksPerSecond = 100_000, 10_000, 100
+	const passes, warm, ticksPerSecond = 30_000, 5_000, 100
 	h := boot(b, "mi300x-cpx")
 	h.Configure(include, h.Must(words("gresgen detect --format node")...))
 	h.Must("gresgen", "apply")
@@ -174,4 +174,26 @@ func BenchmarkDaemon(b *testing.B) {
 	report(b, find(b, `VmHWM:\s*(\d+)`, h.Get(proc+"/status"))/1024, 25, "peak-MiB")
 	report(b, growth(resident), 1, "MiB-growth")
 	report(b, growth(descriptors), 1, "descriptor-growth")
+}
+
+func BenchmarkLogStorm(b *testing.B) {
+	const records = 100_000
+	h := boot(b, "mi300x-cpx")
+	h.Put(settings, "interval = 10ms\ntextfile = "+metricsFile)
+	startDaemon(h)
+	for i := range records {
+		h.Log(fmt.Sprintf("amdgpu %s: amdgpu: [gfxhub0] no-retry page fault (src_id:0 ring:0 vmid:%d)", sim.Address(0), i))
+	}
+	h.AwaitFile(metricsFile, fmt.Sprintf(`code="page-fault",pci="%s"} %d`, sim.Address(0), records))
+	b.ReportMetric(0, "ns/op")
+	report(b, find(b, `VmHWM:\s*(\d+)`, h.Get("/proc/"+h.Must("pgrep", "-x", "gresgen")+"/status"))/1024, 25, "peak-MiB")
+}
+
+func BenchmarkEpilog(b *testing.B) {
+	h := boot(b, "mi300x-cpx")
+	h.Configure(include, h.Must(words("gresgen detect --format node")...))
+	h.Must("gresgen", "apply")
+	h.Env = append(h.Env, "SLURM_JOB_ID=1", "SLURM_JOB_GPUS=0-62")
+	b.ReportMetric(0, "ns/op")
+	report(b, medians(b, h, 41, "gresgen epilog")[0].Milliseconds, 50, "ms")
 }

@@ -48,13 +48,14 @@ func TestEachFaultDrainsWithinTwoPasses(t *testing.T) {
 	node := func() sim.Node { return sim.Fixtures["modes-interleave"]() }
 	for code, spoil := range map[string]func(h *sim.Host){
 		"gpu-lost":          func(h *sim.Host) { h.Remove(sim.PCI(gpu, "")) },
-		"gpu-lost)":         func(h *sim.Host) { h.Put(sim.PCI(gpu, "config"), offBus) },
+		"gpu-lost ":         func(h *sim.Host) { h.Put(sim.PCI(gpu, "config"), offBus) },
 		"no-driver":         func(h *sim.Host) { h.Remove(sim.PCI(gpu, "driver")) },
 		"no-kfd-node":       func(h *sim.Host) { h.Remove(sim.KFD(5, "")) },
 		"no-device-file":    func(h *sim.Host) { h.Remove("/dev/dri/renderD144") },
 		"device-file":       func(h *sim.Host) { h.Replace(sim.KFD(5, "properties"), "minor 144", "minor 145") },
 		"partition-changed": func(h *sim.Host) { h.Put(sim.PCI(gpu, "current_compute_partition"), "CPX") },
 		"bad-page":          func(h *sim.Host) { h.Put(sim.PCI(gpu, "ras/gpu_vram_bad_pages"), "0x00000001 : 0x00001000 : F") },
+		"amdgpu-fatal":      func(h *sim.Host) { h.Log("amdgpu " + gpu + ": amdgpu: GPU reset(2) failed") },
 		"ecc-uncorrectable": func(h *sim.Host) { h.Put(sim.PCI(gpu, "ras/umc_err_count"), "ue: 1\nce: 0") },
 	} {
 		t.Run(code, func(t *testing.T) {
@@ -63,7 +64,7 @@ func TestEachFaultDrainsWithinTwoPasses(t *testing.T) {
 			startDaemon(h, "--drain")
 			spoil(h)
 			awaitPasses(h, 2)
-			contains(t, h.State(), "drained|", "|gresgen: "+gpu+": ", "("+code)
+			contains(t, h.State(), "drained|", "|gresgen: "+code, " "+gpu+": ")
 		})
 	}
 }
@@ -83,9 +84,10 @@ func TestHarmlessSignalsSendNothing(t *testing.T) {
 	h.Replace(sim.KFD(3, "io_links/1/properties"), "weight 15", "weight 30")
 	h.Block(sim.PCI(sim.Address(3), "ras/umc_err_count"))
 	h.Block(sim.PCI(sim.Address(3), "product_name"))
+	h.Log("amdgpu " + sim.Address(2) + ": amdgpu: GPU reset begin!")
 	awaitPasses(h, 3)
 	log := h.Get(daemonLog)
-	contains(t, log, "[ecc-uncorrectable]", "[ecc-correctable]", "[ecc-deferred]", "[retired-pages]", "[link-narrow]", "[link-lost]", "timed out")
+	contains(t, log, "[ecc-uncorrectable]", "[ecc-correctable]", "[ecc-deferred]", "[retired-pages]", "[link-narrow]", "[link-lost]", "[kernel-warning]", "timed out")
 	awaitPasses(h, 30)
 	equal(t, "the log after more passes", h.Get(daemonLog), log)
 	equal(t, "calls to scontrol", h.Get("/run/calls"), "")
@@ -110,9 +112,9 @@ func TestDrainLifeCycle(t *testing.T) {
 	h.AwaitFile(daemonLog, "another's reason, which stays: fan [ticket 12]")
 	contains(t, h.State(), "|fan [ticket 12]")
 	update("resume")
-	h.AwaitState("|gresgen: " + sim.Address(1))
+	h.AwaitState("|gresgen: gpu-lost " + sim.Address(1))
 	update("resume")
-	h.AwaitState("|gresgen: " + sim.Address(1))
+	h.AwaitState("|gresgen: gpu-lost " + sim.Address(1))
 
 	bringBack()
 	awaitPasses(h, 3)
@@ -163,7 +165,7 @@ func TestDrainsAreCapped(t *testing.T) {
 	contains(t, h.State(), "idle|")
 	h.Remove(sim.PCI(sim.Address(1), ""))
 	h.Expect(1, words("gresgen health"), "drained the node")
-	contains(t, h.State(), "|gresgen: "+sim.Address(1))
+	contains(t, h.State(), "|gresgen: gpu-lost "+sim.Address(1))
 }
 
 func TestHookKeepsTheFragmentOnlyBehindADrain(t *testing.T) {
@@ -204,42 +206,4 @@ func TestHookKeepsTheFragmentOnlyBehindADrain(t *testing.T) {
 			}
 		})
 	}
-}
-
-func TestDaemonAsAService(t *testing.T) {
-	t.Parallel()
-	sim.Need(t, "promtool", "curl")
-	h := boot(t, "mi210")
-	h.Put(settings, "interval = 100ms\ntextfile = "+metricsFile)
-	h.Must("gresgen", "accept")
-	wait := startDaemon(h, "--listen", "127.0.0.1:9842")
-	h.Expect(2, words("gresgen daemon"), "already running")
-	get := words("curl -sS --noproxy * -w %{http_code}")
-	h.Expect(0, append(get, "http://127.0.0.1:9842/metrics"), "gresgen_gpus_expected 4", "gresgen_gpus_present 4",
-		`gresgen_gpu_temperature_celsius{pci="0000:14:00.0"} 43.5`, `gresgen_gpu_power_watts{pci="0000:14:00.0"} 88`,
-		`gresgen_gpu_ecc_errors_total{block="xgmi_wafl",kind="deferred",pci="0000:14:00.0"} 0`)
-	h.Expect(0, append(get, "-XPOST", "http://127.0.0.1:9842/metrics"), "405")
-	h.Remove(sim.PCI(sim.Address(0), ""))
-	h.AwaitFile(metricsFile, `gresgen_finding{cause="gpu-lost",pci="0000:14:00.0",severity="error"} 1`)
-	contains(t, h.Get(metricsFile), `gresgen_gpu_healthy{pci="0000:14:00.0"} 0`, `gresgen_gpu_healthy{pci="0000:30:00.0"} 1`, "gresgen_gpus_present 3")
-	h.Must("sh", "-c", "promtool check metrics <"+metricsFile)
-
-	h.Put(settings, "intervall = 1s")
-	h.Must("pkill", "-HUP", "-x", "gresgen")
-	h.AwaitFile(daemonLog, "the old ones stay: "+settings+":1")
-	awaitPasses(h, 1)
-	h.Put(settings, "interval = 50ms\ntextfile = /run/other.prom")
-	h.Must("pkill", "-HUP", "-x", "gresgen")
-	h.AwaitFile("/run/other.prom", "gresgen_gpus_present")
-	h.Stop("TERM", "gresgen")
-	if code := wait(); code != 0 {
-		t.Errorf("exit %d on SIGTERM", code)
-	}
-}
-
-func TestAlertRules(t *testing.T) {
-	t.Parallel()
-	sim.Need(t, "promtool")
-	contains(t, run(t, repo+"/packaging/prometheus", "promtool", "check", "rules", "alerts.yml"), "SUCCESS")
-	contains(t, run(t, repo+"/packaging/prometheus", "promtool", "test", "rules", "alerts_test.yml"), "SUCCESS")
 }

@@ -1,7 +1,9 @@
 package tests
 
 import (
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -108,6 +110,9 @@ func TestNVIDIAHealth(t *testing.T) {
 	}{
 		"lost":           {func(g []sim.NVIDIA) { g[1].Status, g[1].Unreachable = 15, true }, sim.Address(1) + ": NVML has lost the GPU"},
 		"reset required": {func(g []sim.NVIDIA) { g[0].Status = 16 }, sim.Address(0) + ": the GPU needs a reset"},
+		"remap failed":   {func(g []sim.NVIDIA) { g[0].Values = map[string]int{"remap_failed": 1} }, "[remap-failed]"},
+		"recovery":       {func(g []sim.NVIDIA) { g[0].Values = map[string]int{"recovery": 2} }, "asks for a reboot"},
+		"fabric":         {func(g []sim.NVIDIA) { g[0].Values = map[string]int{"fabric_state": 3, "fabric_status": 999} }, "[fabric-failed]"},
 		"fewer slices":   {func(g []sim.NVIDIA) { g[2].Instances = g[2].Instances[:1] }, "declare Gres=gpu:a100:2,gpu:a100_3g.20gb:1 "},
 		"other profile":  {func(g []sim.NVIDIA) { g[2].Instances[2].MiB = 9856 }, "[mig-changed]"},
 		"MIG turned on":  {func(g []sim.NVIDIA) { g[0].MIG = true }, "from a whole GPU to MIG mode without instances"},
@@ -189,4 +194,43 @@ func TestMIGProfilesComeFromTheName(t *testing.T) {
 	h.Put("/run/gres.conf", strings.NewReplacer("h200_1g.18gb+me", "2g.35gb", "h200_1g.18gb", "2g.35gb").Replace(h.Must(words("gresgen detect --format gres")...)))
 	h.Put(settings, "slurm_conf = /run/slurm.conf\ncores = no")
 	h.Expect(1, words("gresgen check"), "[mig-type]")
+}
+
+func TestNVMLIsTheEvidenceForItsOwnFaults(t *testing.T) {
+	t.Parallel()
+	n := sim.Fixtures["a100"]()
+	h := bootNVIDIA(t, n)
+	h.Put(settings, "recheck = 0\ndrain = yes\nundrain = yes\nquiet_period = 0")
+	cluster(h)
+	n.NVIDIA[0].Status = 16
+	h.AddNVIDIA(n.NVIDIA)
+	h.Expect(1, words("gresgen health"), "drained the node")
+	h.Expect(0, words("gresgen health --nvml-lib /nonexistent"), "[undrain-waits]")
+	contains(t, h.State(), "|gresgen: reset-required")
+	n.NVIDIA[0].Status, n.NVIDIA[0].Values = 0, map[string]int{"remap_pending": 1, "fabric_state": 2}
+	h.AddNVIDIA(n.NVIDIA)
+	h.Expect(0, words("gresgen health"), "[remap-pending]", "[fabric-pending]", "returned the node")
+
+	n.NVIDIA[1].Values = map[string]int{"pid": 1}
+	h.AddNVIDIA(n.NVIDIA)
+	h.Put(settings, "epilog_wait = 0")
+	h.Expect(0, words("SLURM_JOB_ID=3 SLURM_JOB_GPUS=0 gresgen epilog"))
+	h.Expect(1, words("SLURM_JOB_ID=3 SLURM_JOB_GPUS=1 gresgen epilog"), sim.Address(1)+": pid 1 still holds 5368709120 bytes")
+}
+
+func TestDaemonSparesGPUsWithoutPersistence(t *testing.T) {
+	t.Parallel()
+	n := sim.Fixtures["a100"]()
+	n.NVIDIA[0].Values = map[string]int{"transient": 1}
+	h := bootNVIDIA(t, n)
+	h.Expect(1, words("gresgen doctor --slurm-conf /dev/null"), "warn  driver", "[no-persistence]")
+	h.Put(settings, "interval = 10ms\ntextfile = "+metricsFile)
+	h.Remove("/run/nvml-starts")
+	startDaemon(h)
+	awaitPasses(h, 10)
+	h.Stop("TERM", "gresgen")
+	passes, _ := strconv.Atoi(regexp.MustCompile(`(?m)^gresgen_passes_total (\d+)`).FindStringSubmatch(h.Get(metricsFile))[1])
+	if starts := strings.Count(h.Get("/run/nvml-starts"), "start"); starts > passes/20+2 {
+		t.Errorf("NVML started %d times in %d passes", starts, passes)
+	}
 }

@@ -101,7 +101,7 @@ func dynamicUnderSystemd(t *testing.T, p packages) {
 func daemonUnderSystemd(t *testing.T, p packages) {
 	h := underSystemd(t, p, "mi210", mi210Line)
 	h.Put("/etc/gresgen/conf.d/site.conf", "drain = yes\ninterval = 200ms\ntextfile = /var/lib/node_exporter/gresgen.prom\nlisten = 127.0.0.1:9842")
-	h.Mkdir("/var/lib/node_exporter")
+	h.Must(words("install -d -m 775 -o nobody -g nogroup /var/lib/node_exporter")...)
 	h.Put("/run/units/gresgen.service.d/test2.conf", "[Service]\nWatchdogSec=8\nRestartSec=0")
 	h.Must("systemctl", "daemon-reload")
 	h.Must("systemctl", "start", "slurmd", "gresgen")
@@ -109,7 +109,7 @@ func daemonUnderSystemd(t *testing.T, p packages) {
 	equal(t, "its status", property(h, "gresgen", "StatusText"), "4 of 4 expected GPUs present")
 	contains(t, h.Get("/var/lib/node_exporter/gresgen.prom"), "gresgen_gpus_present 4")
 	pid := property(h, "gresgen", "MainPID")
-	contains(t, h.Must("cat", "/proc/"+pid+"/status"), "CapEff:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2")
+	contains(t, h.Must("cat", "/proc/"+pid+"/status"), "CapEff:\t0000000400000002", "NoNewPrivs:\t1", "Seccomp:\t2")
 	fed := property(h, "gresgen", "WatchdogTimestampMonotonic")
 	h.Await("true", func() string {
 		return map[bool]string{true: "true"}[property(h, "gresgen", "WatchdogTimestampMonotonic") != fed]
@@ -118,7 +118,7 @@ func daemonUnderSystemd(t *testing.T, p packages) {
 	h.AwaitFile("/run/gresgen.log", "reloaded the settings")
 
 	h.Remove(sim.PCI(sim.Address(2), ""))
-	h.AwaitState("|gresgen: " + sim.Address(2))
+	h.AwaitState("|gresgen: gpu-lost " + sim.Address(2))
 	contains(t, h.Get("/var/lib/gresgen/state.json"), "gpu-lost")
 
 	h.Put("/run/units/gresgen.service.d/test3.conf", "[Service]\nWatchdogSignal=SIGKILL")

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gresgen/gresgen/internal/health"
 	"github.com/gresgen/gresgen/internal/inspect"
 	"github.com/gresgen/gresgen/internal/render"
 	"github.com/gresgen/gresgen/internal/site"
@@ -16,27 +17,42 @@ import (
 func (a *app) acceptCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "accept",
-		Short: "Record today's GPUs as the expected ones",
-		Long: `Record the GPUs by PCI address, with their partition modes and error counts. Run it
-on a node that is as it should be, and again after changing the node on purpose.`,
-		Example: "  gresgen accept",
+		Short: "Record today's GPUs and network ports as the expected ones",
+		Long: `Record the GPUs by PCI address, with their partition modes, and the network ports
+that are up. Errors that have been counted or logged so far are taken as known. Run it
+on a node that is as it should be, and again after changing the node on purpose.
+
+With --from, the record stands for every node of the snapshot's kind, as in an image.`,
+		Example: `  gresgen accept
+  gresgen accept --from g001.snapshot --state-dir /images/gpu/var/lib/gresgen`,
 	}
-	addSettingFlags(cmd, "dir", "state-dir")
+	force := cmd.Flags().Bool("force", false, "record fewer GPUs than are declared")
+	addSettingFlags(cmd, "dir", "state-dir", "kernel-log")
+	a.addFromFlag(cmd)
 	return a.nodeCommand(cmd, func(ctx context.Context, s session) error {
-		if site.InJob() {
-			return errors.New("accept does not run inside a Slurm job, where it would see only the job's GPUs")
+		monitor := s.monitor()
+		defer monitor.Close()
+		accept, who := monitor.AcceptKind, "Each node like %s"
+		if a.from == "" {
+			if site.InJob() {
+				return errors.New("accept does not run inside a Slurm job, where it would see only the job's GPUs")
+			}
+			accept, who, s.Inspector.Options.Previous = monitor.Accept, "%s", s.runDir.Node(nil)
 		}
-		s.Inspector.Options.Previous = s.runDir.Node(nil)
 		view, err := a.look(ctx, s, inspect.Accept)
 		if err != nil {
 			return err
 		}
-		if err := s.health().Accept(ctx, view.Node); err != nil {
+		n := view.Node
+		if err := health.CheckCount(n); err != nil && !*force {
+			return err
+		}
+		if err := accept(ctx, n); err != nil {
 			return exitError{exitFailed, err}
 		}
-		report := fmt.Sprintf("%s is now expected to have %s.\n", view.Node.Name, wording.Count(len(view.Node.GPUs), "GPU"))
-		if len(view.Node.GPUs) > 0 {
-			report += render.GPUs(view.Node.GPUs)
+		report := fmt.Sprintf(who+" is now expected to have %s.\n", n.Name, wording.Count(len(n.GPUs), "GPU"))
+		if len(n.GPUs) > 0 {
+			report += render.GPUs(n.GPUs)
 		}
 		return a.print(report)
 	})

@@ -97,6 +97,8 @@ func (s *settings) replay(path string, askSlurm bool) (inspect.Inspector, error)
 	return inspect.Replay(snap, s.Options), nil
 }
 
+func (s *settings) monitor() *health.Monitor { return &health.Monitor{Config: s.health()} }
+
 func (s *settings) health() health.Config {
 	return health.Config{Rules: s.Rules, Machine: s.machine(), Options: s.Options, Timeout: cmp.Or(s.timeout, defaultTimeout),
 		Slurm: s.slurm, Controller: s.slurm.Controller(), StateDir: s.stateDir, RunDir: s.runDir}

@@ -71,10 +71,11 @@ func (d *daemon) run(ctx context.Context) error {
 	release, err := s.health().Claim(ctx)
 	if errors.Is(err, store.ErrLocked) {
 		return fmt.Errorf("another gresgen daemon is already running on %s", s.stateDir)
-	} else if err != nil {
-		return err
+	} else if err != nil { // The passes say so too, and keep their state in memory.
+		d.log.Debug("cannot claim the state folder: ", err)
 	}
 	defer release()
+	defer d.monitor.Close()
 	if err := d.adopt(s); err != nil {
 		return err
 	}
@@ -85,7 +86,11 @@ func (d *daemon) run(ctx context.Context) error {
 	if period, _ := systemd.SdWatchdogEnabled(false); period > 0 { // A malformed value is none.
 		watchdog = time.Tick(period / 3)
 	}
-	d.log.Infof("watching every %s; draining is %s", s.interval, map[bool]string{true: "on", false: "off"}[s.Drain])
+	draining := "off"
+	if s.Drain {
+		draining = "on"
+	}
+	d.log.Infof("watching every %s; draining is %s", s.interval, draining)
 	d.pass(ctx)
 	notify(systemd.SdNotifyReady)
 	ticker := time.NewTicker(s.interval)
@@ -134,6 +139,7 @@ func (d *daemon) adopt(s *settings) error {
 		}
 	}
 	config := s.health()
+	config.Interval = s.interval
 	if d.settings != nil { // The machine knows which reads and children are still stuck.
 		config.Machine = d.monitor.Machine
 		config.Machine.Files.Patience = s.readTimeout
@@ -182,12 +188,12 @@ func (d *daemon) pass(ctx context.Context) {
 		}
 	}
 	d.logChanges(findings)
-	if status := presence(r); status != d.status && !r.Blind {
+	if status := r.Presence(); status != d.status && !r.Blind {
 		d.status = status
 		d.log.Info(status)
 		notify("STATUS=" + status)
 	}
-	// "held" only repeats "drained".
+	// Each kind of action is logged once, each new reason too, and "held" not at all after "drained".
 	if kind := r.Action.Kind; kind != "" && (kind != d.action || kind == "drained") && (kind != "held" || d.action != "drained") {
 		d.log.Warn(r.Action.Detail)
 	}
@@ -197,7 +203,9 @@ func (d *daemon) pass(ctx context.Context) {
 // logChanges logs what is new and what has gone. A count that rises within a finding is no change.
 func (d *daemon) logChanges(findings []gres.Finding) {
 	about := func(f gres.Finding) func(gres.Finding) bool {
-		return func(other gres.Finding) bool { return other.Code == f.Code && other.Device == f.Device }
+		return func(other gres.Finding) bool {
+			return other.Code == f.Code && other.Device == f.Device && (other.Message == f.Message || !isLogged(f))
+		}
 	}
 	for _, f := range findings {
 		if !slices.ContainsFunc(d.findings, func(old gres.Finding) bool { return about(f)(old) && old.Severity == f.Severity }) {
@@ -211,3 +219,6 @@ func (d *daemon) logChanges(findings []gres.Finding) {
 	}
 	d.findings = findings
 }
+
+// isLogged reports whether a finding is one of the kernel's events, of which a GPU can have several under one code.
+func isLogged(f gres.Finding) bool { return f.Code == codes.KernelWarning }

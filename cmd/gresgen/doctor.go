@@ -19,7 +19,7 @@ func (a *app) doctorCommand() *cobra.Command {
 		Example: "  gresgen doctor",
 	}
 	format := formatFlag(cmd, "json")
-	addSettingFlags(cmd, "dir")
+	addSettingFlags(cmd, "dir", "state-dir")
 	a.addFromFlag(cmd)
 	return a.nodeCommand(cmd, func(ctx context.Context, s session) error {
 		view, err := s.Look(ctx, inspect.Diagnose)
@@ -27,7 +27,9 @@ func (a *app) doctorCommand() *cobra.Command {
 			a.logView(view)
 			return withExitCode(err)
 		}
-		steps := doctor.Doctor{Inspector: s.Inspector, Live: a.from == "", Dir: s.runDir, Control: s.slurm.Controller()}.Examine(ctx, view, err)
+		monitor := s.monitor()
+		defer monitor.Close()
+		steps := doctor.Doctor{Health: monitor, Inspector: s.Inspector, Live: a.from == "", Dir: s.runDir, Control: s.slurm.Controller()}.Examine(ctx, view, err)
 		var findings []gres.Finding
 		for _, step := range steps {
 			findings = append(findings, step.Findings...)

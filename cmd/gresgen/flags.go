@@ -24,6 +24,7 @@ var settingFlags = map[string]string{
 	"state-dir":     "keep the accepted GPUs and the drain's record in `DIR` (default /var/lib/gresgen)",
 	"drain":         "drain the node on a fault, rather than say so",
 	"undrain":       "return a node that gresgen drained, after a quiet period",
+	"kernel-log":    "read the kernel's log from `FILE` (default /dev/kmsg)",
 	"interval":      "`TIME` between passes (default 30s)",
 	"listen":        "serve /metrics on `ADDR`, such as :9842 (default: off)",
 	"textfile":      "write metrics to `FILE`, for node_exporter",

@@ -12,7 +12,7 @@ import (
 	"github.com/gresgen/gresgen/internal/render"
 )
 
-var healthFlags = []string{"dir", "state-dir", "drain", "undrain", "textfile"}
+var healthFlags = []string{"dir", "state-dir", "drain", "undrain", "textfile", "kernel-log"}
 
 func (a *app) healthCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -31,7 +31,8 @@ Fit for Slurm's HealthCheckProgram, a prolog or NHC.`,
 		if err != nil {
 			return err
 		}
-		monitor := health.Monitor{Config: s.health()}
+		monitor := s.monitor()
+		defer monitor.Close()
 		r := monitor.Once(cmd.Context())
 		if s.textfile != "" {
 			exporter := metrics.New()
@@ -59,16 +60,9 @@ func (a *app) printHealth(r health.Report, format string) error {
 			Findings []gres.Finding `json:"findings"`
 		}{newHeader("health", r.Node.Name), r.Expected, r.Present, r.Action, orEmpty(r.Findings)})
 	}
-	report := a.style().Findings(r.Findings, "") + fmt.Sprintf("%s: %s; %s\n", r.Node.Name, presence(r), render.Tally(r.Findings))
+	report := a.style().Findings(r.Findings, "") + fmt.Sprintf("%s: %s; %s\n", r.Node.Name, r.Presence(), render.Tally(r.Findings))
 	if r.Action.Detail != "" {
 		report += r.Action.Detail + "\n"
 	}
 	return a.print(report)
-}
-
-func presence(r health.Report) string {
-	if r.Expected == 0 {
-		return fmt.Sprintf("GPUs present: %d, and none recorded or declared", r.Present)
-	}
-	return fmt.Sprintf("%d of %d expected GPUs present", r.Present, r.Expected)
 }

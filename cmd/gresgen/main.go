@@ -20,7 +20,7 @@ var version string
 
 // The exit codes.
 const (
-	exitFound     = 1 // check, doctor, verify or health found an error
+	exitFound     = 1 // check, doctor, verify, health or epilog found an error
 	exitUsage     = 2 // wrong usage or unreadable input
 	exitNoLibrary = 3
 	exitFailed    = 4 // detection failed or ran out of time
@@ -73,8 +73,8 @@ func (a *app) rootCommand() *cobra.Command {
 		Long: `gresgen finds a node's GPUs, writes its part of gres.conf, says what is wrong,
 and takes a node with a failed GPU out of service.
 
-Exit status: 0 done; 1 check, doctor, verify or health found an error; 2 wrong
-usage or unreadable input; 3 --source rsmi and no library; 4 detection failed.`,
+Exit status: 0 done; 1 check, doctor, verify, health or epilog found an error;
+2 wrong usage or unreadable input; 3 --source rsmi and no library; 4 detection failed.`,
 		Example: `  gresgen detect                   what is in this node, and what to tell Slurm
   gresgen doctor                   why is this node drained?
   srun --gpus=2 gresgen verify     does a job get the right GPUs?`,
@@ -91,6 +91,6 @@ usage or unreadable input; 3 --source rsmi and no library; 4 detection failed.`,
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log more, such as each path tried")
 	flags.StringVar(&a.logFormat, "log-format", "text", "log as `text|json`")
 	root.AddCommand(a.detectCommand(), a.topoCommand(), a.applyCommand(), a.snapshotCommand(), a.checkCommand(), a.doctorCommand(),
-		a.verifyCommand(), a.mergeCommand(), a.acceptCommand(), a.healthCommand(), a.daemonCommand())
+		a.verifyCommand(), a.mergeCommand(), a.acceptCommand(), a.healthCommand(), a.daemonCommand(), a.prologCommand(), a.epilogCommand())
 	return root
 }

@@ -40,7 +40,8 @@ const defaultTimeout = 10 * time.Second
 func defaultSettings() *settings {
 	return &settings{
 		Options: detect.Options{Source: detect.Auto, Policy: gres.Policy{Types: map[string]string{}}},
-		Rules:   health.Rules{QuietPeriod: 10 * time.Minute, MaxDrained: 10, Sightings: 2, Recheck: time.Second, UncorrectableLimit: 1, CorrectableLimit: 1, RetiredPageLimit: 1},
+		Rules: health.Rules{QuietPeriod: 10 * time.Minute, MaxDrained: 10, Sightings: 2, Recheck: time.Second, UncorrectableLimit: 1, CorrectableLimit: 1, RetiredPageLimit: 1,
+			KernelLog: "/dev/kmsg", EpilogWait: 5 * time.Second},
 
 		scontrol: "scontrol", followSlurm: true, runDir: "/run/gresgen", stateDir: "/var/lib/gresgen",
 		slurmTimeout: 3 * time.Second, readTimeout: time.Second, interval: 30 * time.Second,
@@ -84,7 +85,7 @@ func (s *settings) keys() parsers {
 }
 
 // listKeys are the settings that take a list.
-var listKeys = []string{"exclude", "include", "features"}
+var listKeys = []string{"exclude", "include", "features", "drain_xids", "ignore_xids"}
 
 // healthKeys are the settings that cannot change the fragment.
 func (s *settings) healthKeys() parsers {
@@ -97,6 +98,11 @@ func (s *settings) healthKeys() parsers {
 		"recheck":             duration(&s.Recheck, 0),
 		"drain_uncorrectable": boolean(&s.DrainUncorrectable),
 		"drain_mismatch":      boolean(&s.DrainMismatch),
+		"drain_network":       boolean(&s.DrainNetwork),
+		"drain_xids":          numbers(&s.DrainXids),
+		"ignore_xids":         numbers(&s.IgnoreXids),
+		"kernel_log":          required(&s.KernelLog),
+		"epilog_wait":         duration(&s.EpilogWait, 0),
 		"uncorrectable_limit": number(&s.UncorrectableLimit, 1),
 		"correctable_limit":   number(&s.CorrectableLimit, 1),
 		"retired_page_limit":  number(&s.RetiredPageLimit, 1),

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/ranges"
 )
 
 // parser reads the value of one setting. If it fails, the setting stays as it was.
@@ -158,5 +159,15 @@ func links(p *gres.Policy) parser {
 		}
 		p.ForceLinks, p.OmitLinks = known && on, known && !on
 		return nil
+	}
+}
+
+func numbers(target *[]int) parser {
+	return func(value string) error {
+		list, err := ranges.Parse(strings.Join(splitList(value), ","))
+		if err == nil {
+			*target = list
+		}
+		return err
 	}
 }

@@ -127,6 +127,22 @@ const (
 	LinkNarrow             = "link-narrow"
 	State                  = "state"
 	Textfile               = "textfile"
+	Xid                    = "xid"
+	AMDGPUFatal            = "amdgpu-fatal"
+	ECCLogged              = "ecc-logged"
+	KernelWarning          = "kernel-warning"
+	LogUnreadable          = "log-unreadable"
+	RemapFailed            = "remap-failed"
+	RemapPending           = "remap-pending"
+	RecoveryAction         = "recovery-action"
+	FabricFailed           = "fabric-failed"
+	FabricPending          = "fabric-pending"
+	PortDown               = "port-down"
+	PortSlow               = "port-slow"
+	GPUReplaced            = "gpu-replaced"
+	ProcessLeft            = "process-left"
+	MemoryLeft             = "memory-left"
+	UndrainWaits           = "undrain-waits"
 )
 
 // Jobs.

@@ -56,6 +56,9 @@ const (
 	FromLibrary     Source = "library"     // the vendor's library
 	FromCounters    Source = "counters"    // the GPU's error counters
 	FromPages       Source = "pages"       // the GPU's list of bad pages
+	FromLog         Source = "log"         // the kernel's log
+	FromPorts       Source = "ports"       // the network card's ports
+	FromProcesses   Source = "processes"   // the driver's list of the processes on a GPU
 	FromDeclaration Source = "declaration" // the number of GPUs that Slurm has for the node
 	FromSlurmd      Source = "slurmd"      // the fragment that the running slurmd has read
 )
@@ -172,13 +175,29 @@ var Table = map[string]Facts{
 	OrderChanged:           {StepHealth, Fault, FromSlurmd},
 	ECCUncorrectable:       {StepHealth, Optional, FromCounters},
 	ECCCorrectable:         {StepHealth, Note, NoSource},
-	ECCDeferred:            {StepHealth, Note, NoSource},
+	ECCDeferred:            {StepHealth, Optional, FromCounters},
 	BadPage:                {StepHealth, Fault, FromPages},
 	RetiredPages:           {StepHealth, Note, NoSource},
 	LinkLost:               {StepHealth, Note, NoSource},
 	LinkNarrow:             {StepHealth, Note, NoSource},
 	State:                  {StepHealth, Note, NoSource},
 	Textfile:               {StepHealth, Note, NoSource},
+	Xid:                    {StepHealth, Fault, FromLog},
+	AMDGPUFatal:            {StepHealth, Fault, FromLog},
+	ECCLogged:              {StepHealth, Optional, FromLog},
+	KernelWarning:          {StepHealth, Note, NoSource},
+	LogUnreadable:          {StepHealth, Unseen, FromLog},
+	RemapFailed:            {StepHealth, Fault, FromLibrary},
+	RemapPending:           {StepHealth, Note, NoSource},
+	RecoveryAction:         {StepHealth, Fault, FromLibrary},
+	FabricFailed:           {StepHealth, Fault, FromLibrary},
+	FabricPending:          {StepHealth, Note, NoSource},
+	PortDown:               {StepHealth, Optional, FromPorts},
+	PortSlow:               {StepHealth, Optional, FromPorts},
+	GPUReplaced:            {StepHealth, Note, NoSource},
+	ProcessLeft:            {StepHealth, Fault, FromProcesses},
+	MemoryLeft:             {StepHealth, Fault, FromProcesses},
+	UndrainWaits:           {StepHealth, Note, NoSource},
 
 	// Jobs.
 	JobNoGPUs:      {StepNone, Note, NoSource},

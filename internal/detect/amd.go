@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
@@ -29,6 +31,11 @@ func (amdSurveyor) request(bus sysfs.Bus, o Options) (probe.Request, bool) {
 
 func (amdSurveyor) vitals(fsys sysfs.FS, address string, _ Result) Vitals {
 	return Vitals{RAS: sysfs.ReadRAS(fsys, address), Sensors: sysfs.ReadSensors(fsys, address)}
+}
+
+func (amdSurveyor) processes(fsys sysfs.FS, g gres.GPU, _ Result) (map[int]int, error) {
+	minor, _ := strconv.Atoi(strings.TrimPrefix(g.Files[0], "/dev/dri/renderD")) // The name is of our own making.
+	return sysfs.ReadKFDProcesses(fsys, minor)
 }
 
 // survey lists the GPUs in KFD's order. With source = rsmi, the library's devices and links replace KFD's.
@@ -77,6 +84,14 @@ func (amdSurveyor) survey(fsys sysfs.FS, in input) survey {
 		}
 		g.Omitted = cmp.Or(p.omitted, g.Omitted)
 		s.gpus = append(s.gpus, g)
+	}
+	for address, p := range packages {
+		if in.Depth.readsSurroundings() {
+			version := sysfs.ReadVBIOS(fsys, address)
+			for _, i := range p.members {
+				s.gpus[i].VBIOS = version
+			}
+		}
 	}
 	s.checkPartitions(packages, kfd)
 	s.addStragglers(fsys, bus, packages, kfd)

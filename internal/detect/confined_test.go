@@ -8,6 +8,7 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/detect"
+	"github.com/gresgen/gresgen/internal/job"
 	"github.com/gresgen/gresgen/internal/sysfs"
 	"github.com/gresgen/gresgen/internal/verify"
 	"github.com/gresgen/gresgen/tests/sim"
@@ -40,9 +41,9 @@ func TestConfinedIsNotMissing(t *testing.T) {
 	for visible, wantError := range map[string]bool{"0,1": false, "9,10": true, "1": true, "1,0,7": false} {
 		variables := map[string]string{"SLURM_STEP_GPUS": "9,10", "ROCR_VISIBLE_DEVICES": visible}
 		env := func(name string) (string, bool) { return variables[name], variables[name] != "" }
-		job, err := verify.Job(env, n, verify.Presumed(env, n, true))
-		if err != nil || gres.HasError(job.Findings) != wantError {
-			t.Errorf("ROCR_VISIBLE_DEVICES=%s: %v, %v", visible, err, job.Findings)
+		result, err := verify.Job(env, n, job.Presumed(env, n, true))
+		if err != nil || gres.HasError(result.Findings) != wantError {
+			t.Errorf("ROCR_VISIBLE_DEVICES=%s: %v, %v", visible, err, result.Findings)
 		}
 	}
 }

@@ -49,6 +49,7 @@ type Result struct {
 	Refusal error
 
 	found []gres.GPU
+	bus   sysfs.Bus
 }
 
 var (
@@ -94,7 +95,7 @@ func Run(ctx context.Context, m Machine, o Options) (Result, error) {
 
 	n := result.Node
 	n.CPU, n.MemoryMiB, n.NICs, n.Drivers = around.cpu, around.memoryMiB, around.nics, all.drivers
-	n.GPUMemoryMiB = all.systemMemoryMiB
+	n.GPUMemoryMiB, n.Ports = all.systemMemoryMiB, around.ports
 	var doubts survey
 	for _, address := range slices.Sorted(maps.Keys(bus.Unreadable)) {
 		doubts.unreadable(address, "whether this is a GPU", bus.Unreadable[address])
@@ -110,7 +111,7 @@ func Run(ctx context.Context, m Machine, o Options) (Result, error) {
 		n.Report(f)
 	}
 	result.Partial = all.confined || all.failure != nil || len(bus.Unreadable) > 0
-	result.found = all.gpus
+	result.found, result.bus = all.gpus, bus
 	result.Refusal = n.Select(all.gpus, o.Policy)
 	return result, cmp.Or(all.libraryErr, all.failure)
 }

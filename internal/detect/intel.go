@@ -15,6 +15,11 @@ func (intelSurveyor) request(sysfs.Bus, Options) (probe.Request, bool) { return 
 func (intelSurveyor) confirm(survey, probe.Attempt) []gres.Finding     { return nil }
 func (intelSurveyor) vitals(sysfs.FS, string, Result) Vitals           { return Vitals{} }
 
+// processes knows of none, since the drivers have no list of them by GPU.
+func (intelSurveyor) processes(sysfs.FS, gres.GPU, Result) (map[int]int, error) {
+	return map[int]int{}, nil
+}
+
 // survey lists the cards in PCI order. The runtime counts integrated graphics after them, so those shift no index.
 func (intelSurveyor) survey(fsys sysfs.FS, in input) survey {
 	var s survey

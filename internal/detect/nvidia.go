@@ -28,11 +28,25 @@ func (nvidiaSurveyor) confirm(survey, probe.Attempt) []gres.Finding { return nil
 
 func (nvidiaSurveyor) vitals(_ sysfs.FS, address string, result Result) Vitals {
 	r := result.Readings[address]
-	v := Vitals{Sensors: sysfs.Sensors{Celsius: r.Celsius, Watts: r.Watts, MemoryInUse: r.MemoryInUse}}
+	v := Vitals{Sensors: sysfs.Sensors{Celsius: r.Celsius, Watts: r.Watts, MemoryInUse: r.MemoryInUse, Busy: r.Busy}, Recovery: r.Recovery}
 	if r.Correctable != nil && r.Uncorrectable != nil {
 		v.Blocks = map[string]sysfs.ErrorCounts{"all": {Correctable: int(*r.Correctable), Uncorrectable: int(*r.Uncorrectable)}}
 	}
 	return v
+}
+
+func (nvidiaSurveyor) processes(_ sysfs.FS, g gres.GPU, result Result) (map[int]int, error) {
+	readings := result.Readings[g.PCI]
+	if !readings.ProcessesKnown {
+		return nil, errors.New("only NVML knows the processes, and it has not told")
+	}
+	held := map[int]int{}
+	for _, p := range readings.Processes {
+		if g.MIG == nil || p.GI == g.MIG.GPUInstance && p.CI == g.MIG.ComputeInstance {
+			held[p.PID] += p.Bytes
+		}
+	}
+	return held, nil
 }
 
 // survey lists the GPUs in PCI order.
@@ -100,6 +114,7 @@ func (s *survey) addNVIDIA(fsys sysfs.FS, function sysfs.PCIGPU, device *nvml.De
 	d := cmp.Or(device, &nvml.Device{})
 	g.Name, g.UniqueID = cmp.Or(info.Model, wording.Printable(d.Name)), cmp.Or(info.UUID, wording.Printable(d.UUID))
 	g.Arch, g.MemoryMiB, g.Files = d.Arch, d.MemoryMiB, []string{fmt.Sprintf("/dev/nvidia%d", info.Minor)}
+	g.VBIOS = info.VBIOS
 	g.Identify(0)
 
 	// The kernel alone decides whether there are instances, so that no library failure makes a sliced GPU whole.

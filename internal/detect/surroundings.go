@@ -13,6 +13,7 @@ type surroundings struct {
 	cpu       gres.CPU
 	memoryMiB int
 	nics      []gres.NIC
+	ports     []gres.Port
 }
 
 func surveySurroundings(fsys sysfs.FS, bus sysfs.Bus, gpus []gres.GPU) surroundings {
@@ -25,20 +26,26 @@ func surveySurroundings(fsys sysfs.FS, bus sysfs.Bus, gpus []gres.GPU) surroundi
 
 	places := map[string]sysfs.Place{}
 	for _, address := range bus.NICs {
-		if name, rdma := sysfs.NICName(fsys, address); name != "" {
+		if name, class := sysfs.NICName(fsys, address); name != "" {
 			places[address], _ = sysfs.ReadPlace(fsys, address) // A card's place is only shown, never configured.
-			s.nics = append(s.nics, gres.NIC{Name: name, PCI: address, NUMA: places[address].NUMA, RDMA: rdma})
+			s.nics = append(s.nics, gres.NIC{Name: name, PCI: address, NUMA: places[address].NUMA, RDMA: class != "net"})
+			ports, _ := sysfs.ReadPorts(fsys, address, name, class) // health reports a port that cannot be read.
+			s.ports = append(s.ports, ports...)
 		}
 	}
 	for i := range s.gpus {
 		g := &s.gpus[i]
 		if i > 0 && s.gpus[i-1].PCI == g.PCI {
+			g.Lanes = s.gpus[i-1].Lanes
 			g.NUMA, g.LocalCores, g.NIC = s.gpus[i-1].NUMA, s.gpus[i-1].LocalCores, s.gpus[i-1].NIC
 			continue
 		}
 		place, err := sysfs.ReadPlace(fsys, g.PCI)
 		if g.Omitted == "" {
 			s.unreadable(g.PCI, "its nearest cores", err)
+		}
+		if g.Omitted == "" && !sysfs.Asleep(fsys, g.PCI) {
+			g.Lanes = sysfs.ReadWidth(fsys, g.PCI).Lanes
 		}
 		g.NUMA, g.LocalCores, g.NIC = place.NUMA, processors.Cores(place.CPUs), s.nearestNIC(place, places)
 		if i := s.numaIndex(place.NUMA); i >= 0 {

@@ -20,8 +20,10 @@ type surveyor interface {
 	survey(fsys sysfs.FS, in input) survey
 	// confirm compares a finished survey with the library's answer.
 	confirm(s survey, answer probe.Attempt) []gres.Finding
-	// vitals reads the changing values of the GPU at an address.
+	// vitals reads the changing values of the GPU at an address, which is awake.
 	vitals(fsys sysfs.FS, address string, r Result) Vitals
+	// processes returns, by process id, the memory that each process has on a GPU. It fails if that cannot be told.
+	processes(fsys sysfs.FS, g gres.GPU, r Result) (map[int]int, error)
 }
 
 // surveyors has one for each row of [vendors.All].

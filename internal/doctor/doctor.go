@@ -11,6 +11,7 @@ import (
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/check"
 	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/health"
 	"github.com/gresgen/gresgen/internal/inspect"
 	"github.com/gresgen/gresgen/internal/rundir"
 	"github.com/gresgen/gresgen/internal/scontrol"
@@ -34,6 +35,7 @@ type Doctor struct {
 	// Live is false for a snapshot, whose host is not at hand.
 	Live    bool
 	Dir     rundir.Dir
+	Health  *health.Monitor
 	Control scontrol.Client
 }
 
@@ -43,6 +45,7 @@ func (d Doctor) Examine(ctx context.Context, v inspect.View, failure error) []St
 	if d.Live && (len(v.Node.All()) > 0 || v.Site.Config != nil) {
 		d.AskRelease(ctx, &v)
 		conf, confErr := check.GresConf(v, "", nil)
+		steps = append(steps, d.health(ctx, v))
 		if hasAMD(v.Node) {
 			steps = append(steps, d.slurmPlugin(conf), mutexFiles())
 		}
@@ -74,6 +77,19 @@ func (d Doctor) hardwareSteps(n *gres.Node, failure error) []Step {
 			"mend what is named above; if nothing is, look for the missing ones with `lspci`")
 	}
 	return append(steps, gpus)
+}
+
+// health adds what a health pass finds beyond detection.
+func (d Doctor) health(ctx context.Context, v inspect.View) Step {
+	r := d.Health.Examine(ctx)
+	step := Step{Name: codes.StepHealth, Summary: r.Presence()}
+	for _, f := range r.Findings {
+		known := slices.ContainsFunc(v.Node.Findings, func(other gres.Finding) bool { return other.Code == f.Code && other.Device == f.Device })
+		if !known && f.Code != codes.GPUCount && f.Code != codes.DetectionFailed { // The step before has those.
+			step.Findings = append(step.Findings, f)
+		}
+	}
+	return step
 }
 
 // place adds one of detection's findings to its step, unless that step has said as much by itself.

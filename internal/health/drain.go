@@ -4,17 +4,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/scontrol"
 	"github.com/gresgen/gresgen/internal/wording"
 )
-
-// ReasonPrefix starts every reason that we give.
-const ReasonPrefix = "gresgen:"
 
 // Controller is the part of [scontrol.Client] that draining needs.
 type Controller interface {
@@ -39,23 +34,11 @@ func left(node scontrol.Node) Action {
 	return Action{"left", "the node already has another's reason, which stays: " + wording.Printable(node.Reason)}
 }
 
-func isGone(f gres.Finding) bool { return f.Code == codes.GPULost }
-
-// reasonFor names the worst fault.
-func reasonFor(faults []gres.Finding) string {
-	f := faults[max(slices.IndexFunc(faults, isGone), 0)]
-	reason := fmt.Sprintf("%s %.200s (%s)", ReasonPrefix, f.Summary(), f.Code)
-	if len(faults) > 1 {
-		reason += fmt.Sprintf(" and %d more", len(faults)-1)
-	}
-	return strings.ReplaceAll(wording.Printable(reason), `"`, "'") // scontrol strips quotes.
-}
-
 // drainer acts on one node for one pass.
 type drainer struct {
 	Controller
-	rules Rules
-	state *state
+	config Config
+	state  *state
 	// name is asked for only when the controller is needed; save stores the state.
 	name func(context.Context) (string, error)
 	save func()
@@ -69,42 +52,36 @@ func (d drainer) read(ctx context.Context) (scontrol.Node, error) {
 	return d.Node(ctx, name)
 }
 
-func (d drainer) drain(ctx context.Context, faults []gres.Finding) Action {
-	reason := reasonFor(faults)
-	if !d.rules.Drain {
-		return Action{"would-drain", "would drain the node, were draining on: " + reason}
+// owns reports whether a node is drained with a reason of ours. If the state has lost that reason, it is put back.
+func (d drainer) owns(node scontrol.Node) bool {
+	s := d.state
+	s.Asked = true
+	if !node.Is("DRAIN") {
+		return false
+	}
+	if slices.Contains(s.Reasons, node.Reason) {
+		return true
+	}
+	faults, ours := parseReason(node.Reason)
+	if ours {
+		d.intend(node.Reason)
+		for _, f := range faults {
+			s.addFault(f)
+		}
+	}
+	return ours
+}
+
+// adopt asks, once in a boot, whether the node carries a reason that the state has lost, as a stateless node's does.
+func (d drainer) adopt(ctx context.Context) error {
+	if d.state.Asked || !d.config.Drain || !d.config.Undrain {
+		return nil
 	}
 	node, err := d.read(ctx)
-	switch {
-	case err != nil:
-		return failed(err)
-	case node.Is("DRAIN") && (node.Reason == reason || slices.Contains(d.state.Reasons, node.Reason)):
-		d.intend(node.Reason) // The record may have been lost with a reboot.
-		return Action{"held", "the node is drained: " + node.Reason}
-	case node.OutOfService() && !slices.Contains(d.state.Reasons, node.Reason):
-		return left(node)
+	if err == nil {
+		d.owns(node)
 	}
-	if !slices.ContainsFunc(faults, isGone) && d.rules.MaxDrained > 0 {
-		count, err := d.CountReasons(ctx, ReasonPrefix)
-		if err != nil {
-			return failed(err)
-		}
-		if count >= d.rules.MaxDrained {
-			return Action{"capped", fmt.Sprintf("not draining, as gresgen has already drained max_drained = %d nodes: %s", d.rules.MaxDrained, reason)}
-		}
-		// The listing can take seconds on a large cluster, in which someone may have given a reason.
-		if again, err := d.Node(ctx, node.Name); err != nil {
-			return failed(err)
-		} else if again.Reason != node.Reason {
-			return left(again)
-		}
-	}
-	d.intend(reason)
-	d.save()
-	if err := d.Drain(ctx, node.Name, reason); err != nil {
-		return failed(err)
-	}
-	return Action{"drained", "drained the node: " + reason}
+	return err
 }
 
 func (d drainer) intend(reason string) {
@@ -114,32 +91,84 @@ func (d drainer) intend(reason string) {
 	}
 }
 
-// undrain is for a pass that saw everything and found no fault.
-func (d drainer) undrain(ctx context.Context, now time.Time) Action {
-	s := d.state
-	if len(s.Reasons) == 0 {
-		return Action{}
+// faultsOf notes of each finding whether the node had a library when it was seen.
+func faultsOf(findings []gres.Finding, o *observation) []fault {
+	var s state
+	for _, f := range findings {
+		s.addFault(fault{Code: f.Code, Device: f.Device, Library: o.hasLibrary()})
 	}
-	if s.QuietSince.IsZero() || s.QuietSince.After(now) {
-		s.QuietSince = now
+	return s.Faults
+}
+
+func (d drainer) drain(ctx context.Context, seen []gres.Finding, o *observation) Action {
+	s, faults := d.state, faultsOf(seen, o)
+	s.QuietSince = time.Time{}
+	if len(s.Reasons) > 0 { // Whatever the controller says next, these too must end before the node returns.
+		for _, f := range faults {
+			s.addFault(f)
+		}
 	}
-	if !d.rules.Drain || !d.rules.Undrain || now.Sub(s.QuietSince) < d.rules.QuietPeriod {
-		return Action{}
+	if !d.config.Drain {
+		return Action{"would-drain", "would drain the node, but drain = no: " + reasonFor(seen, faults)}
 	}
 	node, err := d.read(ctx)
 	if err != nil {
 		return failed(err)
 	}
-	var action Action
-	if node.Is("DRAIN") && slices.Contains(s.Reasons, node.Reason) {
-		if err := d.Undrain(ctx, node.Name); err != nil {
-			// Slurm reports an error for a node that has yet to register, and undrains it all the same.
-			if after, readErr := d.Node(ctx, node.Name); readErr != nil || after.Is("DRAIN") {
-				return failed(err)
-			}
-		}
-		action = Action{"undrained", "returned the node to service; it had been drained with " + node.Reason}
+	if d.owns(node) {
+		return d.hold(ctx, node, seen, faults)
 	}
-	s.Reasons, s.QuietSince = nil, time.Time{}
-	return action
+	if node.OutOfService() {
+		return left(node)
+	}
+	reason := reasonFor(seen, faults)
+	if action, refused := d.cap(ctx, node, seen, reason); refused {
+		return action
+	}
+	s.Faults = faults // An admin who has returned the node has vouched for the earlier ones.
+	return d.give(ctx, node, reason, "drained the node: ")
+}
+
+// hold keeps a drained node so, and rewrites its reason if that lacks one of the faults.
+func (d drainer) hold(ctx context.Context, node scontrol.Node, seen []gres.Finding, faults []fault) Action {
+	named, _ := parseReason(node.Reason)
+	complete := true
+	for _, f := range faults {
+		d.state.addFault(f)
+		complete = complete && slices.ContainsFunc(named, func(other fault) bool { return other.same(f) || other.Code == "" })
+	}
+	if complete {
+		return Action{"held", "the node is drained: " + node.Reason}
+	}
+	return d.give(ctx, node, reasonFor(seen, d.state.Faults), "the node stays drained, now with the reason: ")
+}
+
+// give records a reason before it is sent, since a call that times out may still take effect.
+func (d drainer) give(ctx context.Context, node scontrol.Node, reason, detail string) Action {
+	d.intend(reason)
+	d.save()
+	if err := d.Drain(ctx, node.Name, reason); err != nil {
+		return failed(err)
+	}
+	return Action{"drained", detail + reason}
+}
+
+// cap refuses a drain once too many nodes are drained, unless a GPU is gone.
+func (d drainer) cap(ctx context.Context, node scontrol.Node, seen []gres.Finding, reason string) (action Action, refused bool) {
+	if slices.ContainsFunc(seen, isGone) || d.config.MaxDrained == 0 {
+		return Action{}, false
+	}
+	count, err := d.CountReasons(ctx, ReasonPrefix)
+	if err != nil {
+		return failed(err), true
+	}
+	if count >= d.config.MaxDrained {
+		return Action{"capped", fmt.Sprintf("not draining, as gresgen has already drained max_drained = %d nodes: %s", d.config.MaxDrained, reason)}, true
+	}
+	// The listing can take seconds on a large cluster, in which someone may have given a reason.
+	again, err := d.Node(ctx, node.Name)
+	if err != nil {
+		return failed(err), true
+	}
+	return left(again), again.OutOfService()
 }

@@ -29,6 +29,8 @@ type controller struct {
 	node  scontrol.Node
 	late  bool
 	calls int
+	// before, if set, hears of each change of the node's state before it is made.
+	before func(reason string)
 }
 
 func (c *controller) Node(context.Context, string) (scontrol.Node, error) {
@@ -39,6 +41,9 @@ func (c *controller) Node(context.Context, string) (scontrol.Node, error) {
 func (c *controller) CountReasons(context.Context, string) (int, error) { return 0, nil }
 
 func (c *controller) Drain(_ context.Context, _, reason string) error {
+	if c.before != nil {
+		c.before(reason)
+	}
 	c.node.State, c.node.Reason = []string{"DRAIN"}, reason
 	if c.late {
 		return errors.New("timed out")
@@ -47,6 +52,9 @@ func (c *controller) Drain(_ context.Context, _, reason string) error {
 }
 
 func (c *controller) Undrain(context.Context, string) error {
+	if c.before != nil {
+		c.before("")
+	}
 	c.node.State, c.node.Reason = nil, ""
 	return nil
 }
@@ -64,9 +72,10 @@ func newRig(t *testing.T, n sim.Node, declaredGres string) *rig {
 	r := &rig{Tree: sim.Build(t, n), t: t, slurm: &controller{}, failing: map[string]unix.Errno{}}
 	r.Put("/slurm.conf", "NodeName=c1 "+declaredGres)
 	r.Monitor = &Monitor{Config: Config{
-		Rules:   Rules{Drain: true, Undrain: true, Sightings: 2, UncorrectableLimit: 1, CorrectableLimit: 1, RetiredPageLimit: 1},
+		Rules:   Rules{Drain: true, Undrain: true, Sightings: 2, UncorrectableLimit: 1, CorrectableLimit: 1, RetiredPageLimit: 1, KernelLog: r.Root + "/dev/kmsg"},
 		Machine: detect.Machine{Files: &sysfs.Guard{FS: r, Patience: time.Minute}}, Options: detect.Options{Source: detect.Kernel}, Timeout: time.Minute,
 		Slurm: site.Locate(r.Root+"/slurm.conf", "c1", scontrol.Client{Timeout: time.Minute}), Controller: r.slurm, StateDir: t.TempDir(), RunDir: rundir.Dir(t.TempDir())}}
+	t.Cleanup(func() { r.Close() })
 	return r
 }
 
@@ -126,6 +135,7 @@ func TestErrorsOfAResetNeverDrain(t *testing.T) {
 	r := newRig(t, sim.Fixtures["modes-interleave"](), "Gres=gpu:4")
 	r.apply()
 	r.accept()
+	r.slurm.calls = 0
 	for _, errno := range []unix.Errno{unix.EPERM, unix.EBUSY, unix.EINVAL, unix.EACCES, unix.EIO} {
 		for _, suffix := range strings.Fields("/properties 3/properties /nodes /devices /class /vendor /device /driver /config /ras _err_count _bad_pages _partition renderD137 _width") {
 			r.failing = map[string]unix.Errno{suffix: errno}
@@ -143,6 +153,7 @@ func TestErrorsOfAResetNeverDrain(t *testing.T) {
 func TestAFaultSeenOnceIsNone(t *testing.T) {
 	r := newRig(t, mi210(), "")
 	r.accept()
+	r.slurm.calls = 0
 	for range 3 {
 		restore := r.Hide(sim.PCI(sim.Address(0), ""))
 		if report := r.Pass(t.Context()); !report.Suspect || gres.HasError(report.Findings) || r.slurm.calls > 0 {
@@ -258,7 +269,7 @@ func TestStoredState(t *testing.T) {
 	// This is as version 1 wrote it, in some other boot.
 	const version1 = `{"format":"gresgen-state","version":1,"boot":"b","draining":true,"reasons":["gresgen: x"],"quiet_since":"2026-01-01T00:00:00Z","uncorrectable":{"0000:14:00.0/umc":2}}`
 	for content, want := range map[string]struct{ undrained, rewritten bool }{
-		version1: {true, true}, version1[:40]: {false, true}, strings.Replace(version1, `"version":1`, `"version":2`, 1): {false, false},
+		version1: {true, true}, version1[:40]: {false, true}, strings.Replace(version1, `"version":1`, `"version":3`, 1): {false, false},
 	} {
 		r := newRig(t, mi210(), "")
 		r.slurm.node = scontrol.Node{State: []string{"DRAIN"}, Reason: "gresgen: x"}

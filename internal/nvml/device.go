@@ -41,15 +41,6 @@ type Instance struct {
 	Multiprocessors int    `json:"multiprocessors,omitempty"`
 }
 
-// Readings are the values that change while the GPU runs.
-type Readings struct {
-	Celsius       *float64 `json:"celsius,omitempty"`
-	Watts         *float64 `json:"watts,omitempty"`
-	MemoryInUse   *float64 `json:"memory_in_use,omitempty"`
-	Correctable   *float64 `json:"correctable,omitempty"`
-	Uncorrectable *float64 `json:"uncorrectable,omitempty"`
-}
-
 // The layouts of nvmlPciInfo_t, nvmlMemory_t and nvmlDeviceAttributes_t.
 type (
 	pciInfo struct {
@@ -98,14 +89,6 @@ func (q query) text(function string, handle uintptr) string {
 	return value
 }
 
-func reading[T uint32 | uint64](q query, unit float64, function string, args ...uintptr) *float64 {
-	raw, ok := get[T](q, function, args...)
-	if value := float64(raw) / unit; ok {
-		return &value
-	}
-	return nil
-}
-
 func (q query) describe(gpu uintptr) {
 	if info, ok := get[pciInfo](q, "nvmlDeviceGetPciInfo_v3", gpu); ok {
 		q.PCI = info.address()
@@ -115,13 +98,7 @@ func (q query) describe(gpu uintptr) {
 	if q.ok(q.lib.Call("nvmlDeviceGetCudaComputeCapability", gpu, uintptr(unsafe.Pointer(&major)), uintptr(unsafe.Pointer(&minor)))) {
 		q.Arch = fmt.Sprintf("sm_%d%d", major, minor)
 	}
-	const core, corrected, uncorrected, sinceLoad = 0, 0, 1, 0
-	q.Readings = Readings{
-		Celsius:       reading[uint32](q, 1, "nvmlDeviceGetTemperature", gpu, core),
-		Watts:         reading[uint32](q, 1000, "nvmlDeviceGetPowerUsage", gpu),
-		Correctable:   reading[uint64](q, 1, "nvmlDeviceGetTotalEccErrors", gpu, corrected, sinceLoad),
-		Uncorrectable: reading[uint64](q, 1, "nvmlDeviceGetTotalEccErrors", gpu, uncorrected, sinceLoad),
-	}
+	q.read(gpu)
 	if m, ok := get[memory](q, "nvmlDeviceGetMemoryInfo", gpu); ok {
 		used := float64(m.used)
 		q.MemoryMiB, q.Readings.MemoryInUse = int(m.total>>20), &used

@@ -22,15 +22,20 @@ func ReadNode(path string, cache *NodeCache) (*gres.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	if cache != nil && cache.node != nil && cache.text == file.Text {
-		return cache.node, nil
-	}
-	n, err := gres.Decode([]byte(file.Text))
+	n, err := cache.decode(file.Text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	if cache != nil {
-		*cache = NodeCache{file.Text, n}
-	}
 	return n, nil
+}
+
+func (c *NodeCache) decode(text string) (*gres.Node, error) {
+	if c != nil && c.node != nil && c.text == text {
+		return c.node, nil
+	}
+	n, err := gres.Decode([]byte(text))
+	if c != nil && err == nil {
+		*c = NodeCache{text, n}
+	}
+	return n, err
 }

@@ -52,11 +52,12 @@ func (d Dir) Write(ctx context.Context, n *gres.Node, fragment string) ([]string
 	// Any user can hold this lock, and must not keep slurmd from starting; the renames are safe without it.
 	release, _ := store.Lock(ctx, string(d), 500*time.Millisecond)
 	defer release()
-	return store.Write(string(d),
+	record = append(record, '\n')
+	return store.Write(string(d), append(d.keepInUse(record),
 		store.File{Name: fragmentName, Content: []byte(fragment)},
 		store.File{Name: "node.conf", Content: []byte(slurmconf.NodeLine(n.Name, n.Slurm) + "\n")},
 		store.File{Name: "slurmd.env", Content: fmt.Appendf(nil, "GRESGEN_SLURMD_CONF=%q\n", slurmconf.DynamicConf(n.Slurm))},
-		store.File{Name: nodeName, Content: append(record, '\n'), Renew: !d.fromThisBoot()})
+		store.File{Name: nodeName, Content: record, Renew: !d.fromThisBoot()})...)
 }
 
 // Node returns the node that the hook wrote in this boot, or nil. The cache may be nil.

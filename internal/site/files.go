@@ -6,14 +6,37 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"sync/atomic"
+	"sync"
+	"time"
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
-// slowRead keeps a daemon from starting another read of Slurm's files while one still blocks. Each would cost a thread.
-type slowRead struct{ busy atomic.Bool }
+// slowRead holds a daemon back from reading Slurm's files again while earlier reads still block, as each costs a thread.
+// It still tries now and then, ever more rarely, since a read may never return though the file has been mended.
+type slowRead struct {
+	mu      sync.Mutex
+	out     int
+	started time.Time
+}
+
+func (r *slowRead) begin() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.out > 0 && time.Since(r.started) < time.Second<<(2*min(r.out, 12)) {
+		return false
+	}
+	r.out, r.started = r.out+1, time.Now()
+	return true
+}
+
+// end notes a read that has returned. The files are readable then, whatever becomes of the others.
+func (r *slowRead) end() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.out = 0
+}
 
 // readFiles reads the slurm.conf at path, which may be "", within the time limit: it is often on a network file system.
 func (s Slurm) readFiles(ctx context.Context, path string) (Site, error) {
@@ -25,12 +48,12 @@ func (s Slurm) readFiles(ctx context.Context, path string) (Site, error) {
 		err  error
 	}
 	done := make(chan outcome, 1)
-	if !s.reading.busy.CompareAndSwap(false, true) {
+	if !s.reading.begin() {
 		return s.unreadable(fmt.Errorf("%s: timed out", path)), nil
 	}
 	go func() {
 		site, err := s.read(path)
-		s.reading.busy.Store(false)
+		s.reading.end()
 		done <- outcome{site, err}
 	}()
 	ctx, cancel := context.WithTimeout(ctx, s.Control.Timeout)

@@ -39,6 +39,12 @@ func ReadAMDPackage(fsys FS, address string) (AMDPackage, error) {
 	return p, first
 }
 
+// ReadVBIOS returns the version of an AMD GPU's firmware, or "".
+func ReadVBIOS(fsys FS, address string) string {
+	version, _ := readText(fsys, pciPath(address, "vbios_version")) // It is only shown.
+	return version
+}
+
 // HasNorthbridge reports whether the GPU has the voltage sensor that only integrated graphics has.
 func HasNorthbridge(fsys FS, address string) bool {
 	dir := hwmon(fsys, address)

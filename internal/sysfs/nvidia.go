@@ -14,6 +14,7 @@ const nvidiaDir = "/proc/driver/nvidia"
 type NVIDIAGPU struct {
 	Model    string // "" while the driver says Unknown
 	UUID     string // "" until the GPU has been opened once
+	VBIOS    string
 	Minor    int
 	Excluded bool
 }
@@ -40,6 +41,9 @@ func ReadNVIDIAGPU(fsys FS, address string) (NVIDIAGPU, error) {
 	}
 	if strings.Contains(gpu.UUID, "?") {
 		gpu.UUID = ""
+	}
+	if version := field(content, "Video BIOS"); !strings.Contains(version, "?") {
+		gpu.VBIOS = version
 	}
 	minor, err := strconv.ParseUint(field(content, "Device Minor"), 10, 8)
 	if err != nil && !gpu.Excluded {

@@ -2,7 +2,6 @@ package sysfs
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -140,70 +139,18 @@ func readRoute(fsys FS, address string) ([]string, error) {
 	return strings.Split(route, "/"), err
 }
 
-// NICName returns what users call a network card, or "" if no driver has named it.
-func NICName(fsys FS, address string) (name string, rdma bool) {
-	for _, class := range []string{"infiniband", "cxi", "net"} {
-		if names, _ := List(fsys, pciPath(address, class)); len(names) > 0 { // An absent class is the usual case.
-			return WithoutMAC(tidy(names[0])), class != "net"
-		}
-	}
-	return "", false
-}
-
-// WithoutMAC drops the hardware address from an interface name such as enx0c42a1b2c3d4.
-func WithoutMAC(name string) string {
-	if len(name) == 15 && strings.HasPrefix(name, "enx") {
-		return "enx"
-	}
-	return name
-}
-
-// errAsleep stands for a read that was skipped, so as not to wake the GPU.
-var errAsleep = errors.New("the GPU is asleep")
-
-func awake(fsys FS, address string) error {
+// Asleep reports whether a function is suspended, or might be. Many of its files would wake it, or read as nonsense.
+func Asleep(fsys FS, address string) bool {
 	status, err := readText(fsys, pciPath(address, "power/runtime_status"))
-	if strings.HasPrefix(status, "suspend") || status == "resuming" {
-		return errAsleep
-	}
-	if Absent(err) {
-		return nil
-	}
-	return err
+	return strings.HasPrefix(status, "suspend") || status == "resuming" || err != nil && !Absent(err)
 }
 
 // OffBus reports whether a function's configuration space reads as all ones.
 // It takes the whole header, as a healthy virtual function starts with four such bytes.
 func OffBus(fsys FS, address string) (bool, error) {
-	if err := awake(fsys, address); err != nil {
-		return false, err
+	if Asleep(fsys, address) {
+		return false, nil
 	}
 	header, err := fsys.Read(Head, pciPath(address, "config"))
 	return header != "" && strings.Trim(header, "f") == "", err
-}
-
-// LinkWidth returns the lanes in use and the most that the slot and the card allow.
-// An AMD GPU's own files describe a bridge inside the card, so it reads the card's topmost bridge.
-func LinkWidth(fsys FS, address string) (current, possible int, err error) {
-	if err := awake(fsys, address); err != nil {
-		return 0, 0, err
-	}
-	route, err := readRoute(fsys, address)
-	if err != nil {
-		return 0, 0, err
-	}
-	top := len(route) - 1
-	for ; top > 0; top-- {
-		if vendor, _ := readInt(fsys, pciPath(route[top-1], "vendor")); vendor != vendors.AMD.PCIID { // A host bridge has no such file.
-			break
-		}
-	}
-	current, err1 := readInt(fsys, pciPath(route[top], "current_link_width"))
-	possible, err2 := readInt(fsys, pciPath(route[top], "max_link_width"))
-	if top > 0 {
-		if slot, err := readInt(fsys, pciPath(route[top-1], "max_link_width")); err == nil && slot > 0 {
-			possible = min(possible, slot)
-		}
-	}
-	return current, possible, cmp.Or(err1, err2)
 }

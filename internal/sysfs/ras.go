@@ -16,17 +16,14 @@ type BadPages struct{ Retired, Pending, Failed int }
 type RAS struct {
 	Blocks map[string]ErrorCounts
 	Pages  BadPages
-	// PagesUnknown is set if the GPU has a list of bad pages that could not be read.
-	PagesUnknown bool
+	// HasPages is set if the list of bad pages was read.
+	HasPages bool
 }
 
-// ReadRAS returns nothing for a GPU that has no RAS or is asleep.
+// ReadRAS is for a GPU that is awake. It returns nothing for one that has no RAS.
 func ReadRAS(fsys FS, address string) RAS {
-	if awake(fsys, address) != nil {
-		return RAS{}
-	}
-	names, err := List(fsys, pciPath(address, "ras"))
-	ras := RAS{Blocks: map[string]ErrorCounts{}, PagesUnknown: err != nil && !Absent(err)}
+	names, _ := List(fsys, pciPath(address, "ras")) // What is not listed is left out.
+	ras := RAS{Blocks: map[string]ErrorCounts{}}
 	for _, name := range names {
 		block := strings.TrimPrefix(strings.TrimSuffix(name, "_err_count"), "aca_")
 		isPages := name == "gpu_vram_bad_pages"
@@ -35,7 +32,7 @@ func ReadRAS(fsys FS, address string) RAS {
 		}
 		content, err := fsys.Read(File, pciPath(address, "ras/"+name))
 		if isPages {
-			ras.Pages, ras.PagesUnknown = BadPages{countSuffix(content, ": R"), countSuffix(content, ": P"), countSuffix(content, ": F")}, err != nil
+			ras.Pages, ras.HasPages = BadPages{countSuffix(content, ": R"), countSuffix(content, ": P"), countSuffix(content, ": F")}, err == nil && !strings.Contains(content, "inaccessible")
 		} else if counts, ok := parseErrorCounts(content); ok { // not "Query currently inaccessible"
 			ras.Blocks[tidy(block)] = counts
 		}
@@ -64,13 +61,11 @@ func parseErrorCounts(content string) (ErrorCounts, bool) {
 type Sensors struct {
 	Celsius, Watts *float64
 	MemoryInUse    *float64 // bytes
+	Busy           *float64 // from 0 to 1
 }
 
-// ReadSensors reads an AMD GPU's sensors, unless it is asleep.
+// ReadSensors reads an AMD GPU's sensors, which wakes it.
 func ReadSensors(fsys FS, address string) Sensors {
-	if awake(fsys, address) != nil {
-		return Sensors{}
-	}
 	read := func(unit float64, paths ...string) *float64 {
 		for _, path := range paths {
 			if n, err := readInt(fsys, path); err == nil {
@@ -80,7 +75,7 @@ func ReadSensors(fsys FS, address string) Sensors {
 		}
 		return nil
 	}
-	s := Sensors{MemoryInUse: read(1, pciPath(address, "mem_info_vram_used"))}
+	s := Sensors{MemoryInUse: read(1, pciPath(address, "mem_info_vram_used")), Busy: read(100, pciPath(address, "gpu_busy_percent"))}
 	if dir := hwmon(fsys, address); dir != "" {
 		s.Celsius = read(1e3, dir+"/temp2_input", dir+"/temp1_input") // junction, else edge
 		s.Watts = read(1e6, dir+"/power1_average", dir+"/power1_input")

@@ -60,12 +60,21 @@ func TestOffBusAndLinkWidth(t *testing.T) {
 	tree := sim.Build(t, sim.Node{CPU: sim.CPU{Sockets: 1, Cores: 1, Threads: 1},
 		AMD: []sim.AMD{{Card: sim.MI210, PCI: gpu, Minor: 128, Bridges: []string{slot, card, "0000:04:00.0"}}}})
 	host := sysfs.Host{Root: tree.Root}
-	tree.Put(sim.PCI(card, "vendor"), "0x1002")
-	tree.Put(sim.PCI("0000:04:00.0", "vendor"), "0x1002")
-	tree.Put(sim.PCI(card, "current_link_width"), "4")
-	tree.Put(sim.PCI(slot, "max_link_width"), "8")
-	if current, possible, err := sysfs.LinkWidth(host, gpu); current != 4 || possible != 8 || err != nil {
-		t.Errorf("x%d of x%d, %v; want the card's own x4 of the slot's x8", current, possible, err)
+	inner := "0000:04:00.0"
+	for _, step := range []struct {
+		address, file, lanes string
+		want                 sysfs.Width
+	}{
+		{inner, "current_link_width", "8", sysfs.Width{Lanes: 8, NarrowAt: gpu, NarrowLanes: 8, Possible: 16}},
+		{gpu, "max_link_width", "8", sysfs.Width{Lanes: 8}},
+		{slot, "current_link_width", "255", sysfs.Width{Lanes: 8}},
+		{card, "current_link_width", "4", sysfs.Width{Lanes: 4, NarrowAt: card, NarrowLanes: 4, Possible: 16}},
+		{slot, "max_link_width", "4", sysfs.Width{Lanes: 4}},
+	} {
+		tree.Put(sim.PCI(step.address, step.file), step.lanes)
+		if got := sysfs.ReadWidth(host, gpu); got != step.want {
+			t.Errorf("with %+v: %+v", step, got)
+		}
 	}
 	for name, c := range map[string]struct {
 		config, power string

@@ -3,13 +3,11 @@ package verify
 import (
 	"context"
 
-	"github.com/gresgen/gresgen/internal/check"
 	"github.com/gresgen/gresgen/internal/inspect"
 	"github.com/gresgen/gresgen/internal/job"
 	"github.com/gresgen/gresgen/internal/rundir"
 	"github.com/gresgen/gresgen/internal/site"
 	"github.com/gresgen/gresgen/internal/sysfs"
-	"github.com/gresgen/gresgen/slurmconf"
 )
 
 // Verifier is one run of `gresgen verify`.
@@ -31,7 +29,7 @@ func (v Verifier) Run(ctx context.Context) (inspect.View, Result, error) {
 	if err != nil {
 		return view, Result{}, err
 	}
-	listed, err := v.listedGPUs(view)
+	listed, err := job.Listed(v.Env, view, v.GresConf, v.Dir)
 	if err != nil {
 		return view, Result{}, inspect.InputError{Err: err}
 	}
@@ -40,19 +38,4 @@ func (v Verifier) Run(ctx context.Context) (inspect.View, Result, error) {
 		return view, result, inspect.InputError{Err: err}
 	}
 	return view, result, nil
-}
-
-// listedGPUs returns the GPUs in Slurm's order: from gres.conf, else the fragment, else the hardware as AutoDetect would.
-func (v Verifier) listedGPUs(view inspect.View) ([]slurmconf.Record, error) {
-	conf, err := check.GresConf(view, v.GresConf, nil)
-	if v.GresConf != "" && err != nil {
-		return nil, err
-	}
-	if err != nil {
-		conf, err = check.GresConf(view, v.Dir.Fragment(), nil)
-	}
-	if err == nil && len(conf.GPUs(nil)) > 0 {
-		return conf.GPUs(view.Node.Declared), nil
-	}
-	return Presumed(v.Env, view.Node, view.Partial), nil
 }

@@ -16,21 +16,6 @@ import (
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
-// Presumed stands in for a gres.conf that lists no GPU, as under AutoDetect: Slurm's order is taken to be the runtime's.
-// A confined job sees only its own GPUs, so those are taken to be the ones at its indexes.
-func Presumed(env job.Env, n *gres.Node, confined bool) []slurmconf.Record {
-	records := slurmconf.Records(n)[:len(n.GPUs)]
-	indexes, _ := env.Given() // Job reports the error.
-	if !confined || len(indexes) == 0 {
-		return records
-	}
-	spread := make([]slurmconf.Record, slices.Max(indexes)+1)
-	for i := range min(len(indexes), len(records)) {
-		spread[indexes[i]] = records[i]
-	}
-	return spread
-}
-
 // Result is the two lists of GPUs, and what is wrong between them.
 type Result struct {
 	Given    []gres.GPU     `json:"given"`

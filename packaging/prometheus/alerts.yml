@@ -29,3 +29,34 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }}: gresgen has stopped, or cannot read the hardware"
+      - alert: NetworkPortFailed
+        expr: gresgen_finding{cause=~"port-down|port-slow"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: {{ $labels.cause }} on the card at {{ $labels.pci }}"
+      - alert: NetworkPortFlaps
+        expr: changes(gresgen_port_up[1h]) > 3
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: port {{ $labels.port }} of {{ $labels.nic }} keeps going down"
+      - alert: GPUKernelEvents
+        # A series starts at 1, so increase() alone would miss the first event. Jobs' own errors are left out.
+        expr: >-
+          increase(gresgen_kernel_events_total{code!~"xid-(13|31|43|45)|page-fault"}[1h]) > 0
+          or gresgen_kernel_events_total{code!~"xid-(13|31|43|45)|page-fault"} unless gresgen_kernel_events_total offset 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: the kernel has logged {{ $labels.code }} for GPU {{ $labels.pci }}"
+      - alert: KernelLogUnread
+        expr: gresgen_finding{cause="log-unreadable"} == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: gresgen cannot read the kernel's log"
+      - alert: JobLeavesGPUIdle
+        expr: max_over_time(gresgen_gpu_utilization_ratio[1h]) == 0 and on (instance, pci) gresgen_gpu_job_info
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.instance }}: a job has held GPU {{ $labels.pci }} for an hour without using it"

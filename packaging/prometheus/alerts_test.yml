@@ -40,3 +40,42 @@ tests:
         exp_alerts:
           - exp_labels: {instance: c1, severity: warning}
             exp_annotations: {summary: "c1: gresgen has stopped, or cannot read the hardware"}
+  - interval: 1m
+    input_series:
+      - {series: 'gresgen_finding{instance="c2",pci="0000:94:00.0",cause="port-down",severity="warning"}', values: 1x130}
+      - {series: 'gresgen_finding{instance="c2",cause="log-unreadable",severity="warning"}', values: 1x130}
+      - {series: 'gresgen_port_up{instance="c2",nic="mlx5_1",port="1"}', values: 1 0 1 0 1x130}
+      - {series: 'gresgen_port_up{instance="c2",nic="mlx5_4",port="1"}', values: 0x130}
+      - {series: 'gresgen_kernel_events_total{instance="c2",pci="0000:07:00.0",code="xid-63"}', values: _x10 1x120}
+      - {series: 'gresgen_kernel_events_total{instance="c2",pci="0000:07:00.0",code="xid-13"}', values: 1+1x130}
+      - {series: 'gresgen_gpu_utilization_ratio{instance="c2",pci="0000:07:00.0"}', values: 0x130}
+      - {series: 'gresgen_gpu_utilization_ratio{instance="c2",pci="0000:0f:00.0"}', values: 0x130}
+      - {series: 'gresgen_gpu_job_info{instance="c2",pci="0000:07:00.0",index="0",job_id="7"}', values: 1x130}
+    alert_rule_test:
+      - {eval_time: 120m, alertname: GPUKernelEvents}
+      - {eval_time: 20m, alertname: JobLeavesGPUIdle}
+      - eval_time: 20m
+        alertname: NetworkPortFailed
+        exp_alerts:
+          - exp_labels: {instance: c2, pci: "0000:94:00.0", cause: port-down, severity: warning}
+            exp_annotations: {summary: "c2: port-down on the card at 0000:94:00.0"}
+      - eval_time: 20m
+        alertname: NetworkPortFlaps
+        exp_alerts:
+          - exp_labels: {instance: c2, nic: mlx5_1, port: "1", severity: warning}
+            exp_annotations: {summary: "c2: port 1 of mlx5_1 keeps going down"}
+      - eval_time: 20m
+        alertname: GPUKernelEvents
+        exp_alerts:
+          - exp_labels: {instance: c2, pci: "0000:07:00.0", code: xid-63, severity: warning}
+            exp_annotations: {summary: "c2: the kernel has logged xid-63 for GPU 0000:07:00.0"}
+      - eval_time: 20m
+        alertname: KernelLogUnread
+        exp_alerts:
+          - exp_labels: {instance: c2, cause: log-unreadable, severity: warning}
+            exp_annotations: {summary: "c2: gresgen cannot read the kernel's log"}
+      - eval_time: 70m
+        alertname: JobLeavesGPUIdle
+        exp_alerts:
+          - exp_labels: {instance: c2, pci: "0000:07:00.0", severity: info}
+            exp_annotations: {summary: "c2: a job has held GPU 0000:07:00.0 for an hour without using it"}

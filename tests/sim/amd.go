@@ -129,7 +129,7 @@ func (t *Tree) amdgpu(index int, g AMD) {
 	hwmon := fmt.Sprintf("hwmon/hwmon%d", index)
 	files := map[string]string{
 		"product_name": g.Name, "unique_id": fmt.Sprintf("%016x", g.uniqueID()), "serial_number": "SERIAL0001", "vbios_version": "113-D67301-073",
-		"mem_info_vram_total": fmt.Sprint(g.GiB << 30), "mem_info_vram_used": "11534336", "current_compute_partition": g.Mode,
+		"mem_info_vram_total": fmt.Sprint(g.GiB << 30), "mem_info_vram_used": "11534336", "gpu_busy_percent": "25", "current_compute_partition": g.Mode,
 		"pp_dpm_sclk": "0: 500Mhz\n1: 1700Mhz *", "pp_dpm_mclk": "0: 400Mhz\n1: 1600Mhz *",
 		"ras/umc_err_count": "ue: 0\nce: 0", "ras/gfx_err_count": "ue: 0\nce: 0", "ras/sdma_err_count": "ue: 0\nce: 0",
 		"ras/mmhub_err_count": "ue: 0\nce: 0", "ras/aca_xgmi_wafl": "ue: 0\nce: 0\nde: 0", "ras/gpu_vram_bad_pages": " ",

@@ -30,7 +30,8 @@ type Function struct {
 	NUMA                  int
 	Driver                string
 	Bridges               []string // from the root port down
-	InfiniBand            string
+	// Each of these names it as a network card of that kind.
+	InfiniBand, Slingshot, Ethernet string
 	// Render is the minor of its render node, if it has one.
 	Render int
 }

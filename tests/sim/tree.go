@@ -20,10 +20,10 @@ const deviceMajor = 60
 
 // Tree is a node's files. Paths are as the node sees them.
 type Tree struct {
-	Root  string
-	t     testing.TB
-	numa  map[int][]int // the CPUs of each NUMA node
-	cards int
+	Root           string
+	t              testing.TB
+	numa           map[int][]int // the CPUs of each NUMA node
+	cards, records int
 }
 
 // Build writes a node's files to a folder that goes when the test ends.
@@ -34,6 +34,7 @@ func Build(t testing.TB, n Node) *Tree {
 		tree.Mkdir(dir)
 	}
 	tree.Put("/proc/meminfo", "MemTotal:       528000000 kB\nMemFree:        500000000 kB")
+	tree.check(os.WriteFile(tree.Root+"/dev/kmsg", nil, 0o644)) // No test may open the machine's own log.
 	tree.cpus(n.CPU)
 	for _, f := range n.Other {
 		tree.function(f)
@@ -100,6 +101,19 @@ func (t *Tree) Replace(path, old, replacement string) {
 	}
 	t.Put(path, strings.TrimSuffix(strings.ReplaceAll(content, old, replacement), "\n"))
 }
+
+// Log adds a record of the kernel's own to its log.
+func (t *Tree) Log(text string) {
+	t.t.Helper()
+	t.records++
+	f, err := os.OpenFile(t.Root+"/dev/kmsg", os.O_WRONLY|os.O_APPEND, 0)
+	t.check(err)
+	_, err = fmt.Fprintf(f, "3,%d,1,-;%s\n", t.records, text)
+	t.check(errors.Join(err, f.Close()))
+}
+
+// Port is the path of a file of an InfiniBand card's first port.
+func Port(card, name string) string { return "/sys/class/infiniband/" + card + "/ports/1/" + name }
 
 // Remove deletes a file, link or folder.
 func (t *Tree) Remove(path string) { t.check(os.RemoveAll(t.Root + path)) }
@@ -177,6 +191,17 @@ func (t *Tree) function(f Function) string {
 	}
 	if f.InfiniBand != "" {
 		t.link("/sys/class/infiniband/"+f.InfiniBand, dir+"/infiniband/"+f.InfiniBand)
+		for name, value := range map[string]string{"state": "4: ACTIVE", "rate": "200 Gb/sec (4X HDR)", "link_layer": "InfiniBand"} {
+			t.Put(dir+"/infiniband/"+f.InfiniBand+"/ports/1/"+name, value)
+		}
+	}
+	if f.Slingshot != "" {
+		t.Mkdir(dir + "/cxi/" + f.Slingshot)
+		t.Put(dir+"/port/link", "up")
+	}
+	if f.Ethernet != "" {
+		t.Put(dir+"/net/"+f.Ethernet+"/operstate", "up")
+		t.Put(dir+"/net/"+f.Ethernet+"/speed", "1000")
 	}
 	return dir
 }

@@ -149,6 +149,44 @@ nvmlReturn_t nvmlDeviceGetPersistenceMode(nvmlDevice_t gpu, nvmlEnableState_t *m
 	return gpu->status;
 }
 
+nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t gpu, nvmlUtilization_t *rates)
+{
+	*rates = (nvmlUtilization_t){.gpu = 75, .memory = 20};
+	return gpu->status;
+}
+
+nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t gpu, unsigned *corrected, unsigned *uncorrected, unsigned *pending, unsigned *failed)
+{
+	*corrected = 1, *uncorrected = 2, *pending = gpu->remap_pending, *failed = gpu->remap_failed;
+	return gpu->status;
+}
+
+nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t gpu, int count, nvmlFieldValue_t *values)
+{
+	values->nvmlReturn = count == 1 && values->fieldId == NVML_FI_DEV_GET_GPU_RECOVERY_ACTION ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+	values->valueType = NVML_VALUE_TYPE_UNSIGNED_INT;
+	values->value.uiVal = gpu->recovery;
+	return gpu->status;
+}
+
+nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t gpu, nvmlGpuFabricInfoV_t *any_version)
+{
+	nvmlGpuFabricInfo_v2_t *info = (nvmlGpuFabricInfo_v2_t *)any_version;
+
+	if (info->version != nvmlGpuFabricInfo_v2)
+		return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+	info->state = gpu->fabric_state;
+	info->status = (nvmlReturn_t)gpu->fabric_status;
+	return gpu->status;
+}
+
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t gpu, unsigned *count, nvmlProcessInfo_t *list)
+{
+	*count = gpu->pid ? 1 : 0;
+	list[0] = (nvmlProcessInfo_t){.pid = gpu->pid, .usedGpuMemory = 5ULL << 30, .gpuInstanceId = ~0U, .computeInstanceId = ~0U};
+	return gpu->status;
+}
+
 /* Link 0 is invalid and link 1 is down, so that a caller has to go on past both. */
 nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t gpu, unsigned link, nvmlEnableState_t *active)
 {
@@ -209,7 +247,10 @@ nvmlReturn_t nvmlDeviceGetAttributes_v2(nvmlDevice_t instance, nvmlDeviceAttribu
 	return NVML_SUCCESS;
 }
 
-/* The sizes that internal/nvml/device.go relies on. */
+/* The sizes that internal/nvml relies on. */
 _Static_assert(sizeof(nvmlPciInfo_t) == 68, "nvmlPciInfo_t");
 _Static_assert(sizeof(nvmlMemory_t) == 24, "nvmlMemory_t");
 _Static_assert(sizeof(nvmlDeviceAttributes_t) == 40, "nvmlDeviceAttributes_t");
+_Static_assert(sizeof(nvmlFieldValue_t) == 40, "nvmlFieldValue_t");
+_Static_assert(sizeof(nvmlGpuFabricInfo_v2_t) == 36, "nvmlGpuFabricInfo_v2_t");
+_Static_assert(sizeof(nvmlProcessInfo_t) == 24, "nvmlProcessInfo_t");

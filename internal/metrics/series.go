@@ -1,54 +1,15 @@
-// Package metrics shows the last health pass to Prometheus. A scrape never touches the hardware.
 package metrics
 
 import (
-	"net/http"
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/detect"
-	"github.com/gresgen/gresgen/internal/health"
 )
-
-// Exporter holds the last report.
-type Exporter struct {
-	registry *prometheus.Registry
-	report   atomic.Pointer[health.Report]
-	passes   atomic.Int64
-}
-
-// New returns an exporter with no report yet.
-func New() *Exporter {
-	e := &Exporter{registry: prometheus.NewRegistry()}
-	e.registry.MustRegister(collector{e})
-	return e
-}
-
-// Update replaces the report.
-func (e *Exporter) Update(r health.Report) {
-	e.passes.Add(1)
-	e.report.Store(&r)
-}
-
-// WriteTextfile writes a file for node_exporter's textfile collector, by rename.
-func (e *Exporter) WriteTextfile(path string) error {
-	return prometheus.WriteToTextfile(path, e.registry)
-}
-
-// Server answers GET /metrics and nothing else.
-func (e *Exporter) Server() *http.Server {
-	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(e.registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4, DisableCompression: true}))
-	return &http.Server{Handler: mux, ReadHeaderTimeout: 5 * time.Second, ReadTimeout: 5 * time.Second,
-		WriteTimeout: 10 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 16 << 10}
-}
 
 // collector describes nothing in advance, as its series come and go with the GPUs.
 type collector struct{ *Exporter }
@@ -109,6 +70,13 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	if r.Action.Kind != "" {
 		s.send("drain_action", "What the last pass did about the node's state in Slurm.", 1, "action", r.Action.Kind)
 	}
+	events := map[[2]string]int{}
+	for _, t := range r.Events {
+		events[[2]string{t.Device, t.Name}] += t.Count
+	}
+	for key, count := range events {
+		s.send("kernel_events_total", "The GPU drivers' records in the kernel's log since the boot.", float64(count), "pci", key[0], "code", key[1])
+	}
 	if r.Blind {
 		return
 	}
@@ -119,8 +87,22 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		s.send("gpu_healthy", "Whether the GPU has no confirmed fault.", oneIf(!faulty), "pci", pci)
 	}
 	s.inventory(r.Node)
-	for _, v := range r.Vitals {
+	for _, v := range r.GPUs {
 		s.vitals(v)
+	}
+	for i, id := range r.Jobs {
+		if id != "" {
+			s.send("gpu_job_info", "The job that holds a GPU, as the prolog has noted it.", 1, "index", strconv.Itoa(i), "pci", r.Node.GPUs[i].PCI, "job_id", id)
+		}
+	}
+	for _, card := range r.Cards {
+		for _, p := range card.Ports {
+			labels := []string{"nic", p.NIC, "port", strconv.Itoa(p.Number), "pci", p.PCI}
+			s.send("port_up", "Whether a port of an RDMA card is active.", oneIf(p.Up), labels...)
+			if p.Up && p.Mbps > 0 {
+				s.send("port_speed_bytes", "The rate of an active port, in bytes a second.", float64(p.Mbps)*1e6/8, labels...)
+			}
+		}
 	}
 }
 
@@ -142,6 +124,7 @@ func (s sink) inventory(n *gres.Node) {
 
 func (s sink) vitals(v detect.Vitals) {
 	s.reading("gpu_temperature_celsius", "Junction temperature, or else the edge's or core's.", v.Celsius, v.PCI)
+	s.reading("gpu_utilization_ratio", "The share of the time in which the GPU is busy.", v.Busy, v.PCI)
 	s.reading("gpu_power_watts", "Power draw.", v.Watts, v.PCI)
 	s.reading("gpu_memory_used_bytes", "Memory in use.", v.MemoryInUse, v.PCI)
 	for block, counts := range v.Blocks {

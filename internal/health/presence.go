@@ -1,4 +1,3 @@
-// Package health decides whether a node's GPUs are fit for jobs, and drains the node when they are not.
 package health
 
 import (
@@ -20,9 +19,10 @@ type evidence struct {
 	// partial is set when a cgroup or an unreadable file may hide GPUs.
 	partial  bool
 	accepted *gres.Node
-	fragment *gres.Node // of this boot
-	declared *gres.Declared
-	policy   gres.Policy
+	fragment *gres.Node // that slurmd has read
+	// declared is the number of GPUs that Slurm has in force for the node, and intended that in its files. Each is 0 if unknown.
+	declared, intended int
+	policy             gres.Policy
 }
 
 // expected returns the record's GPUs, and those of the fragment, which jobs are being sent to.
@@ -51,27 +51,30 @@ func (e evidence) listed(pci string) []gres.GPU {
 	return gres.At(e.fragment.GPUs, pci)
 }
 
-func (e evidence) declaredGPUs() int {
-	if e.declared == nil {
-		return 0
+// onDemand reports whether a GPU only lacks a device file that its first use will make. That matters once a fragment names the file.
+func (e evidence) onDemand(g gres.GPU) bool {
+	return vendors.Named(g.Vendor).FilesOnDemand && g.Omitted == gres.OmitNoDeviceFile && e.listed(g.PCI) == nil
+}
+
+func (e evidence) present() int {
+	present := len(e.now.GPUs)
+	for _, g := range e.now.LeftOut {
+		if e.onDemand(g) {
+			present++
+		}
 	}
-	return gres.Total(e.declared.Gres, "gpu")
+	return present
+}
+
+// isShort reports whether GPUs are missing that only the declaration tells of. A node's own record replaces the declaration.
+func (e evidence) isShort() bool {
+	return (e.accepted == nil || e.accepted.Reference) && !e.partial && e.present() < e.declared
 }
 
 // assessPresence compares the GPUs with those expected. In its result, an error is a fault.
 func assessPresence(e evidence, expected []gres.GPU) []gres.Finding {
 	all := e.now.All()
-	// Where device files come on demand, their absence matters only once a fragment names them.
-	onDemand := func(g gres.GPU) bool {
-		return vendors.Named(g.Vendor).FilesOnDemand && g.Omitted == gres.OmitNoDeviceFile && e.listed(g.PCI) == nil
-	}
-	present := len(e.now.GPUs)
-	for _, g := range e.now.LeftOut {
-		if onDemand(g) {
-			present++
-		}
-	}
-	short := e.accepted == nil && !e.partial && present < e.declaredGPUs()
+	present, short := e.present(), e.isShort()
 
 	var findings []gres.Finding
 	for _, f := range e.now.Findings {
@@ -79,7 +82,7 @@ func assessPresence(e evidence, expected []gres.GPU) []gres.Finding {
 		switch {
 		case f.Code == codes.IndexShift && gres.At(all, f.Device)[0].Omitted.Failed():
 			continue // It only follows from the failure.
-		case codes.Table[f.Code].Class != codes.Failure || slices.ContainsFunc(gres.At(all, f.Device), onDemand):
+		case codes.Table[f.Code].Class != codes.Failure || slices.ContainsFunc(gres.At(all, f.Device), e.onDemand):
 			f.Severity = atMostWarning(f.Severity)
 		case wanted || f.Severity == gres.Error && (e.accepted == nil || f.Device == ""):
 			f.Severity = gres.Error
@@ -98,7 +101,7 @@ func assessPresence(e evidence, expected []gres.GPU) []gres.Finding {
 	}
 	if short {
 		findings = append(findings, gres.Finding{Severity: gres.Error, Code: codes.GPUCount,
-			Message: fmt.Sprintf("%d of the %d declared GPUs are present; the node is now Gres=%s", present, e.declaredGPUs(), cmp.Or(gres.Resources(e.now.Slurm.Gres), "gpu:0")),
+			Message: fmt.Sprintf("%d of the %d declared GPUs are present; the node is now Gres=%s", present, e.declared, cmp.Or(gres.Resources(e.now.Slurm.Gres), "gpu:0")),
 			Remedy:  "see `gresgen doctor`; if that is as it should be, declare it"})
 	}
 	return slices.Concat(findings, e.compareOrder(), e.compareLinks())
@@ -140,8 +143,8 @@ func (e evidence) compare(was, is []gres.GPU) []gres.Finding {
 		if is[0].Vendor == gres.NVIDIA {
 			code = codes.MIGChanged
 		}
-		f := fault(code, fmt.Sprintf("changed from %s to %s; %s", layout(was), layout(is), declare), "then restart slurmd and run `gresgen accept`; or change it back")
-		if listed != nil && !e.differs(listed, is) && e.declaredGPUs() == len(e.now.GPUs) { // Only the record is behind.
+		f := fault(code, fmt.Sprintf("changed from %s to %s; %s", layout(was), layout(is), declare), "change it back; or declare that, restart slurmd and run `gresgen accept`")
+		if listed != nil && !e.differs(listed, is) && e.intended == len(e.now.GPUs) { // Only the record is behind.
 			f[0].Severity, f[0].Remedy = gres.Warning, "Slurm already has it so; run `gresgen accept`"
 		}
 		return f
@@ -165,7 +168,7 @@ func (e evidence) differs(was, is []gres.GPU) bool {
 		return true
 	case was[0].MIG != nil:
 		before, after := profiles(was), profiles(is)
-		return !slices.Contains(before, "") && !slices.Contains(after, "") && !slices.Equal(before, after)
+		return !slices.Contains(before, "") && !slices.Contains(after, "") && !slices.Equal(before, after) && !slices.Equal(before, roundedProfiles(is))
 	}
 	// While the mode cannot be read, as during a reset, the same number of partitions is the same mode.
 	return was[0].Mode() != is[0].Mode() && is[0].Partition != nil && !detect.Unreadable(e.now, is[0].PCI)
@@ -182,6 +185,16 @@ func profiles(instances []gres.GPU) []string {
 	return names
 }
 
+// roundedProfiles is profiles as a record from gresgen 0.1 has them.
+func roundedProfiles(instances []gres.GPU) []string {
+	var names []string
+	for _, g := range instances {
+		names = append(names, cmp.Or(g.MIG.RoundedProfile, g.MIG.Profile))
+	}
+	slices.Sort(names)
+	return names
+}
+
 func layout(gpus []gres.GPU) string {
 	switch g := gpus[0]; {
 	case g.Omitted == gres.OmitNoInstances:
@@ -190,7 +203,7 @@ func layout(gpus []gres.GPU) string {
 		return wording.Count(len(gpus), "MIG instance")
 	case g.MIG != nil:
 		return "MIG " + wording.List(profiles(gpus))
-	case g.Vendor == gres.NVIDIA:
+	case g.Vendor != gres.AMD:
 		return "a whole GPU"
 	}
 	return gpus[0].Mode()

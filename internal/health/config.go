@@ -1,0 +1,80 @@
+// Package health decides whether a node's GPUs are fit for jobs, and drains the node when they are not.
+package health
+
+import (
+	"context"
+	"time"
+
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/detect"
+	"github.com/gresgen/gresgen/internal/rundir"
+	"github.com/gresgen/gresgen/internal/site"
+	"github.com/gresgen/gresgen/internal/store"
+)
+
+// Rules are the site's thresholds and permissions.
+type Rules struct {
+	Drain, Undrain bool
+	QuietPeriod    time.Duration
+	MaxDrained     int // 0 is no limit
+	Sightings      int
+	Recheck        time.Duration
+
+	DrainUncorrectable, DrainMismatch, DrainNetwork bool
+	UncorrectableLimit                              int
+	CorrectableLimit                                int
+	RetiredPageLimit                                int
+
+	KernelLog             string
+	DrainXids, IgnoreXids []int
+	EpilogWait            time.Duration
+}
+
+// Config is everything that a reload may change.
+type Config struct {
+	Rules
+	Machine    detect.Machine
+	Options    detect.Options
+	Timeout    time.Duration
+	Slurm      site.Slurm
+	Controller Controller
+	StateDir   string
+	RunDir     rundir.Dir
+	// Interval is the time between a daemon's passes, or 0 outside the daemon.
+	Interval time.Duration
+}
+
+// faultIf is the severity of a finding that is a fault only by the site's choice.
+func faultIf(chosen bool) gres.Severity {
+	if chosen {
+		return gres.Error
+	}
+	return gres.Warning
+}
+
+// lock keeps a daemon, a prolog and `accept` from writing the state at once.
+func (c Config) lock(ctx context.Context) (release func(), err error) {
+	path, err := lockFile(c.StateDir, "state.lock")
+	if err != nil {
+		return func() {}, err
+	}
+	return store.Lock(ctx, path, c.Timeout)
+}
+
+// Claim makes this process the only daemon of the state folder.
+func (c Config) Claim(ctx context.Context) (release func(), err error) {
+	path, err := lockFile(c.StateDir, "daemon.lock")
+	if err != nil {
+		return func() {}, err
+	}
+	return store.Lock(ctx, path, 0)
+}
+
+// Shielded reports whether draining is on, and the controller confirms that the node is drained and has jobs.
+func (c Config) Shielded(ctx context.Context, name string) bool {
+	if s, _ := loadState(c.StateDir); !c.Drain && !s.Draining { // A damaged state says no.
+		return false
+	}
+	node, err := c.Controller.Node(ctx, name)
+	return err == nil && node.Is("DRAIN") && node.Busy()
+}

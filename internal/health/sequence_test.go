@@ -1,0 +1,227 @@
+package health
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/ranges"
+	"github.com/gresgen/gresgen/internal/scontrol"
+	"github.com/gresgen/gresgen/tests/sim"
+)
+
+// trouble is something that can go wrong with the node, and the conditions under which it cannot be seen.
+type trouble struct {
+	fault    fault
+	hiddenBy []string
+}
+
+var troubles = map[string]trouble{
+	"pulled":  {fault{Code: codes.GPULost, Device: sim.Address(0)}, []string{"bus unreadable"}},
+	"off bus": {fault{Code: codes.GPULost, Device: sim.Address(1)}, []string{"bus unreadable", "asleep"}},
+	"ecc":     {fault{Code: codes.ECCUncorrectable, Device: sim.Address(2)}, []string{"bus unreadable", "asleep", "counters unreadable"}},
+	"logged":  {fault{Code: codes.AMDGPUFatal, Device: sim.Address(3)}, []string{"log unreadable"}},
+	"port":    {fault{Code: codes.PortDown, Device: "0000:a1:00.0"}, []string{"bus unreadable", "port unreadable"}},
+}
+
+var blinders = []string{"bus unreadable", "asleep", "counters unreadable", "log unreadable", "port unreadable"}
+
+// world knows the truth about a node, and holds the monitor's acts against it.
+type world struct {
+	*rig
+	rng *rand.Rand
+	now time.Time
+	// on holds the troubles and blinders that are in force.
+	on         map[string]bool
+	bringBack  func()
+	everLogged bool
+	errors     int
+	// owed holds the troubles for which the node has been drained, and sent the reasons that the monitor gave.
+	owed, sent map[string]bool
+	// passes holds, for each pass, its time and what was in force.
+	passes           []pastPass
+	history          []string
+	drains, undrains int
+}
+
+type pastPass struct {
+	time time.Time
+	on   map[string]bool
+}
+
+func (w *world) toggle(name string) {
+	on := !w.on[name]
+	choose := func(yes, no string) string {
+		if on {
+			return yes
+		}
+		return no
+	}
+	fail := func(suffix string) {
+		w.failing[suffix] = unix.EIO
+		if !on {
+			delete(w.failing, suffix)
+		}
+	}
+	switch name {
+	case "pulled":
+		if on {
+			w.bringBack = w.Hide(sim.PCI(sim.Address(0), ""))
+		} else {
+			w.bringBack()
+		}
+	case "off bus":
+		w.Put(sim.PCI(sim.Address(1), "config"), choose(strings.Repeat("\xff", 64), "\x02\x10"))
+	case "ecc":
+		w.errors++
+		if !on { // A reset clears the counter.
+			w.errors = 0
+		}
+		w.Put(sim.PCI(sim.Address(2), "ras/umc_err_count"), fmt.Sprintf("ue: %d\nce: 0", w.errors))
+	case "logged": // Only `accept` ends it.
+		w.Log("amdgpu " + sim.Address(3) + ": GPU Recovery Failed: -5")
+		on, w.everLogged = true, true
+	case "port":
+		w.Put(sim.Port("mlx5_0", "state"), choose("1: DOWN", "4: ACTIVE"))
+	case "asleep":
+		for _, gpu := range []int{1, 2} {
+			w.Put(sim.PCI(sim.Address(gpu), "power/runtime_status"), choose("suspended", "active"))
+		}
+	case "bus unreadable":
+		fail("/devices")
+	case "counters unreadable":
+		fail("umc_err_count")
+	case "port unreadable":
+		fail("ports/1/state")
+	case "log unreadable":
+		w.KernelLog = w.Root + choose("/dev/none", "/dev/kmsg")
+	}
+	w.on[name] = on
+}
+
+func (w *world) fatal(format string, args ...any) {
+	w.t.Fatalf("%s\nafter: %s", fmt.Sprintf(format, args...), strings.Join(w.history, ", "))
+}
+
+// judge is called before the controller changes the node. reason is "" for an undrain.
+func (w *world) judge(reason string) {
+	node := w.slurm.node
+	if node.Is("DRAIN") && !w.sent[node.Reason] {
+		w.fatal("touched the foreign reason %q", node.Reason)
+	}
+	if reason == "" {
+		w.undrains++
+		w.judgeUndrain()
+		return
+	}
+	w.drains++
+	named, _ := parseReason(reason)
+	if !node.Is("DRAIN") {
+		clear(w.owed)
+	}
+	w.sent[reason] = true
+	for name, t := range troubles {
+		if !t.fault.same(named[0]) {
+			continue
+		}
+		// After a loss of the state, the log tells again of what had been accepted.
+		if !w.on[name] && (name != "logged" || !w.everLogged) {
+			w.fatal("drained without the fault: %s", reason)
+		}
+	}
+	for name, t := range troubles {
+		w.owed[name] = w.owed[name] || w.on[name] && slices.ContainsFunc(named, t.fault.same)
+	}
+}
+
+func (w *world) judgeUndrain() {
+	last := w.now
+	for _, pass := range slices.Backward(w.passes) {
+		if last.Sub(pass.time) >= w.QuietPeriod {
+			w.fatal("undrained across a gap of %s", last.Sub(pass.time))
+		}
+		for name, t := range troubles {
+			if w.owed[name] && (pass.on[name] || slices.ContainsFunc(t.hiddenBy, func(blinder string) bool { return pass.on[blinder] })) {
+				w.fatal("undrained without evidence that %q has ended", name)
+			}
+		}
+		last = pass.time
+		if w.now.Sub(last) >= w.QuietPeriod {
+			return
+		}
+	}
+	w.fatal("undrained before a quiet period had passed")
+}
+
+func (w *world) step() {
+	names := slices.Concat(slices.Sorted(maps.Keys(troubles)), blinders)
+	act := "pass"
+	switch roll := w.rng.IntN(100); {
+	case roll < 7:
+		act = names[w.rng.IntN(len(names))]
+		w.toggle(act)
+	case roll < 22: // Things get mended more often than they break, so that undrains come about.
+		if on := slices.DeleteFunc(names, func(name string) bool { return !w.on[name] || name == "logged" }); len(on) > 0 {
+			act = on[w.rng.IntN(len(on))]
+			w.toggle(act)
+		}
+	case roll < 24:
+		act = "restart"
+		w.restart()
+	case roll < 25:
+		act = "lost state"
+		w.loseState()
+	case roll < 27:
+		act, w.now = "long pause", w.now.Add(w.QuietPeriod)
+	case roll < 28:
+		act, w.slurm.node = "admin drains", scontrol.Node{State: []string{"DRAIN"}, Reason: strings.TrimSpace(w.slurm.node.Reason + " RMA")}
+	case roll < 31 && !w.sent[w.slurm.node.Reason]:
+		act, w.slurm.node = "admin resumes", scontrol.Node{}
+	case roll < 33 && !slices.ContainsFunc(names, func(name string) bool { return w.on[name] && name != "logged" }):
+		act, w.on["logged"] = "accept", false
+		w.accept()
+		clear(w.owed)
+	}
+	w.history = append(w.history, act)
+	if act == "pass" {
+		w.now = w.now.Add(time.Minute)
+		w.passes = append(w.passes, pastPass{w.now, maps.Clone(w.on)})
+		w.Pass(w.t.Context())
+	}
+}
+
+func TestRandomSequences(t *testing.T) {
+	seeds, err := ranges.Parse(cmp.Or(os.Getenv("SEQUENCES"), "0-11"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	drains, undrains := 0, 0
+	for _, seed := range seeds {
+		t.Run(strconv.Itoa(seed), func(t *testing.T) {
+			w := &world{rig: newRig(t, withCard(mi210()), "Gres=gpu:4"), rng: rand.New(rand.NewPCG(uint64(seed), 0)), now: time.Now(),
+				on: map[string]bool{}, owed: map[string]bool{}, sent: map[string]bool{}}
+			w.QuietPeriod, w.DrainUncorrectable, w.DrainNetwork = 3*time.Minute, true, true
+			w.Now, w.slurm.before = func() time.Time { return w.now }, w.judge
+			w.apply()
+			w.accept()
+			for range 400 {
+				w.step()
+			}
+			drains, undrains = drains+w.drains, undrains+w.undrains
+		})
+	}
+	t.Logf("%d drains, %d undrains", drains, undrains)
+	if drains == 0 || undrains == 0 {
+		t.Error("the sequences test nothing")
+	}
+}

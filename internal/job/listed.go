@@ -1,0 +1,41 @@
+package job
+
+import (
+	"slices"
+
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/check"
+	"github.com/gresgen/gresgen/internal/inspect"
+	"github.com/gresgen/gresgen/internal/rundir"
+	"github.com/gresgen/gresgen/slurmconf"
+)
+
+// Listed returns the GPUs in Slurm's order: from the file named, else gres.conf, else the fragment, else the hardware as AutoDetect would.
+func Listed(env Env, view inspect.View, named string, dir rundir.Dir) ([]slurmconf.Record, error) {
+	conf, err := check.GresConf(view, named, nil)
+	if named != "" && err != nil {
+		return nil, err
+	}
+	if err != nil {
+		conf, err = check.GresConf(view, dir.Fragment(), nil)
+	}
+	if err == nil && len(conf.GPUs(nil)) > 0 {
+		return conf.GPUs(view.Site.Declared), nil
+	}
+	return Presumed(env, view.Node, view.Partial), nil
+}
+
+// Presumed stands in for a gres.conf that lists no GPU, as under AutoDetect: Slurm's order is taken to be the runtime's.
+// A confined job sees only its own GPUs, so those are taken to be the ones at its indexes.
+func Presumed(env Env, n *gres.Node, confined bool) []slurmconf.Record {
+	records := slurmconf.Records(n)[:len(n.GPUs)]
+	indexes, _ := env.Given() // The caller reports the error.
+	if !confined || len(indexes) == 0 {
+		return records
+	}
+	spread := make([]slurmconf.Record, slices.Max(indexes)+1)
+	for i := range min(len(indexes), len(records)) {
+		spread[indexes[i]] = records[i]
+	}
+	return spread
+}

@@ -1,0 +1,157 @@
+// Package kmsg finds the GPU drivers' events in the kernel's log.
+package kmsg
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	bufferBytes = 64 << 10 // /dev/kmsg refuses a read that is shorter than a record.
+	maxKinds    = 1024
+)
+
+// Log follows a log from its start: /dev/kmsg, or a plain file of the same records. The zero value is ready.
+type Log struct {
+	path    string
+	file    *os.File
+	buffer  []byte
+	partial int // bytes of an unfinished line at the start of buffer
+	offset  int64
+
+	tallies map[Event]*Tally
+	// Next is the sequence number that the next record will have at least.
+	Next uint64
+}
+
+// Tally sums up the records of one event.
+type Tally struct {
+	Event
+	Count int `json:"count"`
+	// Errors is the highest number of memory errors that a record gave.
+	Errors int `json:"errors,omitempty"`
+	// Last is the sequence number of the latest record.
+	Last uint64 `json:"last"`
+}
+
+// Read takes in the records that are new, and returns the tally of each event so far. With an error, some may be missing.
+func (l *Log) Read(ctx context.Context, path string) ([]Tally, error) {
+	err := l.open(path)
+	for err == nil {
+		err = cmp.Or(ctx.Err(), l.readSome())
+	}
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	var tallies []Tally
+	for _, t := range l.tallies {
+		tallies = append(tallies, *t)
+	}
+	slices.SortFunc(tallies, func(a, b Tally) int {
+		return cmp.Or(cmp.Compare(a.Device, b.Device), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Verdict, b.Verdict))
+	})
+	return tallies, err
+}
+
+// open keeps the file open, unless another has taken its place or it has been cut short.
+func (l *Log) open(path string) error {
+	now, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	if l.file != nil {
+		was, err := l.file.Stat()
+		if err == nil && path == l.path && os.SameFile(was, now) && (!now.Mode().IsRegular() || now.Size() >= l.offset) {
+			return nil
+		}
+	}
+	l.Close()
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	*l = Log{path: path, file: os.NewFile(uintptr(fd), path), buffer: make([]byte, 2*bufferBytes), tallies: map[Event]*Tally{}}
+	return nil
+}
+
+// Close lets go of the file.
+func (l *Log) Close() {
+	if l.file != nil {
+		_ = l.file.Close()
+		l.file = nil
+	}
+}
+
+// readSome returns io.EOF when there is nothing more for now. It reads by system call, since package os would wait for more.
+func (l *Log) readSome() error {
+	raw, err := l.file.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var n int
+	var readErr error
+	if err := raw.Control(func(fd uintptr) { n, readErr = unix.Read(int(fd), l.buffer[l.partial:]) }); err != nil {
+		return err
+	}
+	switch {
+	case errors.Is(readErr, unix.EPIPE), errors.Is(readErr, unix.EINTR): // After EPIPE, the oldest record that is left comes next.
+		return nil
+	case errors.Is(readErr, unix.EAGAIN), readErr == nil && n == 0:
+		return io.EOF
+	case readErr != nil:
+		return &fs.PathError{Op: "read", Path: l.path, Err: readErr}
+	}
+	l.offset += int64(n)
+	data := l.buffer[:l.partial+n]
+	for {
+		line, rest, whole := bytes.Cut(data, []byte{'\n'})
+		if !whole {
+			break
+		}
+		l.add(line)
+		data = rest
+	}
+	l.partial = copy(l.buffer, data)
+	if l.partial > bufferBytes {
+		l.Close()
+		return fmt.Errorf("%s has a line of over %d KiB, and is no kernel log", l.path, bufferBytes>>10)
+	}
+	return nil
+}
+
+// add takes a record: PRIORITY,SEQUENCE,MICROSECONDS,FLAGS;TEXT. The lines that continue one start with a space, and fail to parse.
+func (l *Log) add(line []byte) {
+	const firstOfUsers = 8 // Only the kernel can use facility 0, which is priorities 0 to 7.
+	header, text, _ := bytes.Cut(line, []byte{';'})
+	first, header, _ := bytes.Cut(header, []byte{','})
+	second, _, _ := bytes.Cut(header, []byte{','})
+	priority, err1 := strconv.ParseUint(string(first), 10, 16)
+	sequence, err2 := strconv.ParseUint(string(second), 10, 63)
+	if err1 != nil || err2 != nil {
+		return
+	}
+	l.Next = max(l.Next, sequence+1)
+	event, count, found := classify(text)
+	if priority >= firstOfUsers || !found {
+		return
+	}
+	t := l.tallies[event]
+	if t == nil {
+		if len(l.tallies) >= maxKinds && event.Verdict != Fatal || len(l.tallies) >= 2*maxKinds {
+			return
+		}
+		t = &Tally{Event: event}
+		l.tallies[event] = t
+	}
+	t.Count, t.Errors, t.Last = t.Count+1, max(t.Errors, count), sequence
+}

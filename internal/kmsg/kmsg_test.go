@@ -1,0 +1,95 @@
+package kmsg
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+)
+
+func read(t testing.TB, l *Log, path, content string) string {
+	t.Helper()
+	f, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = f.WriteString(content)
+	tallies, readErr := l.Read(t.Context(), path)
+	if err := errors.Join(err, f.Close(), readErr); err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for _, tally := range tallies {
+		got = append(got, fmt.Sprint(tally.Device, " ", tally.Name, " ", tally.Verdict, " ", tally.Count))
+	}
+	return strings.Join(got, "; ")
+}
+
+func TestRecords(t *testing.T) {
+	const xid, amd = "3,9,1,-;NVRM: Xid (PCI:0000:9b:00): ", "3,9,1,-,caller=T7;amdgpu 0000:9b:00.0: "
+	for record, want := range map[string]string{
+		xid + "119, pid=1, name=a, Timeout":            "xid-119 fatal",
+		"4,9,1,-;NVRM: Xid (0000:9B:00): 48, DBE\r":    "xid-48 fatal",
+		xid + "109, pid=1, name=a, CTX SWITCH TIMEOUT": "xid-109 suspect",
+		xid + "7, new": "xid-7 suspect",
+		xid + "13, pid=1, name=): 79, , Graphics Exception":                     "xid-13 job",
+		xid + "149, NETIR_LINK_EVT  Fatal   XC0 i0 Link 00":                     "xid-149 fatal",
+		xid + "145, pid=1, name=a, RLW Fatal XC0 i0 Link 00":                    "xid-145 fatal",
+		xid + "145, pid=1, name=x Fatal XC0, RLW Nonfatal XC0 i0":               "xid-145 suspect",
+		xid + "145, pid=1, name=x, Fatal, no verdict":                           "xid-145 suspect",
+		"3,9,1,-;NVRM: GPU 0000:9b:00.0: GPU has fallen off the bus.":           "xid-79 fatal",
+		"3,9,1,-;nvidia-nvswitch0: SXid (PCI:0000:9b:00.0): 20034, Fatal, Link": "sxid-20034 fatal",
+		"3,9,1,-;nvidia-nvswitch0: SXid (PCI:0000:9b:00.0): 12028, Non-fatal":   "sxid-12028 suspect",
+
+		amd + "amdgpu: {1}uncorrectable hardware error(ERREVENT_ATHUB_INTERRUPT) detected!":                           "fatal-interrupt fatal",
+		amd + "GPU reset(3) failed with error -5":                                                                     "reset-failed fatal",
+		amd + "amdgpu: Fatal error during GPU init":                                                                   "init-failed fatal",
+		amd + "amdgpu: Saved bad pages 90 reaches threshold value 90":                                                 "bad-page-limit fatal",
+		amd + "{2} socket: 0, die: 0, 3 new uncorrectable hardware errors detected in umc block":                      "uncorrectable uncorrectable",
+		amd + "amdgpu: 0 uncorrectable hardware errors detected in umc block":                                         "",
+		amd + "amdgpu: ring comp_1.0.0 timeout, signaled seq=1":                                                       "ring-timeout suspect",
+		amd + "amdgpu: [gfxhub0] no-retry page fault (src_id:0, for process GPU reset(1) failed)":                     "page-fault job",
+		amd + "amdgpu:  in process GPU reset(1) failed":                                                               "",
+		amd + "amdgpu: GPU reset(1) succeeded!":                                                                       "",
+		"11,9,1,-;NVRM: Xid (PCI:0000:9b:00): 79, written to /dev/kmsg by a user":                                     "",
+		"6,9,1,-;x[7]: segfault;NVRM: Xid (PCI:0000:9b:00): 79, a\n 3,9,1,-;amdgpu 0000:9b:00.0: GPU Recovery Failed": "",
+	} {
+		if want != "" {
+			want = "0000:9b:00.0 " + want + " 1"
+		}
+		var l Log
+		if got := read(t, &l, t.TempDir()+"/kmsg", record+"\n"); got != want {
+			t.Errorf("%s: %q, want %q", record, got, want)
+		}
+		l.Close()
+	}
+}
+
+func TestFollowsAFile(t *testing.T) {
+	const record = "3,9,1,-;NVRM: Xid (PCI:0000:9b:00): 31, a\n"
+	var l Log
+	defer l.Close()
+	path := t.TempDir() + "/kmsg"
+	for _, step := range [][2]string{{strings.Repeat(record, 5000) + record[:20], "5000"}, {"", "5000"}, {record[20:], "5001"}} {
+		if got := read(t, &l, path, step[0]); got != "0000:9b:00.0 xid-31 job "+step[1] {
+			t.Errorf("%s, want %s", got, step[1])
+		}
+	}
+	if _, err := l.Read(t.Context(), "/dev/zero"); err == nil {
+		t.Error("an endless line is taken")
+	}
+}
+
+// Whatever a user calls a program, its harmless event stays so.
+func FuzzProgramName(f *testing.F) {
+	f.Add("Fatal, ")
+	f.Fuzz(func(t *testing.T, name string) {
+		name = name[:min(len(name), 15)]
+		for _, text := range []string{"13, pid=1, name=" + name + ", Graphics Exception", "145, pid=1, name=" + name + ", RLW Nonfatal XC0 i0"} {
+			if e, _, _ := classify([]byte("NVRM: Xid (PCI:0000:9b:00): " + text)); e.Verdict == Fatal || e.Device != "0000:9b:00.0" {
+				t.Errorf("%s is %+v", text, e)
+			}
+		}
+	})
+}

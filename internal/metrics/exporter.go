@@ -1,0 +1,103 @@
+// Package metrics shows the last health pass to Prometheus. A scrape never touches the hardware.
+package metrics
+
+import (
+	"bytes"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/common/expfmt"
+
+	"github.com/gresgen/gresgen/internal/health"
+)
+
+// Exporter holds the last report.
+type Exporter struct {
+	registry *prometheus.Registry
+	report   atomic.Pointer[health.Report]
+	passes   atomic.Int64
+
+	mu sync.Mutex
+	// text is the exposition of textOf. All scrapes of one pass share it, so slow ones cost no memory of their own.
+	text   []byte
+	textOf *health.Report
+}
+
+// New returns an exporter with no report yet.
+func New() *Exporter {
+	e := &Exporter{registry: prometheus.NewRegistry()}
+	e.registry.MustRegister(collector{e})
+	return e
+}
+
+// Update replaces the report.
+func (e *Exporter) Update(r health.Report) {
+	e.passes.Add(1)
+	e.report.Store(&r)
+}
+
+// WriteTextfile writes a file for node_exporter's textfile collector, by rename.
+func (e *Exporter) WriteTextfile(path string) error {
+	return prometheus.WriteToTextfile(path, e.registry)
+}
+
+func (e *Exporter) exposition() ([]byte, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	report := e.report.Load()
+	if report == e.textOf {
+		return e.text, nil
+	}
+	families, err := e.registry.Gather()
+	var text bytes.Buffer
+	for _, family := range families {
+		_, _ = expfmt.MetricFamilyToText(&text, family) // A buffer does not fail.
+	}
+	if err == nil {
+		e.text, e.textOf = text.Bytes(), report
+	}
+	return e.text, err
+}
+
+// Server answers GET /metrics and nothing else.
+func (e *Exporter) Server() *http.Server {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, _ *http.Request) {
+		text, err := e.exposition()
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusInternalServerError)
+			return
+		}
+		w.Header().Set("Content-Type", string(expfmt.NewFormat(expfmt.TypeTextPlain)))
+		_, _ = w.Write(text) // A client that has gone needs no answer.
+	})
+	return &http.Server{Handler: mux, ConnState: new(connections).track, ReadHeaderTimeout: 5 * time.Second, ReadTimeout: 5 * time.Second,
+		WriteTimeout: 10 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 16 << 10}
+}
+
+// connections closes the oldest to make room for a new one.
+// Slow clients can then neither lock Prometheus out, nor use up the descriptors that a pass needs.
+type connections struct {
+	mu   sync.Mutex
+	open []net.Conn
+}
+
+func (c *connections) track(conn net.Conn, state http.ConnState) {
+	const most = 32
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.open = slices.DeleteFunc(c.open, func(other net.Conn) bool { return other == conn })
+	if state == http.StateClosed || state == http.StateHijacked {
+		return
+	}
+	c.open = append(c.open, conn)
+	if len(c.open) > most {
+		_ = c.open[0].Close()
+		c.open = c.open[1:]
+	}
+}

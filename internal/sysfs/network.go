@@ -1,0 +1,97 @@
+package sysfs
+
+import (
+	"cmp"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/gresgen/gresgen/gres"
+)
+
+// NICName returns what users call a network card and the class that gives the name, or "" if no driver has named it.
+func NICName(fsys FS, address string) (name, class string) {
+	for _, class := range []string{"infiniband", "cxi", "net"} {
+		if names, _ := List(fsys, pciPath(address, class)); len(names) > 0 { // An absent class is the usual case.
+			return WithoutMAC(tidy(names[0])), class
+		}
+	}
+	return "", ""
+}
+
+// WithoutMAC drops the hardware address from an interface name such as enx0c42a1b2c3d4.
+func WithoutMAC(name string) string {
+	if len(name) == 15 && strings.HasPrefix(name, "enx") {
+		return "enx"
+	}
+	return name
+}
+
+var speedPattern = regexp.MustCompile(`([0-9.]+) ?G`)
+
+// mbps reads "400 Gb/sec (4X NDR)" or Slingshot's "BS_200G".
+func mbps(rate string) int {
+	match := speedPattern.FindStringSubmatch(rate)
+	if match == nil {
+		return 0
+	}
+	gbps, _ := strconv.ParseFloat(match[1], 64) // What is no number is unknown.
+	return int(min(gbps, 1e6) * 1000)
+}
+
+// ReadPorts returns the ports of a network card. With an error, a port is missing from them, or the list is.
+func ReadPorts(fsys FS, address, name, class string) ([]gres.Port, error) {
+	port := gres.Port{NIC: name, PCI: address, Number: 1}
+	switch class {
+	case "infiniband":
+		return readRDMAPorts(fsys, port)
+	case "cxi":
+		link, err := readText(fsys, pciPath(address, "port/link"))
+		if err != nil {
+			return nil, ignoreAbsent(err)
+		}
+		speed, _ := readText(fsys, pciPath(address, "port/speed")) // Only some drivers have it.
+		port.Kind, port.Up, port.Mbps = "slingshot", link == "up", mbps(speed)
+	default:
+		dir := pciPath(address, "net/"+name)
+		state, err := readText(fsys, dir+"/operstate")
+		if err != nil {
+			return nil, ignoreAbsent(err)
+		}
+		speed, _ := readInt(fsys, dir+"/speed") // It fails while the link is down.
+		port.Kind, port.Up, port.Mbps = "ethernet", state == "up", max(speed, 0)
+	}
+	return []gres.Port{port}, nil
+}
+
+func ignoreAbsent(err error) error {
+	if Absent(err) {
+		return nil
+	}
+	return err
+}
+
+func readRDMAPorts(fsys FS, port gres.Port) ([]gres.Port, error) {
+	dir := pciPath(port.PCI, "infiniband/"+port.NIC+"/ports")
+	numbers, first := numbered(fsys, dir, "")
+	var ports []gres.Port
+	for _, number := range numbers {
+		file := dir + "/" + strconv.Itoa(number) + "/"
+		state, err := readText(fsys, file+"state")
+		if err == nil && !strings.Contains(state, ":") {
+			err = garbled(file+"state", state)
+		}
+		if err != nil {
+			first = cmp.Or(first, err)
+			continue
+		}
+		rate, _ := readText(fsys, file+"rate") // It fails on some ports that are down.
+		layer, _ := readText(fsys, file+"link_layer")
+		port.Number, port.Kind, port.Up, port.Mbps = number, "infiniband", strings.Contains(state, "ACTIVE"), mbps(rate)
+		if layer == "Ethernet" {
+			port.Kind = "roce"
+		}
+		ports = append(ports, port)
+	}
+	return ports, ignoreAbsent(first)
+}

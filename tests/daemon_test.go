@@ -1,0 +1,102 @@
+package tests
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/gresgen/gresgen/tests/sim"
+)
+
+func TestDaemonAsAService(t *testing.T) {
+	t.Parallel()
+	sim.Need(t, "promtool", "curl")
+	h := boot(t, "mi210")
+	h.Put(settings, "interval = 100ms\ntextfile = "+metricsFile)
+	h.Must("gresgen", "accept")
+	wait := startDaemon(h, "--listen", "127.0.0.1:9842")
+	h.Expect(2, words("gresgen daemon"), "already running")
+	get := words("curl -sS --noproxy * -w %{http_code}")
+	h.Expect(0, append(get, "http://127.0.0.1:9842/metrics"), "gresgen_gpus_expected 4", "gresgen_gpus_present 4",
+		`gresgen_gpu_temperature_celsius{pci="0000:14:00.0"} 43.5`, `gresgen_gpu_power_watts{pci="0000:14:00.0"} 88`,
+		`gresgen_gpu_ecc_errors_total{block="xgmi_wafl",kind="deferred",pci="0000:14:00.0"} 0`)
+	h.Expect(0, append(get, "-XPOST", "http://127.0.0.1:9842/metrics"), "405")
+	h.Remove(sim.PCI(sim.Address(0), ""))
+	h.AwaitFile(metricsFile, `gresgen_finding{cause="gpu-lost",pci="0000:14:00.0",severity="error"} 1`)
+	contains(t, h.Get(metricsFile), `gresgen_gpu_healthy{pci="0000:14:00.0"} 0`, `gresgen_gpu_healthy{pci="0000:30:00.0"} 1`, "gresgen_gpus_present 3")
+	h.Must("sh", "-c", "promtool check metrics <"+metricsFile)
+
+	h.Put(settings, "intervall = 1s")
+	h.Must("pkill", "-HUP", "-x", "gresgen")
+	h.AwaitFile(daemonLog, "the old ones stay: "+settings+":1")
+	awaitPasses(h, 1)
+	h.Put(settings, "interval = 50ms\ntextfile = /run/other.prom")
+	h.Must("pkill", "-HUP", "-x", "gresgen")
+	h.AwaitFile("/run/other.prom", "gresgen_gpus_present")
+	h.Stop("TERM", "gresgen")
+	if code := wait(); code != 0 {
+		t.Errorf("exit %d on SIGTERM", code)
+	}
+}
+
+func TestAlertRules(t *testing.T) {
+	t.Parallel()
+	sim.Need(t, "promtool")
+	contains(t, run(t, repo+"/packaging/prometheus", "promtool", "check", "rules", "alerts.yml"), "SUCCESS")
+	contains(t, run(t, repo+"/packaging/prometheus", "promtool", "test", "rules", "alerts_test.yml"), "SUCCESS")
+}
+
+func TestDaemonInAHostileSpot(t *testing.T) {
+	t.Parallel()
+	sim.Need(t, "curl", "bash")
+	h := boot(t, "mi210")
+	h.Mkdir("/var/lib/gresgen")
+	h.Must(words("mount -t tmpfs -o ro none /var/lib/gresgen")...)
+	h.Put("/run/hung.conf", "")
+	h.Block("/run/hung.conf")
+	h.Put(settings, "interval = 20ms\nslurm_timeout = 20ms\nslurm_conf = /run/hung.conf\ntextfile = "+metricsFile)
+	h.Start(daemonLog, words("prlimit --nofile=128 gresgen daemon --listen 127.0.0.1:9842")...)
+	awaitPasses(h, 40)
+	contains(t, h.Get(daemonLog), "read-only file system", "hung.conf: timed out")
+	if threads := strings.Fields(h.Must("sh", "-c", "ls /proc/$(pgrep -x gresgen)/task")); len(threads) > 24 {
+		t.Errorf("%d threads: blocked reads pile up", len(threads))
+	}
+
+	h.Start("/run/clients.log", "bash", "-c", `for i in $(seq 300); do exec {fd}<>/dev/tcp/127.0.0.1/9842; printf 'GET /met' >&$fd; done; echo all open; sleep 600`)
+	h.AwaitFile("/run/clients.log", "all open")
+	awaitPasses(h, 2)
+	h.Expect(0, words("curl -sS --noproxy * http://127.0.0.1:9842/metrics"), "gresgen_last_pass_success 1", "gresgen_gpus_present 4")
+	lacks(t, h.Get(daemonLog), "too many open files")
+}
+
+func TestDashboardQueries(t *testing.T) {
+	t.Parallel()
+	sim.Need(t, "prometheus", "promtool")
+	var dashboard struct {
+		Panels []struct {
+			Title   string
+			Targets []struct{ Expr string }
+		}
+	}
+	if err := json.Unmarshal([]byte(read(t, repo+"/packaging/grafana/gresgen.json")), &dashboard); err != nil || len(dashboard.Panels) == 0 {
+		t.Fatal(err)
+	}
+	h := boot(t, "mi250x")
+	h.Put(settings, "interval = 100ms\ntextfile = "+metricsFile)
+	h.Must(words("SLURM_JOB_ID=5 SLURM_JOB_GPUS=0,1 gresgen prolog")...)
+	h.Log("amdgpu " + sim.Address(2) + ": amdgpu: GPU reset(1) failed")
+	startDaemon(h, "--listen", "127.0.0.1:9842")
+	h.AwaitFile(metricsFile, "drain_action")
+	h.Must("sh", "-c", "promtool check metrics <"+metricsFile)
+	h.Put("/run/prometheus.yml", "scrape_configs:\n- job_name: gresgen\n  scrape_interval: 200ms\n  static_configs:\n  - targets: ['127.0.0.1:9842']")
+	h.Start("/run/prometheus.log", words("prometheus --config.file=/run/prometheus.yml --storage.tsdb.path=/run/tsdb --web.listen-address=127.0.0.1:9090")...)
+	query := func(expr string) []string { return words("promtool query instant http://127.0.0.1:9090", expr) }
+	h.AwaitOutput("=> 8 ", query("gresgen_gpus_present")...)
+	for _, panel := range dashboard.Panels {
+		for _, target := range panel.Targets {
+			if answer := h.Must(query(strings.ReplaceAll(target.Expr, "$node", ".*"))...); !strings.Contains(answer, "=>") {
+				t.Errorf("the panel %q shows nothing: %s", panel.Title, target.Expr)
+			}
+		}
+	}
+}
