@@ -48,7 +48,7 @@ type GPU struct {
 	Cores        string `json:"cores,omitempty"`       // Slurm's Cores
 	// Links counts the links to each of [Node.GPUs], with -1 for itself. Nil is unknown.
 	Links   []int    `json:"links,omitempty"`
-	NIC     string   `json:"nic,omitempty"` // the nearest network card
+	NIC     string   `json:"nic,omitempty"` // the network card that it has been dealt: the nearest fast one that is up
 	Omitted Omission `json:"omitted,omitempty"`
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 	"sync"
 
 	"github.com/sirupsen/logrus"
@@ -73,6 +74,12 @@ func (s *settings) machine() detect.Machine {
 
 func (s *settings) live() inspect.Inspector {
 	return inspect.Inspector{Machine: s.machine(), Options: s.Options, Slurm: s.slurm, Last: s.lastPublished}
+}
+
+// inJob is live, under the name that slurmd gives its jobs.
+func (s *settings) inJob() inspect.Inspector {
+	s.slurm.Name = cmp.Or(s.nodeName, os.Getenv("SLURMD_NODENAME"), s.slurm.Name)
+	return s.live()
 }
 
 // lastPublished returns the node that the hook published in this boot, or else in an earlier one, or nil.

@@ -71,13 +71,14 @@ func (a *app) rootCommand() *cobra.Command {
 		Use:   "gresgen",
 		Short: "Find a node's GPUs and keep Slurm right about them",
 		Long: `gresgen finds a node's GPUs, writes its part of gres.conf, says what is wrong,
-and takes a node with a failed GPU out of service.
+takes a node with a failed GPU out of service, and binds a job's ranks.
 
 Exit status: 0 done; 1 check, doctor, verify, health or epilog found an error;
 2 wrong usage or unreadable input; 3 --source rsmi and no library; 4 detection failed.`,
 		Example: `  gresgen detect                   what is in this node, and what to tell Slurm
   gresgen doctor                   why is this node drained?
-  srun --gpus=2 gresgen verify     does a job get the right GPUs?`,
+  srun --gpus=2 gresgen verify     does a job get the right GPUs?
+  srun gresgen exec -- ./app       put each rank on its GPU, cores and network card`,
 		Version:           cmp.Or(version, "(devel)"),
 		SilenceUsage:      true,
 		SilenceErrors:     true,
@@ -91,6 +92,6 @@ Exit status: 0 done; 1 check, doctor, verify, health or epilog found an error;
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log more, such as each path tried")
 	flags.StringVar(&a.logFormat, "log-format", "text", "log as `text|json`")
 	root.AddCommand(a.detectCommand(), a.topoCommand(), a.applyCommand(), a.snapshotCommand(), a.checkCommand(), a.doctorCommand(),
-		a.verifyCommand(), a.mergeCommand(), a.acceptCommand(), a.healthCommand(), a.daemonCommand(), a.prologCommand(), a.epilogCommand())
+		a.verifyCommand(), a.bindCommand(), a.execCommand(), a.mergeCommand(), a.acceptCommand(), a.healthCommand(), a.daemonCommand(), a.prologCommand(), a.epilogCommand())
 	return root
 }

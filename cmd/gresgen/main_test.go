@@ -86,7 +86,7 @@ func TestGolden(t *testing.T) {
 		t.Run(fixture, func(t *testing.T) {
 			t.Parallel()
 			from := snapshotOf(t, fixture)
-			commands := []string{"detect", "topo", "doctor", "detect --format nfd"}
+			commands := []string{"detect", "topo", "bind", "doctor", "detect --format nfd"}
 			if fixture == "mi300x-cpx" {
 				commands = append(commands, "detect --format gres")
 			}

@@ -12,19 +12,25 @@ import (
 func (a *app) topoCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "topo",
-		Short: "Show the GPUs' links, NUMA nodes and nearest network cards",
+		Short: "Show the GPUs' links, NUMA nodes and network cards",
 		Example: `  gresgen topo
   gresgen topo --format svg > node.svg`,
 	}
-	format := formatFlag(cmd, "svg")
+	format := formatFlag(cmd, "svg", "json")
 	a.addFromFlag(cmd)
 	return a.nodeCommand(cmd, func(ctx context.Context, s session) error {
 		view, err := a.look(ctx, s, inspect.Show)
 		if err != nil {
 			return err
 		}
-		if format.value == "svg" {
+		switch format.value {
+		case "svg":
 			return a.print(render.SVG(view.Node))
+		case "json":
+			return printJSON(a, struct {
+				header
+				render.Topology
+			}{newHeader("topo", view.Node.Name), render.NewTopology(view.Node, view.Layout)})
 		}
 		return a.print(a.style().Topo(view.Node))
 	})

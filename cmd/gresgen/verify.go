@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"os"
 
@@ -12,16 +11,16 @@ import (
 
 func (a *app) verifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "verify",
-		Short:   "Inside a job: are the GPUs that the runtime will use those that the job was given?",
-		Example: "  srun --gpus=2 gresgen verify",
+		Use:   "verify",
+		Short: "Inside a job: are the GPUs that the runtime will use those that the job was given, and is each rank well placed?",
+		Example: `  srun --gpus=2 gresgen verify
+  srun --gpus=2 --ntasks=2 gresgen exec -- gresgen verify`,
 	}
 	format := formatFlag(cmd, "json")
 	gresConf := cmd.Flags().String("gres-conf", "", "the `FILE` that slurmd read (default: gres.conf beside slurm.conf, else the fragment)")
 	addSettingFlags(cmd, "dir")
 	return a.nodeCommand(cmd, func(ctx context.Context, s session) error {
-		s.slurm.Name = cmp.Or(s.nodeName, os.Getenv("SLURMD_NODENAME"), s.slurm.Name)
-		view, result, err := verify.Verifier{Inspector: s.live(), GresConf: *gresConf, Dir: s.runDir, Env: os.LookupEnv}.Run(ctx)
+		view, result, err := verify.Verifier{Inspector: s.inJob(), GresConf: *gresConf, Dir: s.runDir, Env: os.LookupEnv}.Run(ctx)
 		if err != nil {
 			a.logView(view)
 			return withExitCode(err)

@@ -153,6 +153,12 @@ const (
 	JobGPUForeign  = "job-gpu-foreign"
 	CUDAOrder      = "cuda-order"
 	Tiles          = "tiles"
+	CoresFar       = "cores-far"
+	CoresShared    = "cores-shared"
+	CoresUnused    = "cores-unused"
+	NoCard         = "no-card"
+	RanksCrowded   = "ranks-crowded"
+	GPUsUnlinked   = "gpus-unlinked"
 )
 
 // Many nodes.

@@ -206,6 +206,12 @@ var Table = map[string]Facts{
 	JobGPUForeign:  {StepNone, Note, NoSource},
 	CUDAOrder:      {StepNone, Note, NoSource},
 	Tiles:          {StepNone, Note, NoSource},
+	CoresFar:       {StepNone, Note, NoSource},
+	CoresShared:    {StepNone, Note, NoSource},
+	CoresUnused:    {StepNone, Note, NoSource},
+	NoCard:         {StepNone, Note, NoSource},
+	RanksCrowded:   {StepNone, Note, NoSource},
+	GPUsUnlinked:   {StepNone, Note, NoSource},
 
 	// Many nodes.
 	RecordCutOff: {StepNone, Note, NoSource},

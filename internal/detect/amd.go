@@ -86,7 +86,7 @@ func (amdSurveyor) survey(fsys sysfs.FS, in input) survey {
 		s.gpus = append(s.gpus, g)
 	}
 	for address, p := range packages {
-		if in.Depth.readsSurroundings() {
+		if in.Depth.readsDetails() {
 			version := sysfs.ReadVBIOS(fsys, address)
 			for _, i := range p.members {
 				s.gpus[i].VBIOS = version

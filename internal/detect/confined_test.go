@@ -41,7 +41,7 @@ func TestConfinedIsNotMissing(t *testing.T) {
 	for visible, wantError := range map[string]bool{"0,1": false, "9,10": true, "1": true, "1,0,7": false} {
 		variables := map[string]string{"SLURM_STEP_GPUS": "9,10", "ROCR_VISIBLE_DEVICES": visible}
 		env := func(name string) (string, bool) { return variables[name], variables[name] != "" }
-		result, err := verify.Job(env, n, job.Presumed(env, n, true))
+		result, err := verify.Job(verify.Task{Env: env, Rank: job.Rank{Count: 1}, Node: n, Published: n, Listed: job.Presumed(env, n, true)})
 		if err != nil || gres.HasError(result.Findings) != wantError {
 			t.Errorf("ROCR_VISIBLE_DEVICES=%s: %v, %v", visible, err, result.Findings)
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/nvml"
+	"github.com/gresgen/gresgen/internal/plan"
 	"github.com/gresgen/gresgen/internal/probe"
 	"github.com/gresgen/gresgen/internal/sysfs"
 	"github.com/gresgen/gresgen/internal/vendors"
@@ -40,6 +41,8 @@ func Read[T any](ctx context.Context, m Machine, job func(sysfs.FS) T) (T, error
 // Result is a node that has been through Select but has no name yet.
 type Result struct {
 	Node *gres.Node
+	// Layout is the processors and network cards, as the planner needs them.
+	Layout plan.Layout
 	// Partial is set when a cgroup or an unreadable file may hide GPUs.
 	Partial bool
 	// Tried is where libraries were looked for in vain.
@@ -86,7 +89,7 @@ func Run(ctx context.Context, m Machine, o Options) (Result, error) {
 	}
 	var around surroundings
 	if o.Depth.readsSurroundings() {
-		around, err = Read(ctx, m, func(fsys sysfs.FS) surroundings { return surveySurroundings(fsys, bus, all.gpus) })
+		around, err = Read(ctx, m, func(fsys sysfs.FS) surroundings { return surveySurroundings(fsys, bus, all.gpus, o.Depth) })
 		if err != nil {
 			return blind(err)
 		}
@@ -96,6 +99,7 @@ func Run(ctx context.Context, m Machine, o Options) (Result, error) {
 	n := result.Node
 	n.CPU, n.MemoryMiB, n.NICs, n.Drivers = around.cpu, around.memoryMiB, around.nics, all.drivers
 	n.GPUMemoryMiB, n.Ports = all.systemMemoryMiB, around.ports
+	result.Layout = around.layout
 	var doubts survey
 	for _, address := range slices.Sorted(maps.Keys(bus.Unreadable)) {
 		doubts.unreadable(address, "whether this is a GPU", bus.Unreadable[address])

@@ -27,6 +27,8 @@ const (
 	EveryLibrary
 	// Unconfirmed reads the whole node, and asks a library only for what the kernel cannot tell.
 	Unconfirmed
+	// Placing is what a rank needs to find its place: Unconfirmed without any library, firmware versions or link widths.
+	Placing
 	// GPUsOnly is Unconfirmed without the processors, the memory and the network cards.
 	GPUsOnly
 	// Glance is GPUsOnly without any library.
@@ -49,11 +51,12 @@ type Options struct {
 // At returns the options with another depth.
 func (o Options) At(depth Depth) Options {
 	o.Depth = depth
-	if depth == Glance {
+	if depth == Glance || depth == Placing {
 		o.Source = Kernel
 	}
 	return o
 }
 
 func (d Depth) confirms() bool          { return d == Usual || d == EveryLibrary }
+func (d Depth) readsDetails() bool      { return d.readsSurroundings() && d != Placing }
 func (d Depth) readsSurroundings() bool { return d != GPUsOnly && d != Glance }

@@ -1,9 +1,12 @@
 package detect
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/plan"
 	"github.com/gresgen/gresgen/internal/sysfs"
 )
 
@@ -14,76 +17,85 @@ type surroundings struct {
 	memoryMiB int
 	nics      []gres.NIC
 	ports     []gres.Port
+	layout    plan.Layout
 }
 
-func surveySurroundings(fsys sysfs.FS, bus sysfs.Bus, gpus []gres.GPU) surroundings {
+func surveySurroundings(fsys sysfs.FS, bus sysfs.Bus, gpus []gres.GPU, depth Depth) surroundings {
 	s := surroundings{survey: survey{gpus: slices.Clone(gpus)}}
 	processors, err := sysfs.ReadProcessors(fsys)
-	s.cpu = processors.CPU
+	s.cpu, s.layout.Cores = processors.CPU, processors.All
 	s.unreadable("", "the processors", err)
 	s.memoryMiB, err = sysfs.ReadMemory(fsys)
 	s.unreadable("", "the memory size", err)
 
-	places := map[string]sysfs.Place{}
-	for _, address := range bus.NICs {
-		if name, class := sysfs.NICName(fsys, address); name != "" {
-			places[address], _ = sysfs.ReadPlace(fsys, address) // A card's place is only shown, never configured.
-			s.nics = append(s.nics, gres.NIC{Name: name, PCI: address, NUMA: places[address].NUMA, RDMA: class != "net"})
-			ports, _ := sysfs.ReadPorts(fsys, address, name, class) // health reports a port that cannot be read.
-			s.ports = append(s.ports, ports...)
-		}
-	}
+	places := map[bool][]plan.Place{} // by whether the GPU is integrated
+	var nodes []int
 	for i := range s.gpus {
 		g := &s.gpus[i]
-		if i > 0 && s.gpus[i-1].PCI == g.PCI {
-			g.Lanes = s.gpus[i-1].Lanes
-			g.NUMA, g.LocalCores, g.NIC = s.gpus[i-1].NUMA, s.gpus[i-1].LocalCores, s.gpus[i-1].NIC
+		if first := slices.IndexFunc(s.gpus, func(other gres.GPU) bool { return other.PCI == g.PCI }); first < i {
+			g.Lanes, g.NUMA, g.LocalCores = s.gpus[first].Lanes, s.gpus[first].NUMA, s.gpus[first].LocalCores
 			continue
 		}
-		place, err := sysfs.ReadPlace(fsys, g.PCI)
-		if g.Omitted == "" {
-			s.unreadable(g.PCI, "its nearest cores", err)
-		}
-		if g.Omitted == "" && !sysfs.Asleep(fsys, g.PCI) {
+		place := s.place(fsys, g, processors)
+		if g.Omitted == "" && depth.readsDetails() && !sysfs.Asleep(fsys, g.PCI) {
 			g.Lanes = sysfs.ReadWidth(fsys, g.PCI).Lanes
 		}
-		g.NUMA, g.LocalCores, g.NIC = place.NUMA, processors.Cores(place.CPUs), s.nearestNIC(place, places)
-		if i := s.numaIndex(place.NUMA); i >= 0 {
-			g.LocalCores = s.cpu.NUMA[i].Cores
+		places[g.Integrated], nodes = append(places[g.Integrated], place), append(nodes, g.NUMA)
+	}
+	slices.Sort(nodes)
+	s.layout.Distances = sysfs.ReadDistances(fsys, slices.Compact(nodes))
+	s.layout.Cards = map[string][]plan.Card{}
+	cards := s.readCards(fsys, bus)
+	for _, group := range places { // Integrated graphics must not take a card from the others.
+		// A confined job knows only the addresses of the other GPUs, and must deal the cards out in the same way.
+		slices.SortFunc(group, func(a, b plan.Place) int { return sysfs.CompareAddresses(a.PCI, b.PCI) })
+		maps.Copy(s.layout.Cards, s.layout.DealCards(group, cards))
+	}
+	for i, g := range s.gpus {
+		if dealt := s.layout.Cards[g.PCI]; len(dealt) > 0 {
+			s.gpus[i].NIC = dealt[0].Name
 		}
 	}
 	return s
 }
 
-func (s *surroundings) numaIndex(id int) int {
-	return slices.IndexFunc(s.cpu.NUMA, func(n gres.NUMANode) bool { return n.ID == id })
+// place fills in a GPU's NUMA node and nearest cores.
+func (s *surroundings) place(fsys sysfs.FS, g *gres.GPU, processors sysfs.Processors) plan.Place {
+	place, err := sysfs.ReadPlace(fsys, g.PCI)
+	g.NUMA = place.NUMA
+	if i := slices.IndexFunc(s.cpu.NUMA, func(n gres.NUMANode) bool { return n.ID == g.NUMA }); i >= 0 {
+		g.LocalCores = s.cpu.NUMA[i].Cores
+	} else {
+		cpus, cpusErr := sysfs.ReadLocalCPUs(fsys, g.PCI)
+		g.LocalCores, err = processors.Cores(cpus), cmp.Or(err, cpusErr)
+	}
+	if g.Omitted == "" {
+		s.unreadable(g.PCI, "its nearest cores", err)
+	}
+	return place
 }
 
-// nearestNIC prefers RDMA, then the most shared PCI bridges, then the NUMA node, then the socket.
-func (s *surroundings) nearestNIC(gpu sysfs.Place, places map[string]sysfs.Place) string {
-	point := func(b bool) int {
-		if b {
-			return 1
+func (s *surroundings) readCards(fsys sysfs.FS, bus sysfs.Bus) []plan.Card {
+	var cards []plan.Card
+	for _, address := range bus.NICs {
+		name, class := sysfs.NICName(fsys, address)
+		if name == "" {
+			continue
 		}
-		return 0
+		place, _ := sysfs.ReadPlace(fsys, address)              // A card's place never goes to Slurm.
+		ports, _ := sysfs.ReadPorts(fsys, address, name, class) // health reports a port that cannot be read.
+		s.nics = append(s.nics, gres.NIC{Name: name, PCI: address, NUMA: place.NUMA, RDMA: class != "net"})
+		s.ports = append(s.ports, ports...)
+
+		// A card that tells nothing of its ports, as in the snapshots of gresgen 0.1, is taken to be up.
+		kind := map[string]string{"infiniband": plan.InfiniBand, "cxi": plan.Slingshot, "net": plan.Ethernet}[class]
+		card := plan.Card{Place: place, Name: name, Kind: kind, Port: 1, Up: true}
+		for i, port := range ports {
+			if i == 0 || port.Up && (!card.Up || port.Mbps > card.Mbps) {
+				card.Kind, card.Port, card.Mbps, card.Up = port.Kind, port.Number, port.Mbps, port.Up
+			}
+		}
+		cards = append(cards, card)
 	}
-	socket := func(numa int) int {
-		if i := s.numaIndex(numa); i >= 0 {
-			return s.cpu.NUMA[i].Socket
-		}
-		return -1
-	}
-	var name string
-	var best []int
-	for _, nic := range s.nics {
-		route, shared := places[nic.PCI].Route, 0
-		for shared < min(len(route), len(gpu.Route)) && route[shared] == gpu.Route[shared] {
-			shared++
-		}
-		score := []int{point(nic.RDMA), shared, point(nic.NUMA == gpu.NUMA), point(socket(nic.NUMA) == socket(gpu.NUMA))}
-		if slices.Compare(score, best) > 0 {
-			name, best = nic.Name, score
-		}
-	}
-	return name
+	return cards
 }

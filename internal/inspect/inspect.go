@@ -56,7 +56,11 @@ var (
 	// Diagnose is for doctor.
 	Diagnose = Kind{depth: detect.EveryLibrary, inquiry: site.FilesFirst}
 	// InJob is for verify.
-	InJob = Kind{depth: detect.GPUsOnly, inquiry: site.FilesOnly, lenient: true}
+	InJob = Kind{depth: detect.Unconfirmed, inquiry: site.FilesOnly, lenient: true}
+	// Bind is for bind and exec, which load no library.
+	Bind = Kind{depth: detect.Placing, inquiry: site.FilesOnly, lenient: true}
+	// BindReplayed is Bind with what the libraries told a snapshot.
+	BindReplayed = InJob
 
 	// A snapshot is lenient because the policy is applied when it is replayed.
 	capture = Kind{depth: detect.Usual, inquiry: site.Usual, lenient: true}

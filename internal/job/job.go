@@ -26,6 +26,26 @@ func (env Env) Given() ([]int, error) {
 	return ranges.Parse(cmp.Or(env.Get("SLURM_STEP_GPUS"), env.Get("SLURM_JOB_GPUS")))
 }
 
+// BatchGPUs returns Slurm's indexes of all the GPUs of a job on one node, or nil. On several, the variable is that of the first node.
+func (env Env) BatchGPUs() []int {
+	if env.Number("SLURM_JOB_NUM_NODES") != 1 {
+		return nil
+	}
+	indexes, _ := ranges.Parse(env.Get("SLURM_JOB_GPUS")) // What is no list tells nothing.
+	return indexes
+}
+
+// Cards returns the network cards to which UCX or libfabric has been confined, or nil.
+func (env Env) Cards() []string {
+	var names []string
+	for item := range strings.FieldsFuncSeq(env.Get("FI_CXI_DEVICE_NAME")+","+env.Get("UCX_NET_DEVICES"), func(r rune) bool { return r == ',' }) {
+		if name, _, _ := strings.Cut(item, ":"); name != "all" {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 // Devices returns what a vendor's runtime counts, in its order: a GPU stands once for each of its tiles.
 func (env Env) Devices(all []gres.GPU, v vendors.Vendor) []gres.GPU {
 	gpus := slices.DeleteFunc(slices.Clone(all), func(g gres.GPU) bool { return string(g.Vendor) != v.Name || g.RuntimeIndex < 0 })

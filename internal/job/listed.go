@@ -1,12 +1,15 @@
 package job
 
 import (
+	"cmp"
+	"path/filepath"
 	"slices"
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/check"
 	"github.com/gresgen/gresgen/internal/inspect"
 	"github.com/gresgen/gresgen/internal/rundir"
+	"github.com/gresgen/gresgen/internal/snapshot"
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
@@ -20,9 +23,23 @@ func Listed(env Env, view inspect.View, named string, dir rundir.Dir) ([]slurmco
 		conf, err = check.GresConf(view, dir.Fragment(), nil)
 	}
 	if err == nil && len(conf.GPUs(nil)) > 0 {
-		return conf.GPUs(view.Site.Declared), nil
+		return followLinks(conf.GPUs(view.Site.Declared)), nil
 	}
 	return Presumed(env, view.Node, view.Partial), nil
+}
+
+// followLinks replaces names such as those in /dev/dri/by-path by the files that they lead to.
+func followLinks(records []slurmconf.Record) []slurmconf.Record {
+	for _, r := range records {
+		for i, file := range r.Files {
+			if snapshot.Covers(file) {
+				continue
+			}
+			target, _ := filepath.EvalSymlinks(file) // A missing file names no GPU either way.
+			r.Files[i] = cmp.Or(target, file)
+		}
+	}
+	return records
 }
 
 // Presumed stands in for a gres.conf that lists no GPU, as under AutoDetect: Slurm's order is taken to be the runtime's.

@@ -28,7 +28,7 @@ const svgStyle = `<style>
 text{font:12px "DejaVu Sans",Verdana,sans-serif;fill:#1f2933;text-anchor:middle}
 .left{text-anchor:start}.title{font-size:16px;font-weight:bold;text-anchor:start}.name{font-weight:bold}.small{font-size:10px;fill:#3e4c59}
 .socket{fill:#f0f4f8;stroke:#9fb3c8}.numa{fill:#fff;stroke:#bcccdc}.gpu{fill:#dceefb;stroke:#2680c2}.part{fill:#fff;stroke:#62b0e8}
-.nic{fill:#e3f9e5;stroke:#3f9142}.wire{stroke:#3f9142;fill:none}.link{fill:none;stroke:#c2410c;stroke-opacity:.7}.count{fill:#fff;stroke:#c2410c}
+.nic{fill:#e3f9e5;stroke:#3f9142}.down{fill:#f5f7fa;stroke:#9aa5b1;stroke-dasharray:4 3}.wire{stroke:#3f9142;fill:none}.link{fill:none;stroke:#c2410c;stroke-opacity:.7}.count{fill:#fff;stroke:#c2410c}
 </style>
 `
 
@@ -53,7 +53,7 @@ func clip(words string, most int) string {
 // column is a place in a NUMA node for a GPU, the network card above it, or both.
 type column struct {
 	card *card
-	nic  string
+	nic  *gres.NIC
 }
 
 type region struct {
@@ -85,10 +85,10 @@ func regions(n *gres.Node, list []card) []region {
 	}
 	for _, nic := range n.NICs {
 		r := home(nic.NUMA)
-		if i := slices.IndexFunc(r.columns, func(c column) bool { return c.nic == "" && c.card != nil && c.card.NIC == nic.Name }); i >= 0 {
-			r.columns[i].nic = nic.Name
+		if i := slices.IndexFunc(r.columns, func(c column) bool { return c.nic == nil && c.card != nil && c.card.NIC == nic.Name }); i >= 0 {
+			r.columns[i].nic = &nic
 		} else {
-			r.columns = append(r.columns, column{nic: nic.Name})
+			r.columns = append(r.columns, column{nic: &nic})
 		}
 	}
 	return all
@@ -100,14 +100,15 @@ type picture struct {
 	node                *gres.Node
 	cardTop, cardHeight int
 	centre              map[string]int // by PCI address
+	nicCentre           map[string]int // by name
 }
 
 // SVG draws sockets, NUMA nodes, network cards and GPUs in a row, and the links as arcs below.
 func SVG(n *gres.Node) string {
 	list := cards(n)
-	p := picture{node: n, cardTop: nicTop, cardHeight: 62, centre: map[string]int{}}
+	p := picture{node: n, cardTop: nicTop, cardHeight: 62, centre: map[string]int{}, nicCentre: map[string]int{}}
 	if len(n.NICs) > 0 {
-		p.cardTop += chipHeight + 18
+		p.cardTop += chipHeight + 30
 	}
 	for _, c := range list {
 		if perRow := c.chipsPerRow(); perRow > 0 {
@@ -128,6 +129,7 @@ func SVG(n *gres.Node) string {
 		}
 		x, all = x+2*pad, all[count:]
 	}
+	p.wires(list)
 	bottom, legend := p.links(list, floor)
 	p.label("left small", margin, bottom+24, legend)
 	width, height := max(x-pad+margin, 520), bottom+24+margin
@@ -145,15 +147,27 @@ func (p *picture) region(r region, x int) {
 	for i, c := range r.columns {
 		left := x + pad + i*(cardWidth+pad)
 		middle := left + cardWidth/2
-		if c.nic != "" {
-			p.box("nic", left+12, nicTop, cardWidth-24, chipHeight+2)
-			p.label("", middle, nicTop+15, clip(c.nic, 14))
-		}
-		if c.nic != "" && c.card != nil {
-			fmt.Fprintf(p, `<path class="wire" d="M%d %dV%d"/>`+"\n", middle, nicTop+chipHeight+2, p.cardTop)
+		if c.nic != nil {
+			class, words := "nic", clip(c.nic.Name, 14)
+			if isDown(p.node, *c.nic) {
+				class, words = "down", clip(c.nic.Name, 8)+" down"
+			}
+			p.nicCentre[c.nic.Name] = middle
+			p.box(class, left+12, nicTop, cardWidth-24, chipHeight+2)
+			p.label("", middle, nicTop+15, words)
 		}
 		if c.card != nil {
 			p.card(*c.card, left)
+		}
+	}
+}
+
+// wires joins each GPU to the network card that it has been dealt.
+func (p *picture) wires(list []card) {
+	const top = nicTop + chipHeight + 2
+	for _, c := range list {
+		if from, drawn := p.nicCentre[c.NIC]; drawn {
+			fmt.Fprintf(p, `<path class="wire" d="M%d %dL%d %d"/>`+"\n", from, top, p.centre[c.PCI], p.cardTop)
 		}
 	}
 }

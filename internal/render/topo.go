@@ -38,7 +38,7 @@ func (c card) linksTo(other card) int {
 	return c.Links[other.indexes[0]]
 }
 
-// Topo is the link matrix, with each GPU's NUMA node, cores and nearest network card.
+// Topo is the link matrix, with each GPU's NUMA node, cores and network card.
 func (s Style) Topo(n *gres.Node) string {
 	list := cards(n)
 	if len(list) == 0 {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -137,6 +138,9 @@ func (r recorder) Ask(ctx context.Context, request probe.Request) []probe.Attemp
 // Capture detects with every read going into a new snapshot. It returns detection's error beside it.
 func Capture(ctx context.Context, m detect.Machine, o detect.Options) (*Snapshot, detect.Result, error) {
 	s := newSnapshot()
+	if earlier, isReplay := m.Files.FS.(*Snapshot); isReplay { // Its release may have read files that this one does not.
+		maps.Copy(s.reads, earlier.reads)
+	}
 	m.Tap = func(fsys sysfs.FS) sysfs.FS { return recorder{s, fsys, nil} }
 	m.Libraries = recorder{s, nil, m.Libraries}
 	result, err := detect.Run(ctx, m, o)

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/plan"
 	"github.com/gresgen/gresgen/internal/ranges"
 )
 
@@ -21,6 +22,8 @@ const (
 // Processors is the node's CPUs, numbered as hwloc does.
 type Processors struct {
 	gres.CPU
+	// All holds the cores by their logical indexes.
+	All    []plan.Core
 	coreOf map[int]int // CPU number to logical core index
 }
 
@@ -49,10 +52,10 @@ func ReadProcessors(fsys FS) (Processors, error) {
 	if err != nil {
 		return Processors{}, err
 	}
-	numa := map[int]group{}
-	for _, cpus := range nodes {
+	numa, numaID := make(map[int]group, len(online)), make(map[int]int, len(online))
+	for id, cpus := range nodes {
 		for _, cpu := range cpus {
-			numa[cpu] = group{cpus[0], len(cpus)}
+			numa[cpu], numaID[cpu] = group{cpus[0], len(cpus)}, id
 		}
 	}
 
@@ -65,15 +68,19 @@ func ReadProcessors(fsys FS) (Processors, error) {
 		return []int{packages[cpu].first, outer.first, inner.first, cpu}
 	}
 	slices.SortFunc(order, func(a, b int) int { return slices.Compare(place(a), place(b)) })
-	p := Processors{coreOf: map[int]int{}}
+	sockets := firsts(packages)
+	p := Processors{coreOf: make(map[int]int, len(online))}
 	for index, first := range order {
+		cache := cmp.Or(caches[first], numa[first])
 		p.coreOf[first] = index
+		p.All = append(p.All, plan.Core{Socket: slices.Index(sockets, packages[first].first), NUMA: numaID[first], L3: cache.first})
 	}
 	for _, cpu := range online {
 		p.coreOf[cpu] = p.coreOf[cores[cpu].first]
+		core := &p.All[p.coreOf[cpu]]
+		core.CPUs = append(core.CPUs, cpu)
 		p.Uneven = p.Uneven || cores[cpu].size != cores[online[0]].size || packages[cpu].size != packages[online[0]].size
 	}
-	sockets := firsts(packages)
 	p.Geometry = gres.Geometry{CPUs: len(online), Sockets: len(sockets), CoresPerSocket: len(order) / len(sockets), ThreadsPerCore: len(online) / len(order)}
 	p.L3Caches = len(firsts(caches))
 	for _, id := range slices.Sorted(maps.Keys(nodes)) {
@@ -177,6 +184,21 @@ func numaNodes(fsys FS, online []int) (map[int][]int, error) {
 		}
 	}
 	return nodes, err
+}
+
+// ReadDistances returns the firmware's distances from some NUMA nodes to all. What cannot be read is left out.
+func ReadDistances(fsys FS, from []int) map[[2]int]int {
+	ids, _ := numbered(fsys, numaDir, "node")
+	distances := map[[2]int]int{}
+	for _, id := range plan.Common(from, ids) {
+		row, _ := fsys.Read(File, fmt.Sprintf("%s/node%d/distance", numaDir, id))
+		fields := strings.Fields(row)
+		for i := 0; len(fields) == len(ids) && i < len(ids); i++ {
+			distance, _ := strconv.ParseUint(fields[i], 10, 8)
+			distances[[2]int{id, ids[i]}] = int(distance)
+		}
+	}
+	return distances
 }
 
 func readCPUList(fsys FS, path string) ([]int, error) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/plan"
 )
 
 // NICName returns what users call a network card and the class that gives the name, or "" if no driver has named it.
@@ -51,7 +52,7 @@ func ReadPorts(fsys FS, address, name, class string) ([]gres.Port, error) {
 			return nil, ignoreAbsent(err)
 		}
 		speed, _ := readText(fsys, pciPath(address, "port/speed")) // Only some drivers have it.
-		port.Kind, port.Up, port.Mbps = "slingshot", link == "up", mbps(speed)
+		port.Kind, port.Up, port.Mbps = plan.Slingshot, link == "up", mbps(speed)
 	default:
 		dir := pciPath(address, "net/"+name)
 		state, err := readText(fsys, dir+"/operstate")
@@ -59,7 +60,7 @@ func ReadPorts(fsys FS, address, name, class string) ([]gres.Port, error) {
 			return nil, ignoreAbsent(err)
 		}
 		speed, _ := readInt(fsys, dir+"/speed") // It fails while the link is down.
-		port.Kind, port.Up, port.Mbps = "ethernet", state == "up", max(speed, 0)
+		port.Kind, port.Up, port.Mbps = plan.Ethernet, state == "up", max(speed, 0)
 	}
 	return []gres.Port{port}, nil
 }
@@ -87,9 +88,9 @@ func readRDMAPorts(fsys FS, port gres.Port) ([]gres.Port, error) {
 		}
 		rate, _ := readText(fsys, file+"rate") // It fails on some ports that are down.
 		layer, _ := readText(fsys, file+"link_layer")
-		port.Number, port.Kind, port.Up, port.Mbps = number, "infiniband", strings.Contains(state, "ACTIVE"), mbps(rate)
+		port.Number, port.Kind, port.Up, port.Mbps = number, plan.InfiniBand, strings.Contains(state, "ACTIVE"), mbps(rate)
 		if layer == "Ethernet" {
-			port.Kind = "roce"
+			port.Kind = plan.RoCE
 		}
 		ports = append(ports, port)
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/plan"
 	"github.com/gresgen/gresgen/internal/vendors"
 )
 
@@ -111,26 +112,20 @@ func (b Bus) GPU(address string) (PCIGPU, bool) {
 	return b.GPUs[i], true
 }
 
-// Place is where a PCI function sits.
-type Place struct {
-	NUMA int // -1 if the firmware does not say
-	CPUs []int
-	// Route leads from the host bridge to the function.
-	Route []string
+// ReadPlace returns as much as it could read of where a function sits, with the error for the rest.
+func ReadPlace(fsys FS, address string) (plan.Place, error) {
+	numa, numaErr := readInt(fsys, pciPath(address, "numa_node"))
+	if numaErr != nil || numa < 0 {
+		numa = plan.Unknown
+	}
+	route, routeErr := readRoute(fsys, address)
+	// A kernel without NUMA has no such file.
+	return plan.Place{PCI: address, NUMA: numa, Route: route}, cmp.Or(ignoreAbsent(numaErr), routeErr)
 }
 
-// ReadPlace returns as much as it could read, with the errors for the rest.
-func ReadPlace(fsys FS, address string) (Place, error) {
-	numa, numaErr := readInt(fsys, pciPath(address, "numa_node"))
-	if numaErr != nil {
-		numa = -1
-	}
-	if Absent(numaErr) { // a kernel without NUMA
-		numaErr = nil
-	}
-	cpus, cpuErr := readCPUs(fsys, pciPath(address, "local_cpulist"), pciPath(address, "local_cpus"))
-	route, routeErr := readRoute(fsys, address)
-	return Place{numa, cpus, route}, cmp.Or(numaErr, cpuErr, routeErr)
+// ReadLocalCPUs returns the CPUs that the kernel holds to be near a function.
+func ReadLocalCPUs(fsys FS, address string) ([]int, error) {
+	return readCPUs(fsys, pciPath(address, "local_cpulist"), pciPath(address, "local_cpus"))
 }
 
 func readRoute(fsys FS, address string) ([]string, error) {

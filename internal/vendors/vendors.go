@@ -27,6 +27,10 @@ type Vendor struct {
 	// Variable is what Slurm sets to choose a job's GPUs. The runtime then applies the first of Overlays that is set.
 	Variable string
 	Overlays []string
+	// OtherOverlays are those of other runtimes, such as OpenCL.
+	OtherOverlays []string
+	// Unless OrderVariable has the value BusOrder, the runtime counts the fastest card first. Both may be "".
+	OrderVariable, BusOrder string
 	// Unless TileVariable has the value WholeCards, an index names one die of a card that has several. Both may be "".
 	TileVariable, WholeCards string
 
@@ -42,12 +46,12 @@ var (
 		Name: "amd", Title: "AMD", PCIID: 0x1002, Drivers: []string{"amdgpu"}, Models: amdModels,
 		Flag: "amd_gpu_env", AutoDetect: []string{"rsmi", "full"},
 		Runtime: "rocm", Variable: "ROCR_VISIBLE_DEVICES", Overlays: []string{"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"},
-		ControlFile: "/dev/kfd",
+		OtherOverlays: []string{"GPU_DEVICE_ORDINAL"}, ControlFile: "/dev/kfd",
 	}
 	NVIDIA = Vendor{
 		Name: "nvidia", Title: "NVIDIA", PCIID: 0x10de, Drivers: []string{"nvidia"}, Models: nvidiaModels,
 		Flag: "nvidia_gpu_env", AutoDetect: []string{"nvml", "nvidia", "full"},
-		Runtime: "cuda", Variable: "CUDA_VISIBLE_DEVICES",
+		Runtime: "cuda", Variable: "CUDA_VISIBLE_DEVICES", OrderVariable: "CUDA_DEVICE_ORDER", BusOrder: "PCI_BUS_ID",
 		ControlFile: "/dev/nvidiactl", FilesOnDemand: true,
 	}
 	Intel = Vendor{

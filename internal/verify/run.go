@@ -1,10 +1,13 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 
+	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/inspect"
 	"github.com/gresgen/gresgen/internal/job"
+	"github.com/gresgen/gresgen/internal/process"
 	"github.com/gresgen/gresgen/internal/rundir"
 	"github.com/gresgen/gresgen/internal/site"
 	"github.com/gresgen/gresgen/internal/sysfs"
@@ -25,6 +28,8 @@ func (v Verifier) Run(ctx context.Context) (inspect.View, Result, error) {
 		return inspect.View{}, Result{}, inspect.InputError{Err: ErrNoJob}
 	}
 	v.Machine.Files.FS = sysfs.Host{OpenDevices: true}
+	published := v.Dir.Node(nil)
+	v.Options.Previous = published
 	view, err := v.Look(ctx, inspect.InJob)
 	if err != nil {
 		return view, Result{}, err
@@ -33,7 +38,13 @@ func (v Verifier) Run(ctx context.Context) (inspect.View, Result, error) {
 	if err != nil {
 		return view, Result{}, inspect.InputError{Err: err}
 	}
-	result, err := Job(v.Env, view.Node, listed)
+	t := Task{Env: v.Env, Node: view.Node, Layout: view.Layout, Confined: view.Partial, Published: cmp.Or(published, &gres.Node{}), Listed: listed}
+	t.CPUs, _ = process.Affinity(0) // Without them, the cores are not judged.
+	t.Rank, err = v.Env.Rank()
+	if err != nil {
+		t.Rank = job.Rank{Count: 1} // The GPUs can be verified all the same.
+	}
+	result, err := Job(t)
 	if err != nil {
 		return view, result, inspect.InputError{Err: err}
 	}

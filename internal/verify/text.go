@@ -17,7 +17,11 @@ func (r Result) Text(s render.Style, node string) string {
 		}
 		return s.Heading(title) + render.Table(rows)
 	}
-	report := list("On "+node+", Slurm gave the job", r.Given) + list("The runtime will use", r.Visible) + s.Findings(r.Findings, "")
+	report := list("On "+node+", Slurm gave the job", r.Given) + list("The runtime will use", r.Visible)
+	if len(r.Placement.GPUs) > 0 {
+		report += r.Placement.Line(r.Placement.Ranks, node) + "\n"
+	}
+	report += s.Findings(r.Findings, "")
 	if gres.HasError(r.Findings) {
 		return report
 	}

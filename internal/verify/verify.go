@@ -1,4 +1,5 @@
-// Package verify compares, inside a job, the GPUs that Slurm gave with those that the runtime will use.
+// Package verify compares, inside a job, the GPUs that Slurm gave with those that the runtime will use,
+// and says what in a rank's place may make it slow.
 package verify
 
 import (
@@ -6,11 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/job"
+	"github.com/gresgen/gresgen/internal/plan"
 	"github.com/gresgen/gresgen/internal/vendors"
 	"github.com/gresgen/gresgen/internal/wording"
 	"github.com/gresgen/gresgen/slurmconf"
@@ -18,27 +19,48 @@ import (
 
 // Result is the two lists of GPUs, and what is wrong between them.
 type Result struct {
-	Given    []gres.GPU     `json:"given"`
-	Visible  []gres.GPU     `json:"visible"`
-	Findings []gres.Finding `json:"findings"`
+	Given     []gres.GPU     `json:"given"`
+	Visible   []gres.GPU     `json:"visible"`
+	Placement Placement      `json:"placement"`
+	Findings  []gres.Finding `json:"findings"`
+}
+
+// Task is a process in a job.
+type Task struct {
+	Env  job.Env
+	Rank job.Rank
+	// CPUs are those that it may run on.
+	CPUs []int
+	// Node is the node as the task sees it. Confined is set if that may not be all of it.
+	Node     *gres.Node
+	Layout   plan.Layout
+	Confined bool
+	// Published is the node as the hook saw it. It has no GPUs if there is no hook.
+	Published *gres.Node
+	// Listed is gres.conf's GPUs in Slurm's order.
+	Listed []slurmconf.Record
+
+	devices job.Numbered
 }
 
 // ErrNoJob means that there is nothing to verify.
 var ErrNoJob = errors.New("not inside a Slurm job; run `srun --gpus=2 gresgen verify`")
 
-// Job judges the job that env describes. n is the node as the job sees it, and listed is gres.conf's GPUs in Slurm's order.
-func Job(env job.Env, n *gres.Node, listed []slurmconf.Record) (Result, error) {
+// Job judges a task.
+func Job(t Task) (Result, error) {
+	env, listed := t.Env, t.Listed
+	t.devices = job.Number(t.Node, listed)
 	indexes, err := env.Given()
 	if err != nil {
 		return Result{}, fmt.Errorf("SLURM_STEP_GPUS or SLURM_JOB_GPUS: %w", err)
 	}
 	r := Result{Given: []gres.GPU{}, Visible: []gres.GPU{}, Findings: []gres.Finding{}}
-	all := n.All()
+	all := t.Node.All()
 	for _, index := range indexes {
 		if index >= len(listed) {
 			r.fail(codes.JobGPUUnknown, "", fmt.Sprintf("the job has GPU %d, and gres.conf lists %d", index, len(listed)), "restart slurmd if gres.conf has changed")
-		} else if i := slices.IndexFunc(all, listed[index].Names); i >= 0 {
-			r.Given = append(r.Given, all[i])
+		} else if g, found := t.devices[index]; found {
+			r.Given = append(r.Given, g)
 		} else {
 			r.fail(codes.JobGPUUnusable, "", fmt.Sprintf("the job cannot use its GPU %d (%s)", index, cmp.Or(wording.List(listed[index].Files), "unknown")), "run `gresgen check` on the node")
 		}
@@ -51,12 +73,17 @@ func Job(env job.Env, n *gres.Node, listed []slurmconf.Record) (Result, error) {
 		}
 	}
 	r.Visible = append(r.Visible, job.Distinct(devices)...)
-	r.checkTiles(env, devices)
-	r.compare(env)
+	// A rank that has only its share of the job's GPUs is as it should be.
+	hasShare := t.Rank.Count > 1 && slices.Equal(t.indexesOf(r.Visible), t.dealt(t.indexesOf(r.Given)))
+	if !hasShare || t.Rank.Count < 2*len(r.Given) { // Otherwise ranks divide a card's tiles.
+		r.checkTiles(env, devices, hasShare || isBound(env))
+	}
+	r.compare(hasShare || isBound(env))
 	if len(indexes) == 0 {
 		r.fail(codes.JobNoGPUs, "", "the job was given no GPU", "ask for some, as in `srun --gpus=2 gresgen verify`")
 	}
 	r.checkCUDAOrder(env, all)
+	r.explain(t)
 	return r, nil
 }
 
@@ -64,14 +91,14 @@ func (r *Result) fail(code, device, message, remedy string) {
 	r.Findings = append(r.Findings, gres.Finding{Severity: gres.Error, Code: code, Device: device, Message: message, Remedy: remedy})
 }
 
-func (r *Result) compare(env job.Env) {
+func (r *Result) compare(narrowed bool) {
 	const remedy = "run `gresgen check` on the node, and see that the job does not set *_VISIBLE_DEVICES itself"
 	for _, g := range r.Visible {
 		if job.Count(r.Given, g) == 0 {
 			r.fail(codes.JobGPUForeign, g.PCI, "the runtime will use "+wording.List(g.Files)+", which the job was not given", remedy)
 		}
 	}
-	if isBound(env) && len(r.Visible) > 0 {
+	if narrowed && len(r.Visible) > 0 {
 		return
 	}
 	for _, g := range r.Given {
@@ -82,22 +109,21 @@ func (r *Result) compare(env job.Env) {
 }
 
 func (r *Result) checkCUDAOrder(env job.Env, all []gres.GPU) {
-	models := map[string]bool{}
+	v, models := vendors.NVIDIA, map[string]bool{}
 	for _, g := range all {
 		if g.Vendor == gres.NVIDIA && g.RuntimeIndex >= 0 {
 			models[g.DeviceID] = true
 		}
 	}
-	if len(models) > 1 && env.Get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID" {
-		r.Findings = append(r.Findings, gres.Finding{Severity: gres.Warning, Code: codes.CUDAOrder,
-			Message: "the cards differ, and CUDA counts the fastest first, so it may use others than these", Remedy: "export CUDA_DEVICE_ORDER=PCI_BUS_ID"})
+	if len(models) > 1 && env.Get(v.OrderVariable) != v.BusOrder {
+		r.warn(codes.CUDAOrder, "the cards differ, and CUDA counts the fastest first, so it may use others than these", "export "+v.OrderVariable+"="+v.BusOrder)
 	}
 }
 
 // checkTiles finds a job whose runtime counts tiles, while Slurm's indexes count cards.
-func (r *Result) checkTiles(env job.Env, devices []gres.GPU) {
+func (r *Result) checkTiles(env job.Env, devices []gres.GPU, narrowed bool) {
 	cards := r.Given
-	if isBound(env) {
+	if narrowed {
 		cards = r.Visible
 	}
 	for _, g := range cards {
@@ -112,6 +138,5 @@ func (r *Result) checkTiles(env job.Env, devices []gres.GPU) {
 
 // isBound reports whether the task is meant to see only some of the step's GPUs.
 func isBound(env job.Env) bool {
-	binding := cmp.Or(env.Get("SLURM_GPU_BIND"), env.Get("SLURM_TRES_BIND"), env.Get("SLURM_GPUS_PER_TASK"), env.Get("SLURM_NTASKS_PER_GPU"))
-	return binding != "" && !strings.HasSuffix(binding, "none") && env.Get("SLURM_STEP_GPUS") != ""
+	return env.GPUBinding().Kind != "" && env.Get("SLURM_STEP_GPUS") != ""
 }

@@ -66,5 +66,17 @@ func (t *Tree) cpus(c CPU) {
 		dir := fmt.Sprintf("%s/node/node%d", base, id)
 		t.cpuSet(dir+"/cpumap", dir+"/cpulist", cpus)
 		t.Put(dir+"/meminfo", fmt.Sprintf("Node %d MemTotal: 1048576 kB", id))
+		var distances []string
+		for other := range len(t.numa) {
+			switch {
+			case other == id:
+				distances = append(distances, "10")
+			case len(t.numa[other]) > 0 && threads[t.numa[other][0]].socket == threads[cpus[0]].socket:
+				distances = append(distances, "12")
+			default:
+				distances = append(distances, "32")
+			}
+		}
+		t.Put(dir+"/distance", strings.Join(distances, " "))
 	}
 }

@@ -55,6 +55,15 @@ func mi250x() Node {
 			{PCI: "0000:a1:00.0", Vendor: 0x15b3, Device: 0x101b, Class: 0x020700, Driver: "mlx5_core", InfiniBand: "mlx5_1", NUMA: 1}}}
 }
 
+func nps4() Node {
+	n := mi250x()
+	n.CPU = CPU{Sockets: 1, Cores: 64, Threads: 2, NUMA: 4, L3: 8}
+	for i := range n.AMD {
+		n.AMD[i].NUMA = []int{3, 1, 0, 2}[i/2]
+	}
+	return n
+}
+
 func mi300x(mode string, partitions int) Node {
 	n := Node{CPU: CPU{Sockets: 2, Cores: 48, Threads: 2, L3: 8}, AMD: row(MI300X, 8, 8), AMDVersion: "6.12.12", XGMI: mesh(map[[2]int]int{}, 0, 7), Other: []Function{bmc}}
 	for i := range n.AMD {
@@ -99,11 +108,23 @@ var Fixtures = map[string]func() Node{
 	"mi210-crossed-pairs": func() Node { // The bridges join GPUs that are not neighbours in the order.
 		return Node{CPU: desk, AMD: onOneSocket(row(MI210, 4, 1)), XGMI: map[[2]int]int{{0, 2}: 3, {1, 3}: 3}}
 	},
-	"mi250x-nps4": func() Node {
-		n := mi250x()
-		n.CPU = CPU{Sockets: 1, Cores: 64, Threads: 2, NUMA: 4, L3: 8}
+	"mi250x-nps4": nps4,
+	"slingshot": func() Node { // Frontier's and LUMI's layout: two GPUs to a card, beside a management port.
+		n := nps4()
+		n.Other = []Function{{PCI: "0000:01:00.0", Vendor: 0x8086, Device: 0x1533, Class: 0x020000, Driver: "igb", Ethernet: "eno1", NUMA: 3}}
+		for i, numa := range []int{3, 1, 0, 2} {
+			n.Other = append(n.Other, Function{PCI: fmt.Sprintf("0000:f%d:00.0", i), Vendor: 0x17db, Device: 0x0501, Class: 0x020000, Driver: "cxi_core",
+				Slingshot: fmt.Sprint("cxi", i), Ethernet: fmt.Sprint("hsn", i), NUMA: numa})
+		}
+		return n
+	},
+	"paired-cards": func() Node { // Each pair of GPUs is equally near two cards, and half of the NUMA nodes have no GPU.
+		n := Node{CPU: CPU{Sockets: 2, Cores: 16, Threads: 2, NUMA: 2, L3: 4}, AMD: row(MI210, 4, 1)}
 		for i := range n.AMD {
-			n.AMD[i].NUMA = []int{3, 1, 0, 2}[i/2]
+			bridges := []string{fmt.Sprintf("0000:0%d:01.0", i/2+1), fmt.Sprintf("0000:0%d:00.0", i/2+5)}
+			n.AMD[i].NUMA, n.AMD[i].Bridges = 1+i/2*2, bridges
+			n.Other = append(n.Other, Function{PCI: fmt.Sprintf("0000:f%d:00.0", i), Vendor: 0x15b3, Device: 0x101b, Class: 0x020700, Driver: "mlx5_core",
+				InfiniBand: fmt.Sprint("mlx5_", i), NUMA: n.AMD[i].NUMA, Bridges: bridges})
 		}
 		return n
 	},

@@ -1,0 +1,96 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+)
+
+// dealGPUs makes the ranks, each with its GPUs.
+func dealGPUs(r Request) []Rank {
+	ranks := make([]Rank, r.Ranks)
+	switch count := len(r.GPUs); {
+	case r.SameGPUs:
+		for i := range ranks {
+			ranks[i] = Rank{GPUs: r.GPUs, Sharers: 1}
+		}
+	case r.Ranks < count:
+		for i, block := range blocks(r.GPUs, r.Ranks) {
+			ranks[i] = Rank{GPUs: block, Sharers: 1}
+		}
+	default:
+		for g := range r.GPUs {
+			first, end := shareOf(g, count, r.Ranks)
+			for i := first; i < end; i++ {
+				ranks[i] = Rank{GPUs: r.GPUs[g : g+1], Sharers: end - first, Turn: i - first}
+			}
+		}
+	}
+	return ranks
+}
+
+// shareOf cuts total things into even runs, and returns the bounds of one. The first runs take the remainder.
+func shareOf(run, runs, total int) (first, end int) {
+	start := func(run int) int { return run*(total/runs) + min(run, total%runs) }
+	return start(run), start(run + 1)
+}
+
+// blocks starts from runs of neighbours, and swaps two GPUs for as long as that ties the blocks more closely.
+func blocks(gpus []GPU, count int) [][]GPU {
+	ties := closeness(gpus)
+	blockOf := make([]int, len(gpus))
+	for block := range count {
+		first, end := shareOf(block, count, len(gpus))
+		for g := first; g < end; g++ {
+			blockOf[g] = block
+		}
+	}
+	// gain is what a's ties grow by when it takes b's place.
+	gain := func(a, b int) int {
+		sum := 0
+		for other, block := range blockOf {
+			switch {
+			case other == a || other == b:
+			case block == blockOf[b]:
+				sum += ties[a][other]
+			case block == blockOf[a]:
+				sum -= ties[a][other]
+			}
+		}
+		return sum
+	}
+	for improved := true; improved; {
+		improved = false
+		for a := range gpus {
+			for b := range a {
+				if blockOf[a] != blockOf[b] && gain(a, b)+gain(b, a) > 0 {
+					blockOf[a], blockOf[b], improved = blockOf[b], blockOf[a], true
+				}
+			}
+		}
+	}
+	all := make([][]GPU, count)
+	for g, block := range blockOf {
+		all[block] = append(all[block], gpus[g])
+	}
+	slices.SortFunc(all, func(a, b []GPU) int { return cmp.Compare(a[0].Index, b[0].Index) })
+	return all
+}
+
+// closeness rates each pair of GPUs. One link outweighs all else; then come one card, and one NUMA node.
+func closeness(gpus []GPU) [][]int {
+	const perLink, sameCard, sameNUMA = 1 << 22, 1 << 11, 1
+	ties := make([][]int, len(gpus))
+	for a, g := range gpus {
+		ties[a] = make([]int, len(gpus))
+		for b, peer := range gpus {
+			ties[a][b] = perLink * g.LinksTo(peer)
+			if g.PCI == peer.PCI {
+				ties[a][b] += sameCard
+			}
+			if g.NUMA == peer.NUMA {
+				ties[a][b] += sameNUMA
+			}
+		}
+	}
+	return ties
+}

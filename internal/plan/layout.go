@@ -1,0 +1,92 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Layout is what the planner knows of a node, apart from its GPUs.
+type Layout struct {
+	// Cores are in hwloc's order, in which those of one socket, NUMA node or L3 cache stand together.
+	Cores []Core
+	// Distances holds the firmware's distance from one NUMA node to another, where it is known.
+	Distances map[[2]int]int
+	// Cards holds the network cards of each GPU, by its PCI address. See [Layout.DealCards].
+	Cards map[string][]Card
+}
+
+// Core is a processor core.
+type Core struct {
+	CPUs []int // its threads, in rising order
+	// L3 names the core's cache. Without such a cache, it names the NUMA node.
+	Socket, NUMA, L3 int
+}
+
+// Unknown is the NUMA node of a device of which the firmware tells none.
+const Unknown = -1
+
+// CPUs returns all of the node's CPUs, in rising order.
+func (l Layout) CPUs() []int { return cpusOf(l.Cores) }
+
+// Holding returns the cores that have one of the CPUs, which must be sorted. Each has only those threads.
+func (l Layout) Holding(cpus []int) []Core {
+	var cores []Core
+	for _, core := range l.Cores {
+		core.CPUs = Common(core.CPUs, cpus)
+		if len(core.CPUs) > 0 {
+			cores = append(cores, core)
+		}
+	}
+	return cores
+}
+
+// Common returns the numbers of a list that are also in a sorted one.
+func Common(list, sorted []int) []int {
+	return slices.DeleteFunc(slices.Clone(list), func(n int) bool {
+		_, found := slices.BinarySearch(sorted, n)
+		return !found
+	})
+}
+
+// Home returns the NUMA node whose cores are a device's own: its node or, if that has only memory, the nearest.
+func (l Layout) Home(numa int) int {
+	if numa == Unknown || l.socket(numa) != Unknown {
+		return numa
+	}
+	known := slices.DeleteFunc(slices.Clone(l.Cores), func(c Core) bool { return l.Distances[[2]int{numa, c.NUMA}] == 0 })
+	if len(known) == 0 {
+		return Unknown
+	}
+	return slices.MinFunc(known, func(a, b Core) int { return cmp.Compare(l.distance(numa, a.NUMA), l.distance(numa, b.NUMA)) }).NUMA
+}
+
+// distance falls back on the values that firmware usually gives.
+func (l Layout) distance(from, to int) int {
+	switch known := l.Distances[[2]int{from, to}]; {
+	case known > 0:
+		return known
+	case from == to:
+		return 10
+	case from == Unknown || to == Unknown:
+		return 20
+	case l.socket(from) == l.socket(to):
+		return 12
+	}
+	return 32
+}
+
+func (l Layout) socket(numa int) int {
+	if i := slices.IndexFunc(l.Cores, func(c Core) bool { return c.NUMA == numa }); i >= 0 {
+		return l.Cores[i].Socket
+	}
+	return Unknown
+}
+
+func cpusOf(cores []Core) []int {
+	var cpus []int
+	for _, core := range cores {
+		cpus = append(cpus, core.CPUs...)
+	}
+	slices.Sort(cpus)
+	return cpus
+}

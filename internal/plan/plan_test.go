@@ -1,0 +1,237 @@
+package plan
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"testing"
+
+	"github.com/gresgen/gresgen/internal/ranges"
+)
+
+// layoutOf makes two threads to a core, and two NUMA nodes to a socket.
+func layoutOf(nodes, caches, cores int) Layout {
+	var l Layout
+	total := nodes * caches * cores
+	for i := range total {
+		numa := i / (caches * cores)
+		l.Cores = append(l.Cores, Core{CPUs: []int{i, i + total}, Socket: numa / 2, NUMA: numa, L3: i / cores})
+	}
+	return l
+}
+
+// randomJob returns a node with GPUs and cards in odd places, and a share of it.
+func randomJob(random *rand.Rand) (Layout, []Card, Request) {
+	nodes := 1 << random.IntN(4)
+	l := layoutOf(nodes, 1+random.IntN(4), 1+random.IntN(8))
+	r := Request{Options: Options{AllCores: random.IntN(3) == 0, ReserveCores: random.IntN(4) / 3}}
+	count := 1 + random.IntN(10)
+	var places []Place
+	for i := range count {
+		g := GPU{Index: i, PCI: fmt.Sprint("gpu", i), NUMA: random.IntN(nodes), Links: make([]int, count)}
+		if random.IntN(40) == 0 {
+			g.NUMA = Unknown
+		}
+		g.Links[random.IntN(count)] = random.IntN(5)
+		places = append(places, Place{PCI: g.PCI, NUMA: g.NUMA})
+		if len(r.GPUs) == 0 || random.IntN(4) > 0 {
+			r.GPUs = append(r.GPUs, g)
+		}
+	}
+	var cards []Card
+	for i := range random.IntN(6) {
+		cards = append(cards, Card{Place: Place{NUMA: random.IntN(nodes)}, Name: fmt.Sprint("card", i), Kind: []string{Ethernet, InfiniBand, InfiniBand}[random.IntN(3)], Up: random.IntN(4) > 0})
+	}
+	l.Cards = l.DealCards(places, cards)
+	keep := []float64{1, 1, 0.6, 0.15}[random.IntN(4)]
+	r.CPUs = cpusOf(slices.DeleteFunc(slices.Clone(l.Cores), func(c Core) bool { return c.CPUs[0] > 0 && random.Float64() > keep }))
+	r.Ranks = []int{len(r.GPUs), 1 + random.IntN(len(r.GPUs)), 1 + random.IntN(40)}[random.IntN(3)]
+	return l, cards, r
+}
+
+func TestRandomJobs(t *testing.T) {
+	for seed := range uint64(20_000) {
+		l, cards, r := randomJob(rand.New(rand.NewPCG(seed, 0)))
+		p, err := Make(l, r)
+		again, _ := Make(l, r)
+		if err != nil || len(p.Ranks) != r.Ranks || !reflect.DeepEqual(p, again) {
+			t.Fatalf("seed %d: %v, or the plan differs from call to call", seed, err)
+		}
+		for _, broken := range []string{gpuRules(r, p), coreRules(l, r, p), cardRules(l, cards, p)} {
+			if broken != "" {
+				t.Fatalf("seed %d: %s\n%+v\n%s", seed, broken, r, summary(p))
+			}
+		}
+	}
+}
+
+func gpuRules(r Request, p Plan) string {
+	var dealt []int
+	users := map[int]int{}
+	for i, rank := range p.Ranks {
+		if size := len(rank.GPUs); size < max(len(r.GPUs)/r.Ranks, 1) || size > (len(r.GPUs)+r.Ranks-1)/r.Ranks {
+			return fmt.Sprint("an uneven number of GPUs for rank ", i)
+		}
+		dealt = append(dealt, rank.Indexes()...)
+		users[rank.GPUs[0].Index]++
+	}
+	if r.Ranks >= len(r.GPUs) {
+		dealt = slices.Compact(dealt) // Only neighbours may share.
+	} else {
+		slices.Sort(dealt)
+	}
+	if !slices.Equal(dealt, Rank{GPUs: r.GPUs}.Indexes()) {
+		return "not each GPU once, and in order"
+	}
+	for _, count := range users {
+		if count > (r.Ranks+len(r.GPUs)-1)/len(r.GPUs) {
+			return "too many ranks on a GPU"
+		}
+	}
+	return ""
+}
+
+func coreRules(l Layout, r Request, p Plan) string {
+	usable, _ := l.usable(r)
+	owners, coresOn, ranksNear := map[int]int{}, map[int]int{}, map[int]int{}
+	for _, core := range usable {
+		coresOn[core.NUMA]++
+	}
+	for i, rank := range p.Ranks {
+		if len(rank.Cores) == 0 || len(Common(rank.CPUs(), r.CPUs)) < len(rank.CPUs()) {
+			return fmt.Sprint("no CPU, or a forbidden one, for rank ", i)
+		}
+		for _, core := range rank.Cores {
+			owners[core.CPUs[0]]++
+			first := slices.IndexFunc(l.Cores, func(c Core) bool { return c.L3 == core.L3 })
+			if len(core.CPUs) != 2 || !p.Unreserved && core.CPUs[0] < first+r.ReserveCores {
+				return fmt.Sprint("half a core, or a reserved one, for rank ", i)
+			}
+		}
+		for _, g := range rank.GPUs {
+			ranksNear[g.NUMA]++
+		}
+	}
+	roomy := ranksNear[Unknown] == 0
+	for numa, count := range ranksNear {
+		roomy = roomy && count <= coresOn[numa]
+	}
+	for _, core := range usable {
+		switch count := owners[core.CPUs[0]]; {
+		case count > 1 && r.Ranks <= len(usable):
+			return "a shared core, while there are enough"
+		case count == 0 && (r.AllCores || roomy && ranksNear[core.NUMA] > 0):
+			return "an idle core"
+		case count > 0 && roomy && !r.AllCores && ranksNear[core.NUMA] == 0:
+			return "a core of a NUMA node without a GPU"
+		}
+	}
+	if roomy && slices.ContainsFunc(p.Ranks, func(rank Rank) bool { return rank.Far }) {
+		return "a far rank, while there is room"
+	}
+	if roomy && !r.AllCores && r.ReserveCores == 0 && len(r.CPUs) == 2*len(l.Cores) && r.Ranks >= len(r.GPUs) {
+		return cacheRules(l, p)
+	}
+	return ""
+}
+
+// cacheRules holds for whole nodes: cores go in the ranks' order, and no rank has a part of one cache and anything of another.
+// That may give way only where a NUMA node's ranks outnumber its caches unevenly.
+func cacheRules(l Layout, p Plan) string {
+	last := map[int]int{}
+	for i, rank := range p.Ranks {
+		first, end := rank.Cores[0], rank.Cores[len(rank.Cores)-1]
+		spanned := slices.DeleteFunc(slices.Clone(l.Cores), func(c Core) bool { return c.L3 < first.L3 || c.L3 > end.L3 })
+		caches := (l.Cores[len(l.Cores)-1].L3 + 1) / (l.Cores[len(l.Cores)-1].NUMA + 1)
+		neighbours := len(slices.DeleteFunc(slices.Clone(p.Ranks), func(r Rank) bool { return r.NUMA != rank.NUMA }))
+		uneven := neighbours > caches && neighbours%caches != 0
+		if first.L3 != end.L3 && len(spanned) != len(rank.Cores) && !uneven || first.CPUs[0] < last[rank.NUMA] {
+			return fmt.Sprint("cores across a cache's boundary, or out of order, for rank ", i)
+		}
+		last[rank.NUMA] = end.CPUs[0]
+	}
+	return ""
+}
+
+func cardRules(l Layout, cards []Card, p Plan) string {
+	hasRDMA := slices.ContainsFunc(cards, func(c Card) bool { return c.Kind != Ethernet })
+	good := slices.DeleteFunc(slices.Clone(cards), func(c Card) bool { return !c.Up || hasRDMA && c.Kind == Ethernet })
+	for i, rank := range p.Ranks {
+		if (len(rank.Cards) == 0) != (len(good) == 0) {
+			return fmt.Sprint("no card, or one out of nowhere, for rank ", i)
+		}
+		for _, card := range rank.Cards {
+			from := rank.GPUs[0].NUMA
+			nearer := func(c Card) bool { return l.distance(from, c.NUMA) < l.distance(from, card.NUMA) }
+			if !slices.ContainsFunc(good, func(c Card) bool { return c.Name == card.Name }) || len(rank.GPUs) == 1 && slices.ContainsFunc(good, nearer) {
+				return fmt.Sprint("a dead, slow or far card for rank ", i)
+			}
+		}
+	}
+	return ""
+}
+
+func summary(p Plan) string {
+	var rows []string
+	for _, r := range p.Ranks {
+		rows = append(rows, ranges.Format(r.Indexes())+":"+ranges.Format(r.CPUs()))
+	}
+	return fmt.Sprint(rows)
+}
+
+func TestChosenJobs(t *testing.T) {
+	on := func(nodes ...int) []GPU {
+		var gpus []GPU
+		for i, numa := range nodes {
+			gpus = append(gpus, GPU{Index: i, PCI: fmt.Sprint(i), NUMA: numa})
+		}
+		return gpus
+	}
+	crossed := on(0, 0, 0, 0)
+	crossed[0].Links, crossed[1].Links = []int{0, 0, 3}, []int{0, 0, 0, 3}
+	for name, c := range map[string]struct {
+		gpus  []GPU
+		cpus  string
+		ranks int
+		want  string
+	}{
+		"blocks follow the links":             {crossed, "0-31", 2, "[0,2:0-3 1,3:4-7]"},
+		"and without links the NUMA nodes":    {on(0, 1, 0, 1), "0-31", 2, "[0,2:0-7 1,3:8-15]"},
+		"one rank has all its GPUs' cores":    {on(0, 3), "0-31", 1, "[0-1:0-7,24-31]"},
+		"three ranks keep within two caches":  {on(0), "0-31", 3, "[0:0-3 0:4-5 0:6-7]"},
+		"a scrap of a cache is no fair share": {on(0, 0), "3-7", 2, "[0:3-5 1:6-7]"},
+		"the same socket is nearest":          {on(3), "0-1,16-17", 1, "[0:16-17]"},
+		"a far core beats a shared one":       {on(0, 0), "0,8-9", 2, "[0:0 1:8-9]"},
+		"GPUs without a NUMA node":            {on(Unknown, Unknown), "0-31", 2, "[0:0-15 1:16-31]"},
+	} {
+		cpus, _ := ranges.Parse(c.cpus)
+		p, err := Make(layoutOf(4, 2, 4), Request{GPUs: c.gpus, CPUs: cpus, Ranks: c.ranks})
+		if got := summary(p); err != nil || got != c.want {
+			t.Errorf("%s: %s, %v; want %s", name, got, err, c.want)
+		}
+	}
+}
+
+func TestCardsAreDealt(t *testing.T) {
+	under := func(numa int, route ...string) Place { return Place{NUMA: numa, Route: route} }
+	card := func(name, kind string, mbps int, place Place) Card {
+		return Card{Place: place, Name: name, Kind: kind, Mbps: mbps, Up: mbps > 0}
+	}
+	near, beside, far := under(0, "host", "port", "switch"), under(0, "host", "other"), under(2, "host2")
+	for want, cards := range map[string][]Card{
+		"[a] [b]":     {card("a", InfiniBand, 200, near), card("b", InfiniBand, 200, near), card("c", InfiniBand, 200, beside)},
+		"[a c] [b d]": {card("a", RoCE, 200, near), card("b", RoCE, 200, near), card("c", RoCE, 200, near), card("d", RoCE, 200, near)},
+		"[up] [up]":   {card("down", InfiniBand, 0, near), card("up", InfiniBand, 200, far)},
+		"[ib] [ib]":   {card("eth", Ethernet, 400, near), card("roce", RoCE, 25, near), card("slow", InfiniBand, 40, near), card("ib", InfiniBand, 200, far)},
+		"[] []":       {card("eth", Ethernet, 10, near), card("down", Slingshot, 0, near)},
+		"[eth] [eth]": {card("bmc", Ethernet, 1, near), card("eth", Ethernet, 100, far)},
+	} {
+		first, second := near, near
+		first.PCI, second.PCI = "1", "2"
+		dealt := layoutOf(4, 1, 1).DealCards([]Place{first, second}, cards)
+		if got := fmt.Sprint(Rank{Cards: dealt["1"]}.CardNames(), Rank{Cards: dealt["2"]}.CardNames()); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}

@@ -1,0 +1,124 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+)
+
+// pool is the usable cores of a NUMA node, and the ranks that are to share them.
+type pool struct {
+	numa   int
+	cores  []Core
+	claims []claim
+}
+
+// claim is a rank's part in a pool. Its weight is the number of the rank's GPUs that are there.
+type claim struct{ rank, weight int }
+
+// dealCores gives every rank at least one of the cores.
+func (l Layout) dealCores(ranks []Rank, cores []Core, allCores bool) {
+	homes := make([][]int, len(ranks))
+	for i, r := range ranks {
+		for _, g := range r.GPUs {
+			homes[i] = append(homes[i], l.Home(g.NUMA))
+		}
+	}
+	pools := makePools(cores, slices.Concat(homes...))
+	l.stake(pools, homes, (len(ranks)+len(cores)-1)/len(cores))
+	if allCores {
+		pools = l.addSpare(pools)
+	}
+	for _, p := range pools {
+		for i, share := range split(p.cores, p.claims) {
+			r := &ranks[p.claims[i].rank]
+			r.Cores = append(r.Cores, share...)
+		}
+	}
+}
+
+// makePools sorts cores by NUMA node. GPUs without a known node get, as one pool, the nodes that no other GPU has.
+func makePools(cores []Core, homes []int) []*pool {
+	var pools []*pool
+	homes = slices.Compact(slices.Sorted(slices.Values(homes)))
+	for _, core := range cores {
+		numa := core.NUMA
+		if homes[0] == Unknown && !slices.Contains(homes, numa) {
+			numa = Unknown
+		}
+		i := slices.IndexFunc(pools, func(p *pool) bool { return p.numa == numa })
+		if i < 0 {
+			i, pools = len(pools), append(pools, &pool{numa: numa})
+		}
+		pools[i].cores = append(pools[i].cores, core)
+	}
+	return pools
+}
+
+// stake enters each rank in the pools of its GPUs or, where those are full, in the nearest that is not.
+func (l Layout) stake(pools []*pool, homes [][]int, ranksPerCore int) {
+	hasRoom := func(p *pool) bool { return len(p.claims) < len(p.cores)*ranksPerCore }
+	// join enters a rank in up to limit more of its own pools, and reports whether it entered any.
+	join := func(rank, limit int) bool {
+		joined := 0
+		for _, p := range pools {
+			weight := len(Common(homes[rank], []int{p.numa}))
+			entered := slices.ContainsFunc(p.claims, func(c claim) bool { return c.rank == rank })
+			if joined < limit && weight > 0 && !entered && hasRoom(p) {
+				p.claims = append(p.claims, claim{rank, weight})
+				joined++
+			}
+		}
+		return joined > 0
+	}
+	var displaced []int
+	for rank := range homes {
+		if !join(rank, 1) {
+			displaced = append(displaced, rank)
+		}
+	}
+	for _, rank := range displaced {
+		home := homes[rank][0]
+		open := slices.DeleteFunc(slices.Clone(pools), func(p *pool) bool { return !hasRoom(p) })
+		nearest := slices.MinFunc(open, func(a, b *pool) int {
+			// At one distance, the pool with more cores for each rank wins.
+			return cmp.Or(cmp.Compare(l.distance(home, a.numa), l.distance(home, b.numa)), cmp.Compare(len(b.cores)*(len(a.claims)+1), len(a.cores)*(len(b.claims)+1)))
+		})
+		nearest.claims = append(nearest.claims, claim{rank, len(homes[rank])})
+	}
+	// Only now that all have a core may a rank with GPUs on several nodes take more.
+	for rank := 0; ranksPerCore == 1 && rank < len(homes); rank++ {
+		join(rank, len(pools))
+	}
+	for _, p := range pools {
+		slices.SortFunc(p.claims, func(a, b claim) int { return cmp.Compare(a.rank, b.rank) })
+	}
+}
+
+// addSpare shares the pools without ranks among the ranks nearest to them.
+// Pools that are near the same ranks are joined first, so that each rank gets one stretch.
+func (l Layout) addSpare(pools []*pool) []*pool {
+	used := slices.DeleteFunc(slices.Clone(pools), func(p *pool) bool { return len(p.claims) == 0 })
+	var spare []*pool
+	for _, p := range pools {
+		if len(p.claims) > 0 {
+			continue
+		}
+		distance := func(to *pool) int { return l.distance(to.numa, p.numa) }
+		least := distance(slices.MinFunc(used, func(a, b *pool) int { return cmp.Compare(distance(a), distance(b)) }))
+		var claims []claim
+		for _, near := range used {
+			if distance(near) == least {
+				claims = append(claims, near.claims...)
+			}
+		}
+		i := slices.IndexFunc(spare, func(s *pool) bool { return slices.Equal(s.claims, claims) })
+		if i < 0 {
+			i, spare = len(spare), append(spare, &pool{claims: claims})
+		}
+		spare[i].cores = append(spare[i].cores, p.cores...)
+	}
+	for _, s := range spare {
+		s.claims = s.claims[:min(len(s.claims), len(s.cores))] // A spare core is not worth sharing.
+	}
+	return append(used, spare...)
+}

@@ -1,0 +1,70 @@
+package plan
+
+import "slices"
+
+// split cuts cores into one run for each claim. With too few cores, neighbours share one.
+func split(cores []Core, claims []claim) [][]Core {
+	if len(claims) == 0 {
+		return nil
+	}
+	if len(claims) > len(cores) {
+		var shares [][]Core
+		for i := range claims {
+			shares = append(shares, []Core{cores[i*len(cores)/len(claims)]})
+		}
+		return shares
+	}
+	shares := splitAtCaches(cores, claims)
+	for i, share := range shares {
+		// A job may have only a scrap of some cache. No rank gets half of its due for the sake of a boundary.
+		if 2*len(share)*weightOf(claims) <= len(cores)*claims[i].weight {
+			return splitEvenly(cores, claims)
+		}
+	}
+	return shares
+}
+
+// splitAtCaches cuts at the boundary between two caches that is fairest, and does the same on either side.
+func splitAtCaches(cores []Core, claims []claim) [][]Core {
+	var bestCut, bestCount int
+	var best float64
+	total := weightOf(claims)
+	for cut := 1; cut < len(cores); cut++ {
+		if cores[cut].L3 == cores[cut-1].L3 && cores[cut].NUMA == cores[cut-1].NUMA {
+			continue
+		}
+		left := 0
+		for count := 1; count < len(claims) && count <= cut; count++ {
+			left += claims[count-1].weight
+			// The poorer side's cores for each GPU measure the cut.
+			poorer := min(float64(cut)/float64(left), float64(len(cores)-cut)/float64(total-left))
+			if poorer > best && len(claims)-count <= len(cores)-cut {
+				best, bestCut, bestCount = poorer, cut, count
+			}
+		}
+	}
+	if bestCut == 0 {
+		return splitEvenly(cores, claims)
+	}
+	return slices.Concat(splitAtCaches(cores[:bestCut], claims[:bestCount]), splitAtCaches(cores[bestCut:], claims[bestCount:]))
+}
+
+// splitEvenly goes by the weights alone. There must be a core for each claim.
+func splitEvenly(cores []Core, claims []claim) [][]Core {
+	var shares [][]Core
+	left := weightOf(claims)
+	for i, c := range claims {
+		due := (len(cores)*c.weight + left - 1) / left
+		size := min(due, len(cores)-(len(claims)-1-i))
+		shares, cores, left = append(shares, cores[:size]), cores[size:], left-c.weight
+	}
+	return shares
+}
+
+func weightOf(claims []claim) int {
+	sum := 0
+	for _, c := range claims {
+		sum += c.weight
+	}
+	return sum
+}
