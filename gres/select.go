@@ -72,7 +72,7 @@ func kernelAddress(name string) string {
 // It replaces any earlier selection. The node is complete even when the result is an [ExclusionError].
 func (n *Node) Select(found []GPU, p Policy) error {
 	found = slices.Clone(found)
-	n.GPUs, n.LeftOut = []GPU{}, nil
+	n.GPUs, n.LeftOut = make([]GPU, 0, len(found)), nil
 	n.Findings = slices.DeleteFunc(n.Findings, func(f Finding) bool { return isOwnChoice(f, found) })
 	for _, name := range slices.Concat(p.Exclude, p.Include) {
 		if !slices.ContainsFunc(found, func(g GPU) bool { return g.isCalled(name) }) {
@@ -99,6 +99,7 @@ func (n *Node) Select(found []GPU, p Policy) error {
 			continue
 		}
 		if links != nil {
+			g.Links = make([]int, 0, len(kept))
 			for _, peer := range kept {
 				g.Links = append(g.Links, links[peer])
 			}

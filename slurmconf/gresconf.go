@@ -164,7 +164,7 @@ func (c *GresConf) Includes(path string) bool {
 
 // GPUs returns a record for each GPU, in the order in which Slurm numbers them. d may be nil.
 func (c *GresConf) GPUs(d *gres.Declared) []Record {
-	var gpus []Record
+	gpus := slices.Grow([]Record(nil), len(c.Records))
 	for _, r := range c.Records {
 		if r.Name == "gpu" {
 			gpus = append(gpus, r.singles()...)

@@ -196,6 +196,7 @@ func (s *source) include(pos gres.Position, name string) error {
 
 // parsePairs reads Key=value and Key = "some value" until the text ends or stops making sense.
 func parsePairs(body string) (pairs []pair, junk string) {
+	pairs = make([]pair, 0, min(strings.Count(body, "="), 16))
 	for body != "" {
 		key, rest, found := strings.Cut(body, "=")
 		key = strings.TrimRight(key, spaces+"+-*/") // as in Key+=value

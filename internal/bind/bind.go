@@ -35,6 +35,7 @@ type Binder struct {
 // share is what the ranks on a node have together.
 type share struct {
 	view    inspect.View
+	all     []gres.GPU
 	listed  []slurmconf.Record
 	devices job.Numbered
 	gpus    []int // Slurm's indexes, in rising order
@@ -59,7 +60,8 @@ func (b Binder) look(ctx context.Context) (*share, error) {
 		return nil, err
 	}
 	s.listed, err = job.Listed(b.Env, s.view, "", b.Dir)
-	s.devices = job.Number(s.view.Node, s.listed)
+	s.all = s.view.Node.All()
+	s.devices = job.Number(s.all, s.listed)
 	return s, err
 }
 
@@ -145,7 +147,7 @@ func (b Binder) Replayed(ctx context.Context) (Table, error) {
 		return Table{}, err
 	}
 	b.Env = func(string) (string, bool) { return "", false }
-	s := &share{view: view, devices: job.Number(view.Node, job.Presumed(b.Env, view.Node, false))}
+	s := &share{view: view, devices: job.Number(view.Node.GPUs, job.Presumed(b.Env, view.Node, false))}
 	s.takeWholeNode()
 	return b.table(s)
 }

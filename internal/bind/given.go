@@ -52,19 +52,18 @@ func (s *share) ownsUnlistedGPUs(env job.Env) bool {
 
 // visible returns those of one vendor's GPUs that its variables leave to the process.
 func (s *share) visible(env job.Env, v vendors.Vendor, gpus []int, given bool) []int {
-	all := s.view.Node.All()
 	if given && s.isSlurmsChoice(env, v, gpus) {
 		env = s.meant(env, v, gpus)
 	}
-	seen := env.Visible(all, v)
+	seen := env.Visible(s.all, v)
 	return slices.DeleteFunc(gpus, func(index int) bool { return job.Count(seen, s.devices[index]) == 0 })
 }
 
 // isSlurmsChoice reports whether the vendor's variable is as Slurm sets it for the GPUs. It notes the names that only Slurm knows.
 func (s *share) isSlurmsChoice(env job.Env, v vendors.Vendor, gpus []int) bool {
-	value, all := env.Get(v.Variable), s.view.Node.All()
+	value := env.Get(v.Variable)
 	items := strings.Split(value, ",")
-	hidesSome := s.view.Partial || slices.ContainsFunc(all, func(g gres.GPU) bool { return g.RuntimeIndex < 0 })
+	hidesSome := s.view.Partial || slices.ContainsFunc(s.all, func(g gres.GPU) bool { return g.RuntimeIndex < 0 })
 	switch {
 	case value == join(gpus), value == countTo(len(gpus)) && hidesSome:
 		return true

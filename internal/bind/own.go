@@ -109,7 +109,7 @@ func (s *share) stepGPUs(env job.Env) []plan.GPU {
 		}
 		devices := maps.Clone(s.devices)
 		if !devices.Has(indexes) && s.published() != nil { // KFD hides the other tasks' GPUs.
-			devices = job.Number(s.published(), s.listed)
+			devices = job.Number(s.published().All(), s.listed)
 		}
 		for index, g := range devices {
 			g.Links = nil // With one rank for each GPU they play no part.

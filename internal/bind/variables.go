@@ -94,7 +94,7 @@ func (o Own) items(v variables, vendor vendors.Vendor, index int, divideTiles bo
 	default:
 		card, _ := strconv.Atoi(name) // Tiled cards go by number.
 		ahead := 0
-		for _, device := range v.env.Devices(o.share.view.Node.All(), vendor) {
+		for _, device := range v.env.Devices(o.share.all, vendor) {
 			if device.RuntimeIndex < card {
 				ahead++
 			}

@@ -67,6 +67,7 @@ func (amdSurveyor) survey(fsys sysfs.FS, in input) survey {
 		packages[addresses[i]].members = append(packages[addresses[i]].members, i)
 	}
 	visible := 0
+	s.gpus = slices.Grow(s.gpus, len(nodes))
 	for i, node := range nodes {
 		p := packages[addresses[i]]
 		g := p.gpu(addresses[i], node, slices.Index(p.members, i))

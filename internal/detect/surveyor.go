@@ -92,7 +92,7 @@ func (s *survey) add(other survey) {
 	s.gpus = append(s.gpus, other.gpus...)
 	for i, g := range s.gpus {
 		switch {
-		case g.Links == nil:
+		case g.Links == nil || len(g.Links) == len(s.gpus):
 		case i < before:
 			s.gpus[i].Links = slices.Concat(g.Links, make([]int, len(other.gpus)))
 		default:

@@ -118,7 +118,9 @@ func (i Inspector) join(ctx context.Context, kind Kind, run func(detect.Options)
 	if !gres.IsNodeName(n.Name) && siteErr == nil {
 		siteErr = fmt.Errorf("%q cannot be a Slurm node's name; give one with --node-name", n.Name)
 	}
-	v.Follow(i.Options.Policy)
+	if kind.depth != detect.Placing { // A rank has no use for Types, Cores or Links.
+		v.Follow(i.Options.Policy)
+	}
 	if i.linksNeedController(v, kind) {
 		i.AskRelease(ctx, &v)
 	}

@@ -11,9 +11,9 @@ import (
 // Numbered holds GPUs by Slurm's indexes.
 type Numbered map[int]gres.GPU
 
-// Number finds the GPUs of a node that gres.conf lists.
-func Number(n *gres.Node, listed []slurmconf.Record) Numbered {
-	all, numbered := n.All(), Numbered{}
+// Number finds those of a node's GPUs that gres.conf lists.
+func Number(all []gres.GPU, listed []slurmconf.Record) Numbered {
+	numbered := make(Numbered, len(listed))
 	for index, record := range listed {
 		if i := slices.IndexFunc(all, record.Names); i >= 0 {
 			numbered[index] = all[i]

@@ -50,6 +50,9 @@ func (env Env) Cards() []string {
 func (env Env) Devices(all []gres.GPU, v vendors.Vendor) []gres.GPU {
 	gpus := slices.DeleteFunc(slices.Clone(all), func(g gres.GPU) bool { return string(g.Vendor) != v.Name || g.RuntimeIndex < 0 })
 	slices.SortFunc(gpus, func(a, b gres.GPU) int { return cmp.Compare(a.RuntimeIndex, b.RuntimeIndex) })
+	if v.TileVariable == "" {
+		return gpus
+	}
 	var devices []gres.GPU
 	for _, g := range gpus {
 		devices = append(devices, slices.Repeat([]gres.GPU{g}, env.Tiles(g))...)

@@ -4,26 +4,32 @@ import (
 	"cmp"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/check"
 	"github.com/gresgen/gresgen/internal/inspect"
 	"github.com/gresgen/gresgen/internal/rundir"
-	"github.com/gresgen/gresgen/internal/snapshot"
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
 // Listed returns the GPUs in Slurm's order: from the file named, else gres.conf, else the fragment, else the hardware as AutoDetect would.
 func Listed(env Env, view inspect.View, named string, dir rundir.Dir) ([]slurmconf.Record, error) {
-	conf, err := check.GresConf(view, named, nil)
+	var err error
+	conf := view.Site.GresConf
+	if named != "" || conf == nil {
+		conf, err = check.GresConf(view, named, nil)
+	}
 	if named != "" && err != nil {
 		return nil, err
 	}
 	if err != nil {
 		conf, err = check.GresConf(view, dir.Fragment(), nil)
 	}
-	if err == nil && len(conf.GPUs(nil)) > 0 {
-		return followLinks(conf.GPUs(view.Site.Declared)), nil
+	if err == nil {
+		if listed := conf.GPUs(view.Site.Declared); len(listed) > 0 {
+			return followLinks(listed), nil
+		}
 	}
 	return Presumed(env, view.Node, view.Partial), nil
 }
@@ -32,7 +38,7 @@ func Listed(env Env, view inspect.View, named string, dir rundir.Dir) ([]slurmco
 func followLinks(records []slurmconf.Record) []slurmconf.Record {
 	for _, r := range records {
 		for i, file := range r.Files {
-			if snapshot.Covers(file) {
+			if !strings.Contains(file, "/by-") {
 				continue
 			}
 			target, _ := filepath.EvalSymlinks(file) // A missing file names no GPU either way.
@@ -45,7 +51,10 @@ func followLinks(records []slurmconf.Record) []slurmconf.Record {
 // Presumed stands in for a gres.conf that lists no GPU, as under AutoDetect: Slurm's order is taken to be the runtime's.
 // A confined job sees only its own GPUs, so those are taken to be the ones at its indexes.
 func Presumed(env Env, n *gres.Node, confined bool) []slurmconf.Record {
-	records := slurmconf.Records(n)[:len(n.GPUs)]
+	records := make([]slurmconf.Record, len(n.GPUs))
+	for i, g := range n.GPUs {
+		records[i].Files = g.Files
+	}
 	indexes, _ := env.Given() // The caller reports the error.
 	if !confined || len(indexes) == 0 {
 		return records

@@ -5,12 +5,13 @@ import (
 	"bytes"
 	"net"
 	"net/http"
+	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
+	"github.com/google/renameio/v2"
 	"github.com/prometheus/common/expfmt"
 
 	"github.com/gresgen/gresgen/internal/health"
@@ -18,9 +19,8 @@ import (
 
 // Exporter holds the last report.
 type Exporter struct {
-	registry *prometheus.Registry
-	report   atomic.Pointer[health.Report]
-	passes   atomic.Int64
+	report atomic.Pointer[health.Report]
+	passes atomic.Int64
 
 	mu sync.Mutex
 	// text is the exposition of textOf. All scrapes of one pass share it, so slow ones cost no memory of their own.
@@ -30,9 +30,7 @@ type Exporter struct {
 
 // New returns an exporter with no report yet.
 func New() *Exporter {
-	e := &Exporter{registry: prometheus.NewRegistry()}
-	e.registry.MustRegister(collector{e})
-	return e
+	return &Exporter{}
 }
 
 // Update replaces the report.
@@ -43,7 +41,11 @@ func (e *Exporter) Update(r health.Report) {
 
 // WriteTextfile writes a file for node_exporter's textfile collector, by rename.
 func (e *Exporter) WriteTextfile(path string) error {
-	return prometheus.WriteToTextfile(path, e.registry)
+	text, err := e.exposition()
+	if err != nil {
+		return err
+	}
+	return renameio.WriteFile(path, text, 0o644, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(0o644))
 }
 
 func (e *Exporter) exposition() ([]byte, error) {
@@ -53,15 +55,14 @@ func (e *Exporter) exposition() ([]byte, error) {
 	if report == e.textOf {
 		return e.text, nil
 	}
-	families, err := e.registry.Gather()
 	var text bytes.Buffer
-	for _, family := range families {
-		_, _ = expfmt.MetricFamilyToText(&text, family) // A buffer does not fail.
+	for _, family := range e.families(report) {
+		if _, err := expfmt.MetricFamilyToText(&text, family); err != nil {
+			return nil, err
+		}
 	}
-	if err == nil {
-		e.text, e.textOf = text.Bytes(), report
-	}
-	return e.text, err
+	e.text, e.textOf = text.Bytes(), report
+	return e.text, nil
 }
 
 // Server answers GET /metrics and nothing else.

@@ -3,41 +3,13 @@ package metrics
 import (
 	"slices"
 	"strconv"
-	"strings"
 
-	"github.com/prometheus/client_golang/prometheus"
+	dto "github.com/prometheus/client_model/go"
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/detect"
+	"github.com/gresgen/gresgen/internal/health"
 )
-
-// collector describes nothing in advance, as its series come and go with the GPUs.
-type collector struct{ *Exporter }
-
-func (collector) Describe(chan<- *prometheus.Desc) {}
-
-// sink sends each series once. Labels are name, value, name, value.
-type sink struct {
-	out  chan<- prometheus.Metric
-	sent map[string]bool
-}
-
-func (s sink) send(name, help string, value float64, labels ...string) {
-	key := name + "\x00" + strings.Join(labels, "\x00")
-	if s.sent[key] {
-		return
-	}
-	s.sent[key] = true
-	var names, values []string
-	for pair := range slices.Chunk(labels, 2) {
-		names, values = append(names, pair[0]), append(values, strings.ToValidUTF8(pair[1], "?"))
-	}
-	kind := prometheus.GaugeValue
-	if strings.HasSuffix(name, "_total") {
-		kind = prometheus.CounterValue
-	}
-	s.out <- prometheus.MustNewConstMetric(prometheus.NewDesc("gresgen_"+name, help, names, nil), kind, value, values...)
-}
 
 func (s sink) reading(name, help string, value *float64, pci string) {
 	if value != nil {
@@ -45,21 +17,15 @@ func (s sink) reading(name, help string, value *float64, pci string) {
 	}
 }
 
-func oneIf(b bool) float64 {
-	if b {
-		return 1
-	}
-	return 0
+func (e *Exporter) families(r *health.Report) []*dto.MetricFamily {
+	s := sink{map[string]*dto.MetricFamily{}, map[string]bool{}}
+	e.collect(s, r)
+	return s.sorted()
 }
 
-func (c collector) Collect(out chan<- prometheus.Metric) {
-	r := c.report.Load()
-	if r == nil {
-		return
-	}
-	s := sink{out, map[string]bool{}}
+func (e *Exporter) collect(s sink, r *health.Report) {
 	s.send("last_pass_timestamp_seconds", "When the last health pass ran.", float64(r.Time.UnixMilli())/1000)
-	s.send("passes_total", "Health passes since the process started.", float64(c.passes.Load()))
+	s.send("passes_total", "Health passes since the process started.", float64(e.passes.Load()))
 	s.send("last_pass_success", "Whether the last pass could read the hardware.", oneIf(!r.Blind))
 	s.send("gpus_expected", "GPUs, partitions and instances that the node should have.", float64(r.Expected))
 	for _, f := range r.Findings {

@@ -30,6 +30,7 @@ func Parse(list string) ([]int, error) {
 		if len(numbers)+int(last-first) > Max {
 			return nil, fmt.Errorf("the list has more than %d numbers", Max+1)
 		}
+		numbers = slices.Grow(numbers, int(last-first)+1)
 		for n := first; n <= last; n++ {
 			numbers = append(numbers, int(n))
 		}

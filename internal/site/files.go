@@ -92,10 +92,10 @@ func (s Slurm) read(path string) (Site, error) {
 		problem.Severity = gres.Warning
 		site.Findings = append(site.Findings, problem)
 	}
-	conf, err := slurmconf.ReadGresConf(config.Beside("gres.conf"), site.Name, nil)
+	site.GresConf, err = slurmconf.ReadGresConf(config.Beside("gres.conf"), site.Name, nil)
 	if err != nil {
 		site.Declared.GresConfUnread = !errors.Is(err, fs.ErrNotExist)
-	} else if mode, nodeLevel := conf.AutoDetect(); nodeLevel {
+	} else if mode, nodeLevel := site.GresConf.AutoDetect(); nodeLevel {
 		site.Declared.AutoDetect = mode
 	}
 	return site, nil

@@ -122,41 +122,33 @@ func (l IOLink) Count() int {
 	return min(max(l.MaxBandwidth/l.MinBandwidth, 1), most)
 }
 
-type property struct {
-	key   string
-	value uint64
-}
-
-type properties []property
+// properties is a file with a line for each key and its number.
+type properties string
 
 func readProperties(fsys FS, path string, required ...string) (properties, error) {
 	content, err := fsys.Read(File, path)
 	if err != nil {
-		return nil, err
-	}
-	p := make(properties, 0, min(strings.Count(content, "\n"), 64))
-	for line := range strings.Lines(content) {
-		key, digits, _ := strings.Cut(strings.TrimSpace(line), " ")
-		// A line of another form, from some later kernel, matters only if it is one that we need.
-		if value, err := strconv.ParseUint(digits, 10, 64); err == nil {
-			p = append(p, property{key, value})
-		}
+		return "", err
 	}
 	for _, key := range required {
-		if _, ok := p.lookup(key); !ok {
-			return nil, garbled(path, content)
+		if _, ok := properties(content).lookup(key); !ok {
+			return "", garbled(path, content)
 		}
 	}
-	return p, nil
+	return properties(content), nil
 }
 
 func (p properties) lookup(key string) (uint64, bool) {
-	for _, item := range p {
-		if item.key == key {
-			return item.value, true
-		}
+	rest, found := strings.CutPrefix(string(p), key+" ")
+	if !found {
+		_, rest, _ = strings.Cut(string(p), "\n"+key+" ")
 	}
-	return 0, false
+	digits, _, _ := strings.Cut(rest, "\n")
+	value, err := strconv.ParseUint(strings.TrimSpace(digits), 10, 64)
+	if err != nil {
+		return 0, false
+	}
+	return value, true
 }
 
 // get returns a 32-bit property; 0 if the kernel is too old to have it.

@@ -53,7 +53,7 @@ func Read(path string, limitMiB int) (File, error) {
 		return File{}, &TooLargeError{path, limitMiB}
 	}
 	text := strings.ReplaceAll(string(data), "\r\n", "\n")
-	return File{strings.ReplaceAll(text, "\r", "\n"), hadBOM, bareCR.MatchString(text)}, nil
+	return File{strings.ReplaceAll(text, "\r", "\n"), hadBOM, strings.Contains(text, "\r") && bareCR.MatchString(text)}, nil
 }
 
 // TooLargeError is a file past its reader's limit.

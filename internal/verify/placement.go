@@ -99,7 +99,7 @@ func (r *Result) checkCrowding(t Task, given, visible []int) {
 // checkLinks finds GPUs of the job that no chain of links joins, on a node where other GPUs would have been joined.
 func (r *Result) checkLinks(t Task, given []int) {
 	node, devices := t.Node, t.devices
-	if published := job.Number(t.Published, t.Listed); t.Confined && published.Has(given) {
+	if published := job.Number(t.Published.GPUs, t.Listed); t.Confined && published.Has(given) {
 		node, devices = t.Published, published // A cgroup hides the other GPUs, and the links to them.
 	}
 	hasLinks := slices.ContainsFunc(node.GPUs, func(g gres.GPU) bool {

@@ -49,13 +49,13 @@ var ErrNoJob = errors.New("not inside a Slurm job; run `srun --gpus=2 gresgen ve
 // Job judges a task.
 func Job(t Task) (Result, error) {
 	env, listed := t.Env, t.Listed
-	t.devices = job.Number(t.Node, listed)
+	all := t.Node.All()
+	t.devices = job.Number(all, listed)
 	indexes, err := env.Given()
 	if err != nil {
 		return Result{}, fmt.Errorf("SLURM_STEP_GPUS or SLURM_JOB_GPUS: %w", err)
 	}
 	r := Result{Given: []gres.GPU{}, Visible: []gres.GPU{}, Findings: []gres.Finding{}}
-	all := t.Node.All()
 	for _, index := range indexes {
 		if index >= len(listed) {
 			r.fail(codes.JobGPUUnknown, "", fmt.Sprintf("the job has GPU %d, and gres.conf lists %d", index, len(listed)), "restart slurmd if gres.conf has changed")
