@@ -4,17 +4,20 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync"
 )
 
 // Release is a release of Slurm, such as "24.11". The empty one is unknown, and has no quirk.
 // Where jobs go and which nodes are valid is decided by the controller, so its release is the one that counts.
 type Release string
 
-var releasePattern = regexp.MustCompile(`^(?:slurm\S* +)?([0-9]{2}\.(?:0[1-9]|1[0-2]))(?:[.-][\w.~+-]*)?$`)
+var releasePattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(?:slurm\S* +)?([0-9]{2}\.(?:0[1-9]|1[0-2]))(?:[.-][\w.~+-]*)?$`)
+})
 
 // ParseRelease reads "24.11", "24.11.5", or what `slurmd -V` prints.
 func ParseRelease(version string) (Release, error) {
-	match := releasePattern.FindStringSubmatch(strings.ToLower(strings.TrimSpace(version)))
+	match := releasePattern().FindStringSubmatch(strings.ToLower(strings.TrimSpace(version)))
 	if match == nil {
 		return "", fmt.Errorf("%.40q is no release of Slurm, such as 24.11", version)
 	}

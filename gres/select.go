@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/gresgen/gresgen/internal/codes"
 )
@@ -56,11 +57,13 @@ func (g GPU) isCalled(name string) bool {
 		g.UniqueID != "" && name == strings.ToLower(g.UniqueID) || slices.ContainsFunc(g.Files, isFile)
 }
 
-var addressPattern = regexp.MustCompile(`^(?:([0-9a-f]{1,8}):)?([0-9a-f]{2}:[0-9a-f]{2})(\.[0-7])?$`)
+var addressPattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(?:([0-9a-f]{1,8}):)?([0-9a-f]{2}:[0-9a-f]{2})(\.[0-7])?$`)
+})
 
 // kernelAddress turns a PCI address as lspci, nvidia-smi or an Xid has it into the kernel's form.
 func kernelAddress(name string) string {
-	match := addressPattern.FindStringSubmatch(name)
+	match := addressPattern().FindStringSubmatch(name)
 	if match == nil {
 		return name
 	}

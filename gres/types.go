@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/vendors"
@@ -150,13 +151,13 @@ func (n *Node) adoptTypes(d *Declared, nameless []*GPU) {
 	}
 }
 
-var sliceName = regexp.MustCompile(`[0-9]g\.[0-9]|(^|[^a-z])[dtqc]px|mig`)
+var sliceName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[0-9]g\.[0-9]|(^|[^a-z])[dtqc]px|mig`) })
 
 // couldBeCalled reports whether a type is a mere label, or g's name with more to it. The name of another product is neither.
 func (g GPU) couldBeCalled(gpuType string) bool {
 	lower := strings.ToLower(gpuType)
 	foreign := slices.ContainsFunc(vendors.Names(), func(name string) bool { return name != string(g.Vendor) && strings.Contains(lower, name) })
-	if !IsWord(gpuType) || foreign || g.variant() == "" && sliceName.MatchString(lower) {
+	if !IsWord(gpuType) || foreign || g.variant() == "" && sliceName().MatchString(lower) {
 		return false
 	}
 	if !strings.ContainsAny(lower, "0123456789") {

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
@@ -180,17 +181,17 @@ func (c *checker) checkSocket(m match) {
 	}
 }
 
-var profileInType = regexp.MustCompile(`(?:[0-9]+c\.)?[0-9]+g\.[0-9]+gb`)
+var profileInType = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:[0-9]+c\.)?[0-9]+g\.[0-9]+gb`) })
 
 // checkProfile finds a Type that promises another MIG profile than the instance has.
 func (c *checker) checkProfile(m match) {
-	promised := profileInType.FindString(strings.ToLower(m.Type))
+	promised := profileInType().FindString(strings.ToLower(m.Type))
 	switch mig := m.gpu.MIG; {
 	case promised == "":
 	case mig == nil:
 		c.fail(noEffect, codes.MIGType, m.Position, "write Type="+m.gpu.DefaultType()+", and declare that", "Type=%s names a MIG profile, but %s is a whole GPU", m.Type, m.gpu.Label())
 	case mig.Profile == "":
-	case !strings.Contains(profileInType.FindString(mig.Profile), promised) && !strings.Contains(mig.RoundedProfile, promised):
+	case !strings.Contains(profileInType().FindString(mig.Profile), promised) && !strings.Contains(mig.RoundedProfile, promised):
 		c.fail(noEffect, codes.MIGType, m.Position, "write Type="+m.gpu.DefaultType()+", and declare that", "Type=%s, but the MIG instance %s is a %s", m.Type, m.gpu.Label(), mig.Profile)
 	}
 }

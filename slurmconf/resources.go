@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/gresgen/gresgen/gres"
 )
@@ -73,13 +74,13 @@ func SocketUnit(slurmdParameters string) string {
 	return ""
 }
 
-var memoryPercent = regexp.MustCompile(`(?i)node_reg_mem_percent=([0-9.]+)`)
+var memoryPercent = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)node_reg_mem_percent=([0-9.]+)`) })
 
 // SetParameters adds to a declaration what the values of SlurmdParameters and SlurmctldParameters say.
 func SetParameters(d *gres.Declared, slurmdParameters, slurmctldParameters string) {
 	d.SocketUnit = SocketUnit(slurmdParameters)
 	d.ConfigOverrides = strings.Contains(strings.ToLower(slurmdParameters), "config_overrides")
-	if match := memoryPercent.FindStringSubmatch(slurmctldParameters); match != nil {
+	if match := memoryPercent().FindStringSubmatch(slurmctldParameters); match != nil {
 		percent, _ := strconv.ParseFloat(match[1], 64) // What Slurm cannot read leaves its default too.
 		d.MemoryPercent = cmp.Or(percent, d.MemoryPercent)
 		if match[1] == "0" {

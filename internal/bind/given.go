@@ -54,6 +54,9 @@ func (s *share) ownsUnlistedGPUs(env job.Env) bool {
 func (s *share) visible(env job.Env, v vendors.Vendor, gpus []int, given bool) []int {
 	if given && s.isSlurmsChoice(env, v, gpus) {
 		env = s.meant(env, v, gpus)
+		if !slices.ContainsFunc(v.Overlays, env.Has) {
+			return gpus
+		}
 	}
 	seen := env.Visible(s.all, v)
 	return slices.DeleteFunc(gpus, func(index int) bool { return job.Count(seen, s.devices[index]) == 0 })

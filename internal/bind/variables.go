@@ -18,14 +18,9 @@ type variables struct {
 	changes map[string]string
 }
 
-func (v variables) isSet(name string) bool {
-	_, isSet := v.env(name)
-	return isSet
-}
-
 // offer sets a variable, unless the user has set it or one that it would overrule.
 func (v variables) offer(name, value string, rivals ...string) {
-	if name != "" && value != "" && !v.isSet(name) && !slices.ContainsFunc(rivals, v.isSet) {
+	if name != "" && value != "" && !v.env.Has(name) && !slices.ContainsFunc(rivals, v.env.Has) {
 		v.changes[name] = value
 	}
 }
@@ -62,7 +57,7 @@ func (o Own) chooseGPUs(v variables, vendor vendors.Vendor, gpus []int, divideTi
 	v.offer(vendor.OrderVariable, vendor.BusOrder)
 	// These count within the main variable, and what they chose is in that now.
 	for _, name := range slices.Concat(vendor.Overlays, vendor.OtherOverlays) {
-		if v.isSet(name) {
+		if v.env.Has(name) {
 			v.changes[name] = countTo(len(items))
 		}
 	}
@@ -86,7 +81,7 @@ func (o Own) items(v variables, vendor vendors.Vendor, index int, divideTiles bo
 	}
 	v.offer(vendor.TileVariable, vendor.WholeCards)
 	var items []string
-	switch wholeCards := !v.isSet(vendor.TileVariable) || v.env.Tiles(g) == 1; {
+	switch wholeCards := !v.env.Has(vendor.TileVariable) || v.env.Tiles(g) == 1; {
 	case wholeCards && end-first == tiles:
 		items = []string{name}
 	case wholeCards:

@@ -61,7 +61,11 @@ func (amdSurveyor) survey(fsys sysfs.FS, in input) survey {
 	packages := map[string]*amdPackage{}
 	for i, node := range nodes {
 		addresses[i] = addressOf(node, bus)
-		if packages[addresses[i]] == nil {
+		switch {
+		case packages[addresses[i]] != nil:
+		case in.Depth == Placing: // A rank goes by what the runtime will see.
+			packages[addresses[i]] = &amdPackage{}
+		default:
 			packages[addresses[i]] = s.readPackage(fsys, bus, addresses[i], node)
 		}
 		packages[addresses[i]].members = append(packages[addresses[i]].members, i)

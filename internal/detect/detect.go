@@ -76,6 +76,10 @@ func Run(ctx context.Context, m Machine, o Options) (Result, error) {
 		return blind(err)
 	}
 	jobs := startSurveyors(ctx, m, o, bus)
+	var awaitSurroundings func() (surroundings, error)
+	if o.Depth.readsSurroundings() {
+		awaitSurroundings = startSurroundings(ctx, m, bus, o.Depth)
+	}
 	var all survey
 	for _, j := range jobs {
 		j.found, err = Read(ctx, m, func(fsys sysfs.FS) survey { return j.survey(fsys, j.input) })
@@ -88,8 +92,11 @@ func Run(ctx context.Context, m Machine, o Options) (Result, error) {
 		all.add(j.found)
 	}
 	var around surroundings
-	if o.Depth.readsSurroundings() {
-		around, err = Read(ctx, m, func(fsys sysfs.FS) surroundings { return surveySurroundings(fsys, bus, all.gpus, o.Depth) })
+	if awaitSurroundings != nil {
+		bare, err := awaitSurroundings()
+		if err == nil {
+			around, err = Read(ctx, m, func(fsys sysfs.FS) surroundings { return bare.withGPUs(fsys, all.gpus, o.Depth) })
+		}
 		if err != nil {
 			return blind(err)
 		}
@@ -97,7 +104,7 @@ func Run(ctx context.Context, m Machine, o Options) (Result, error) {
 	}
 
 	n := result.Node
-	n.CPU, n.MemoryMiB, n.NICs, n.Drivers = around.cpu, around.memoryMiB, around.nics, all.drivers
+	n.CPU, n.MemoryMiB, n.NICs, n.Drivers = around.processors.CPU, around.memoryMiB, around.nics, all.drivers
 	n.GPUMemoryMiB, n.Ports = all.systemMemoryMiB, around.ports
 	result.Layout = around.layout
 	var doubts survey

@@ -27,7 +27,7 @@ const (
 	EveryLibrary
 	// Unconfirmed reads the whole node, and asks a library only for what the kernel cannot tell.
 	Unconfirmed
-	// Placing is what a rank needs to find its place: Unconfirmed without any library, firmware versions or link widths.
+	// Placing is what a rank needs to find its place: Unconfirmed without any library, and without what only describes a GPU.
 	Placing
 	// GPUsOnly is Unconfirmed without the processors, the memory and the network cards.
 	GPUsOnly

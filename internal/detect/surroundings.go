@@ -2,8 +2,10 @@ package detect
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/plan"
@@ -13,21 +15,38 @@ import (
 // surroundings is the rest of the machine, and the GPUs with their places in it.
 type surroundings struct {
 	survey
-	cpu       gres.CPU
-	memoryMiB int
-	nics      []gres.NIC
-	ports     []gres.Port
-	layout    plan.Layout
+	processors sysfs.Processors
+	memoryMiB  int
+	nics       []gres.NIC
+	ports      []gres.Port
+	cards      []plan.Card
+	layout     plan.Layout
 }
 
-func surveySurroundings(fsys sysfs.FS, bus sysfs.Bus, gpus []gres.GPU, depth Depth) surroundings {
-	s := surroundings{survey: survey{gpus: slices.Clone(gpus)}}
-	processors, err := sysfs.ReadProcessors(fsys)
-	s.cpu, s.layout.Cores = processors.CPU, processors.All
-	s.unreadable("", "the processors", err)
-	s.memoryMiB, err = sysfs.ReadMemory(fsys)
-	s.unreadable("", "the memory size", err)
+// startSurroundings reads, beside the survey of the GPUs, all that does not depend on it. The function that it returns waits for that.
+func startSurroundings(ctx context.Context, m Machine, bus sysfs.Bus, depth Depth) func() (surroundings, error) {
+	wait := sync.OnceValues(func() (surroundings, error) {
+		return Read(ctx, m, func(fsys sysfs.FS) surroundings {
+			var s surroundings
+			var err error
+			s.processors, err = sysfs.ReadProcessors(fsys, depth == Placing)
+			s.layout.Cores = s.processors.All
+			s.unreadable("", "the processors", err)
+			if depth.readsDetails() {
+				s.memoryMiB, err = sysfs.ReadMemory(fsys)
+				s.unreadable("", "the memory size", err)
+			}
+			s.cards = s.readCards(fsys, bus)
+			return s
+		})
+	})
+	go wait() //nolint:errcheck // The caller gets the error.
+	return wait
+}
 
+// withGPUs returns the surroundings with the GPUs placed in them, and the network cards dealt out.
+func (s surroundings) withGPUs(fsys sysfs.FS, gpus []gres.GPU, depth Depth) surroundings {
+	s.gpus, s.findings = slices.Clone(gpus), slices.Clone(s.findings)
 	places := map[bool][]plan.Place{} // by whether the GPU is integrated
 	var nodes []int
 	for i := range s.gpus {
@@ -36,7 +55,7 @@ func surveySurroundings(fsys sysfs.FS, bus sysfs.Bus, gpus []gres.GPU, depth Dep
 			g.Lanes, g.NUMA, g.LocalCores = s.gpus[first].Lanes, s.gpus[first].NUMA, s.gpus[first].LocalCores
 			continue
 		}
-		place := s.place(fsys, g, processors)
+		place := s.place(fsys, g)
 		if g.Omitted == "" && depth.readsDetails() && !sysfs.Asleep(fsys, g.PCI) {
 			g.Lanes = sysfs.ReadWidth(fsys, g.PCI).Lanes
 		}
@@ -45,11 +64,10 @@ func surveySurroundings(fsys sysfs.FS, bus sysfs.Bus, gpus []gres.GPU, depth Dep
 	slices.Sort(nodes)
 	s.layout.Distances = sysfs.ReadDistances(fsys, slices.Compact(nodes))
 	s.layout.Cards = map[string][]plan.Card{}
-	cards := s.readCards(fsys, bus)
 	for _, group := range places { // Integrated graphics must not take a card from the others.
 		// A confined job knows only the addresses of the other GPUs, and must deal the cards out in the same way.
 		slices.SortFunc(group, func(a, b plan.Place) int { return sysfs.CompareAddresses(a.PCI, b.PCI) })
-		maps.Copy(s.layout.Cards, s.layout.DealCards(group, cards))
+		maps.Copy(s.layout.Cards, s.layout.DealCards(group, s.cards))
 	}
 	for i, g := range s.gpus {
 		if dealt := s.layout.Cards[g.PCI]; len(dealt) > 0 {
@@ -60,14 +78,14 @@ func surveySurroundings(fsys sysfs.FS, bus sysfs.Bus, gpus []gres.GPU, depth Dep
 }
 
 // place fills in a GPU's NUMA node and nearest cores.
-func (s *surroundings) place(fsys sysfs.FS, g *gres.GPU, processors sysfs.Processors) plan.Place {
+func (s *surroundings) place(fsys sysfs.FS, g *gres.GPU) plan.Place {
 	place, err := sysfs.ReadPlace(fsys, g.PCI)
 	g.NUMA = place.NUMA
-	if i := slices.IndexFunc(s.cpu.NUMA, func(n gres.NUMANode) bool { return n.ID == g.NUMA }); i >= 0 {
-		g.LocalCores = s.cpu.NUMA[i].Cores
+	if i := slices.IndexFunc(s.processors.NUMA, func(n gres.NUMANode) bool { return n.ID == g.NUMA }); i >= 0 {
+		g.LocalCores = s.processors.NUMA[i].Cores
 	} else {
 		cpus, cpusErr := sysfs.ReadLocalCPUs(fsys, g.PCI)
-		g.LocalCores, err = processors.Cores(cpus), cmp.Or(err, cpusErr)
+		g.LocalCores, err = s.processors.Cores(cpus), cmp.Or(err, cpusErr)
 	}
 	if g.Omitted == "" {
 		s.unreadable(g.PCI, "its nearest cores", err)

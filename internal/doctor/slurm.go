@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/check"
@@ -72,7 +73,7 @@ func (d Doctor) byHand(conf *slurmconf.GresConf) bool {
 	return mode != "" || len(conf.GPUs(nil)) > 0
 }
 
-var hookLine = regexp.MustCompile(`(?m)^\s*ExecStartPre\s*=.*gresgen\b.*\bapply\b`)
+var hookLine = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?m)^\s*ExecStartPre\s*=.*gresgen\b.*\bapply\b`) })
 
 func (d Doctor) hookStep(conf *slurmconf.GresConf) Step {
 	step := Step{Name: codes.StepHook, Summary: "not installed"}
@@ -85,7 +86,7 @@ func (d Doctor) hookStep(conf *slurmconf.GresConf) Step {
 				continue
 			}
 			seen[filepath.Base(file)] = true
-			if hookLine.Match(content) {
+			if hookLine().Match(content) {
 				step.Summary = file
 				return step
 			}

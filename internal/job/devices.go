@@ -31,7 +31,8 @@ func (d Numbered) Has(indexes []int) bool {
 func (d Numbered) ForPlanner(n *gres.Node, indexes []int) []plan.GPU {
 	columns := make([]int, len(indexes)) // their places in Links
 	for i, index := range indexes {
-		columns[i] = slices.IndexFunc(n.GPUs, func(g gres.GPU) bool { return slices.Equal(g.Files, d[index].Files) })
+		files := d[index].Files
+		columns[i] = slices.IndexFunc(n.GPUs, func(g gres.GPU) bool { return slices.Equal(g.Files, files) })
 	}
 	gpus := make([]plan.GPU, len(indexes))
 	for i, index := range indexes {

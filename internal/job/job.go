@@ -21,6 +21,12 @@ func (env Env) Get(name string) string {
 	return value
 }
 
+// Has reports whether a variable is set, if only to "".
+func (env Env) Has(name string) bool {
+	_, isSet := env(name)
+	return isSet
+}
+
 // Given returns Slurm's indexes of the job's GPUs. A step's own list replaces that of the batch script around it.
 func (env Env) Given() ([]int, error) {
 	return ranges.Parse(cmp.Or(env.Get("SLURM_STEP_GPUS"), env.Get("SLURM_JOB_GPUS")))

@@ -2,7 +2,6 @@
 package metrics
 
 import (
-	"bytes"
 	"net"
 	"net/http"
 	"path/filepath"
@@ -12,7 +11,6 @@ import (
 	"time"
 
 	"github.com/google/renameio/v2"
-	"github.com/prometheus/common/expfmt"
 
 	"github.com/gresgen/gresgen/internal/health"
 )
@@ -41,41 +39,26 @@ func (e *Exporter) Update(r health.Report) {
 
 // WriteTextfile writes a file for node_exporter's textfile collector, by rename.
 func (e *Exporter) WriteTextfile(path string) error {
-	text, err := e.exposition()
-	if err != nil {
-		return err
-	}
-	return renameio.WriteFile(path, text, 0o644, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(0o644))
+	return renameio.WriteFile(path, e.exposition(), 0o644, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(0o644))
 }
 
-func (e *Exporter) exposition() ([]byte, error) {
+func (e *Exporter) exposition() []byte {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	report := e.report.Load()
-	if report == e.textOf {
-		return e.text, nil
+	if report := e.report.Load(); report != e.textOf {
+		s := newSink()
+		e.collect(s, report)
+		e.text, e.textOf = s.text(), report
 	}
-	var text bytes.Buffer
-	for _, family := range e.families(report) {
-		if _, err := expfmt.MetricFamilyToText(&text, family); err != nil {
-			return nil, err
-		}
-	}
-	e.text, e.textOf = text.Bytes(), report
-	return e.text, nil
+	return e.text
 }
 
 // Server answers GET /metrics and nothing else.
 func (e *Exporter) Server() *http.Server {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, _ *http.Request) {
-		text, err := e.exposition()
-		if err != nil {
-			http.Error(w, err.Error(), http.StatusInternalServerError)
-			return
-		}
-		w.Header().Set("Content-Type", string(expfmt.NewFormat(expfmt.TypeTextPlain)))
-		_, _ = w.Write(text) // A client that has gone needs no answer.
+		w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+		_, _ = w.Write(e.exposition()) // A client that has gone needs no answer.
 	})
 	return &http.Server{Handler: mux, ConnState: new(connections).track, ReadHeaderTimeout: 5 * time.Second, ReadTimeout: 5 * time.Second,
 		WriteTimeout: 10 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 16 << 10}

@@ -4,8 +4,6 @@ import (
 	"slices"
 	"strconv"
 
-	dto "github.com/prometheus/client_model/go"
-
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/detect"
 	"github.com/gresgen/gresgen/internal/health"
@@ -15,12 +13,6 @@ func (s sink) reading(name, help string, value *float64, pci string) {
 	if value != nil {
 		s.send(name, help, *value, "pci", pci)
 	}
-}
-
-func (e *Exporter) families(r *health.Report) []*dto.MetricFamily {
-	s := sink{map[string]*dto.MetricFamily{}, map[string]bool{}}
-	e.collect(s, r)
-	return s.sorted()
 }
 
 func (e *Exporter) collect(s sink, r *health.Report) {

@@ -1,50 +1,54 @@
 package metrics
 
 import (
-	"cmp"
+	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
-
-	dto "github.com/prometheus/client_model/go"
 )
 
-// sink gathers series for expfmt. Prometheus's client library would do that too, but its start-up costs each rank of a job 2 ms.
+// sink gathers series in Prometheus's text format.
+// Prometheus's client library would do that too, but loading it costs every rank under `gresgen exec` 3 ms.
 type sink struct {
-	families map[string]*dto.MetricFamily
-	sent     map[string]bool
+	help   map[string]string   // by metric
+	series map[string][]string // by metric: the lines
+	sent   map[string]bool
 }
+
+func newSink() sink { return sink{map[string]string{}, map[string][]string{}, map[string]bool{}} }
+
+var labelEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 
 // send adds a series, once. Labels are name, value, name, value.
 func (s sink) send(name, help string, value float64, labels ...string) {
-	key := name + "\x00" + strings.Join(labels, "\x00")
-	if s.sent[key] {
-		return
-	}
-	s.sent[key] = true
-	kind, series := dto.MetricType_GAUGE, &dto.Metric{Gauge: &dto.Gauge{Value: &value}}
-	if strings.HasSuffix(name, "_total") {
-		kind, series = dto.MetricType_COUNTER, &dto.Metric{Counter: &dto.Counter{Value: &value}}
-	}
+	var pairs []string
 	for pair := range slices.Chunk(labels, 2) {
-		label, text := pair[0], strings.ToValidUTF8(pair[1], "?")
-		series.Label = append(series.Label, &dto.LabelPair{Name: &label, Value: &text})
+		pairs = append(pairs, pair[0]+`="`+labelEscapes.Replace(strings.ToValidUTF8(pair[1], "?"))+`"`)
 	}
-	slices.SortFunc(series.Label, func(a, b *dto.LabelPair) int { return cmp.Compare(a.GetName(), b.GetName()) })
+	slices.Sort(pairs)
 	name = "gresgen_" + name
-	if s.families[name] == nil {
-		s.families[name] = &dto.MetricFamily{Name: &name, Help: &help, Type: &kind}
+	series := name
+	if pairs != nil {
+		series += "{" + strings.Join(pairs, ",") + "}"
 	}
-	s.families[name].Metric = append(s.families[name].Metric, series)
+	if !s.sent[series] {
+		s.sent[series], s.help[name] = true, help
+		s.series[name] = append(s.series[name], series+" "+strconv.FormatFloat(value, 'g', -1, 64))
+	}
 }
 
-// sorted returns the families by name, and their series by label.
-func (s sink) sorted() []*dto.MetricFamily {
-	byValue := func(a, b *dto.LabelPair) int { return cmp.Compare(a.GetValue(), b.GetValue()) }
-	for _, family := range s.families {
-		slices.SortFunc(family.Metric, func(a, b *dto.Metric) int { return slices.CompareFunc(a.Label, b.Label, byValue) })
+func (s sink) text() []byte {
+	var text []byte
+	for _, name := range slices.Sorted(maps.Keys(s.series)) {
+		kind := "gauge"
+		if strings.HasSuffix(name, "_total") {
+			kind = "counter"
+		}
+		slices.Sort(s.series[name])
+		text = fmt.Appendf(text, "# HELP %[1]s %[2]s\n# TYPE %[1]s %[3]s\n%[4]s\n", name, s.help[name], kind, strings.Join(s.series[name], "\n"))
 	}
-	return slices.SortedFunc(maps.Values(s.families), func(a, b *dto.MetricFamily) int { return cmp.Compare(a.GetName(), b.GetName()) })
+	return text
 }
 
 func oneIf(b bool) float64 {

@@ -3,6 +3,7 @@ package nvml
 import (
 	"fmt"
 	"regexp"
+	"sync"
 	"unsafe"
 
 	"github.com/gresgen/gresgen/internal/dl"
@@ -156,7 +157,7 @@ func (q query) mig(gpu uintptr) {
 		if ok1 && ok2 && ok3 {
 			instance := Instance{GI: int(gi), CI: int(ci), Profile: a.profile(), UUID: q.text("nvmlDeviceGetUUID", handle),
 				MemoryMiB: int(a.memoryMiB), Multiprocessors: int(a.multiprocessors)}
-			if match := profileInName.FindStringSubmatch(q.text("nvmlDeviceGetName", handle)); match != nil && match[1] != instance.Profile {
+			if match := profileInName().FindStringSubmatch(q.text("nvmlDeviceGetName", handle)); match != nil && match[1] != instance.Profile {
 				instance.Profile, instance.Rounded = match[1], instance.Profile
 			}
 			q.Instances = append(q.Instances, instance)
@@ -165,7 +166,7 @@ func (q query) mig(gpu uintptr) {
 }
 
 // An instance is named like "NVIDIA H200 MIG 1g.18gb+me".
-var profileInName = regexp.MustCompile(`MIG ([0-9][0-9a-z.+-]{1,30})$`)
+var profileInName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`MIG ([0-9][0-9a-z.+-]{1,30})$`) })
 
 // profile is the fallback for an instance without a name. It makes 1g.16gb of H200's 1g.18gb, and knows nothing of +me.
 func (a attributes) profile() string {

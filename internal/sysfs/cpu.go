@@ -31,21 +31,29 @@ type Processors struct {
 type group struct{ first, size int }
 
 // ReadProcessors reads one sibling set for each group. It avoids core_id, which repeats on some processors.
-func ReadProcessors(fsys FS) (Processors, error) {
+// With quick, it reads only two cores of each L3 cache where the others can only follow their pattern.
+func ReadProcessors(fsys FS, quick bool) (Processors, error) {
 	online, err := onlineCPUs(fsys)
 	if err != nil {
 		return Processors{}, err
 	}
-	cores, err := threadSiblings(fsys, online)
-	if err != nil {
+	packages, caches := make(map[int]group, len(online)), make(map[int]group, len(online))
+	if err := siblings(fsys, online, "topology/core_siblings_list", "topology/core_siblings", packages); err != nil {
 		return Processors{}, err
 	}
-	packages, err := siblings(fsys, online, "topology/core_siblings_list", "topology/core_siblings")
-	if err != nil {
+	switch err := siblings(fsys, online, "cache/index3/shared_cpu_list", "cache/index3/shared_cpu_map", caches); {
+	case Absent(err): // Not every processor has an L3.
+		clear(caches)
+	case err != nil:
 		return Processors{}, err
 	}
-	caches, err := siblings(fsys, online, "cache/index3/shared_cpu_list", "cache/index3/shared_cpu_map")
-	if err != nil && !Absent(err) { // Not every processor has an L3.
+	cores := make(map[int]group, len(online))
+	for _, first := range firsts(caches) {
+		if quick {
+			inferPairs(fsys, slices.DeleteFunc(slices.Clone(online), func(cpu int) bool { return caches[cpu].first != first }), cores)
+		}
+	}
+	if err := threadSiblings(fsys, online, cores); err != nil {
 		return Processors{}, err
 	}
 	nodes, err := numaNodes(fsys, online)
@@ -127,20 +135,41 @@ func onlineCPUs(fsys FS) ([]int, error) {
 	return online, err
 }
 
-// threadSiblings spares a read for each CPU where the kernel says that none shares its core.
-func threadSiblings(fsys FS, online []int) (map[int]group, error) {
-	if active, err := readInt(fsys, cpuDir+"/smt/active"); err != nil || active != 0 {
-		return siblings(fsys, online, "topology/thread_siblings_list", "topology/thread_siblings")
+// inferPairs enters the cores of a cache, if its CPUs pair off at one distance, and the first and last pair are cores.
+func inferPairs(fsys FS, cpus []int, cores map[int]group) {
+	read := func(cpu int) []int {
+		threads, _ := readCPUList(fsys, cpuDir+"/cpu"+strconv.Itoa(cpu)+"/topology/thread_siblings_list") // threadSiblings reports an error.
+		return threads
 	}
-	groups := make(map[int]group, len(online))
-	for _, cpu := range online {
-		groups[cpu] = group{cpu, 1}
+	first := read(cpus[0])
+	if len(first) != 2 || first[0] != cpus[0] {
+		return
 	}
-	return groups, nil
+	step, last := first[1]-first[0], cpus[len(cpus)-1]
+	pairs := map[int]group{}
+	for _, cpu := range cpus {
+		if _, paired := pairs[cpu]; !paired {
+			pairs[cpu], pairs[cpu+step] = group{cpu, 2}, group{cpu, 2}
+		}
+	}
+	if len(pairs) == len(cpus) && slices.Equal(read(last), []int{last - step, last}) {
+		maps.Copy(cores, pairs)
+	}
 }
 
-func siblings(fsys FS, online []int, list, mask string) (map[int]group, error) {
-	groups := make(map[int]group, len(online))
+// threadSiblings spares a read for each CPU where the kernel says that none shares its core.
+func threadSiblings(fsys FS, online []int, cores map[int]group) error {
+	if active, err := readInt(fsys, cpuDir+"/smt/active"); err != nil || active != 0 {
+		return siblings(fsys, online, "topology/thread_siblings_list", "topology/thread_siblings", cores)
+	}
+	for _, cpu := range online {
+		cores[cpu] = group{cpu, 1}
+	}
+	return nil
+}
+
+// siblings enters in groups the CPUs that it lacks.
+func siblings(fsys FS, online []int, list, mask string, groups map[int]group) error {
 	for _, cpu := range online {
 		if _, done := groups[cpu]; done {
 			continue
@@ -148,17 +177,17 @@ func siblings(fsys FS, online []int, list, mask string) (map[int]group, error) {
 		dir := cpuDir + "/cpu" + strconv.Itoa(cpu) + "/"
 		cpus, err := readCPUs(fsys, dir+list, dir+mask)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		cpus = onlyOnline(cpus, online)
 		if len(cpus) == 0 || cpus[0] != cpu {
-			return nil, garbled(dir+list, ranges.Format(cpus))
+			return garbled(dir+list, ranges.Format(cpus))
 		}
 		for _, sibling := range cpus {
 			groups[sibling] = group{cpu, len(cpus)}
 		}
 	}
-	return groups, nil
+	return nil
 }
 
 func onlyOnline(cpus, online []int) []int {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 const nvidiaDir = "/proc/driver/nvidia"
@@ -22,10 +23,10 @@ type NVIDIAGPU struct {
 // ListNVIDIAGPUs returns the addresses that the driver has, or none if it is not loaded.
 func ListNVIDIAGPUs(fsys FS) []string {
 	names, _ := List(fsys, nvidiaDir+"/gpus") // The bus is the first witness, and this the second.
-	return slices.DeleteFunc(names, func(name string) bool { return !addressPattern.MatchString(name) })
+	return slices.DeleteFunc(names, func(name string) bool { return !addressPattern().MatchString(name) })
 }
 
-var addressPattern = regexp.MustCompile(`^[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]$`)
+var addressPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]$`) })
 
 // ReadNVIDIAGPU fails as [Absent] if the driver does not have the GPU.
 func ReadNVIDIAGPU(fsys FS, address string) (NVIDIAGPU, error) {

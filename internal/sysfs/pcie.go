@@ -18,7 +18,7 @@ type Width struct {
 func ReadWidth(fsys FS, address string) Width {
 	const widest = 16
 	route, _ := readRoute(fsys, address) // Without it nothing is known.
-	for len(route) > 0 && slices.ContainsFunc(route, func(name string) bool { return !addressPattern.MatchString(name) }) {
+	for len(route) > 0 && slices.ContainsFunc(route, func(name string) bool { return !addressPattern().MatchString(name) }) {
 		route = route[1:] // Host bridges have no link.
 	}
 	var w Width

@@ -32,9 +32,23 @@ func TestProcessors(t *testing.T) {
 	want := gres.CPU{Geometry: gres.Geometry{CPUs: 32, Sockets: 2, CoresPerSocket: 8, ThreadsPerCore: 2}, L3Caches: 2,
 		NUMA: []gres.NUMANode{{ID: 0, Cores: "0-3"}, {ID: 1, Socket: 1, Cores: "8-11"}, {ID: 2, Cores: "4-7"}, {ID: 3, Socket: 1, Cores: "12-15"}}}
 	for name, fsys := range map[string]sysfs.FS{"lists": host, "an old kernel's masks": masksOnly} {
-		got, err := sysfs.ReadProcessors(fsys)
+		got, err := sysfs.ReadProcessors(fsys, false)
 		if diff := cmp.Diff(want, got.CPU); diff != "" || err != nil {
 			t.Errorf("%s: %v\n%s", name, err, diff)
+		}
+	}
+}
+
+func TestQuickProcessorsAreTheSame(t *testing.T) {
+	for _, cpu := range []sim.CPU{
+		{Sockets: 2, Cores: 16, Threads: 2, L3: 8}, {Sockets: 2, Cores: 8, Threads: 2, NUMA: 2, Alternating: true}, {Sockets: 1, Cores: 8, Threads: 4},
+		{Sockets: 1, Cores: 8, Threads: 2, Offline: []int{3, 12}}, {Sockets: 1, Cores: 8, Threads: 2, Offline: []int{12, 13, 14, 15}},
+	} {
+		host := sysfs.Host{Root: sim.Build(t, sim.Node{CPU: cpu}).Root}
+		quick, quickErr := sysfs.ReadProcessors(host, true)
+		slow, slowErr := sysfs.ReadProcessors(host, false)
+		if diff := cmp.Diff(slow, quick, cmp.AllowUnexported(slow)); diff != "" || quickErr != nil || slowErr != nil {
+			t.Errorf("%+v: %v, %v\n%s", cpu, quickErr, slowErr, diff)
 		}
 	}
 }
@@ -47,9 +61,9 @@ func TestProcessorsWithoutSMT(t *testing.T) {
 			t.Errorf("read %s", path)
 		}
 		return host.Read(kind, path)
-	}))
+	}), false)
 	tree.Remove("/sys/devices/system/cpu/smt")
-	slow, slowErr := sysfs.ReadProcessors(host)
+	slow, slowErr := sysfs.ReadProcessors(host, false)
 	if diff := cmp.Diff(slow, quick, cmp.AllowUnexported(slow)); diff != "" || quickErr != nil || slowErr != nil || quick.CPUs != 16 {
 		t.Errorf("%v, %v, %+v\n%s", quickErr, slowErr, quick, diff)
 	}
