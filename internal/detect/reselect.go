@@ -22,14 +22,16 @@ func (r *Result) Reselect(p gres.Policy, declared *gres.Declared, last *gres.Nod
 
 // declaredVendor returns the vendor that the declared types name, on a node that has several.
 func declaredVendor(found []gres.GPU, declared *gres.Declared) gres.Vendor {
-	present, named := map[gres.Vendor]bool{}, map[gres.Vendor]bool{}
+	if !slices.ContainsFunc(found, func(g gres.GPU) bool { return g.Vendor != found[0].Vendor }) {
+		return ""
+	}
+	named := map[gres.Vendor]bool{}
 	for _, g := range found {
-		present[g.Vendor] = true
 		if declared.TypeOf(g) != "" && g.Omitted != gres.OmitOtherVendor {
 			named[g.Vendor] = true
 		}
 	}
-	if len(present) < 2 || len(named) != 1 {
+	if len(named) != 1 {
 		return ""
 	}
 	return slices.Collect(maps.Keys(named))[0]

@@ -130,7 +130,7 @@ func (m *Monitor) observeLog(ctx context.Context, o *observation) {
 }
 
 func (m *Monitor) observeSite(ctx context.Context, o *observation) {
-	o.here, _ = m.Slurm.Learn(context.WithoutCancel(ctx), site.FilesOnly) // FilesErr has the error.
+	o.here, _ = m.Slurm.Learn(context.WithoutCancel(ctx), site.SlurmConfOnly) // FilesErr has the error.
 	if err := o.here.FilesErr; err != nil {
 		o.trouble(codes.SlurmUnreachable, fmt.Errorf("cannot read Slurm's files: %w", err), "mend the file, or its file system")
 	}

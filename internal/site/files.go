@@ -92,6 +92,9 @@ func (s Slurm) read(path string) (Site, error) {
 		problem.Severity = gres.Warning
 		site.Findings = append(site.Findings, problem)
 	}
+	if s.skipGresConf {
+		return site, nil
+	}
 	site.GresConf, err = slurmconf.ReadGresConf(config.Beside("gres.conf"), site.Name, nil)
 	if err != nil {
 		site.Declared.GresConfUnread = !errors.Is(err, fs.ErrNotExist)

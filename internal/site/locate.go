@@ -27,8 +27,9 @@ type Slurm struct {
 	// explicit is set if the user named Conf, which then must be readable.
 	explicit bool
 	// leftover is a local slurm.conf that slurmd passes over because of --conf-server.
-	leftover string
-	reading  *slowRead
+	leftover     string
+	skipGresConf bool
+	reading      *slowRead
 }
 
 // Locate looks in the order that slurmd does. conf and name, which may be "", come first.

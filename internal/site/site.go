@@ -48,6 +48,8 @@ const (
 	Usual Inquiry = iota
 	// FilesOnly runs no program, so that a thousand nodes or tasks do not flood the controller.
 	FilesOnly
+	// SlurmConfOnly is FilesOnly without gres.conf.
+	SlurmConfOnly
 	// FilesFirst prefers the files of a running configless slurmd, and holds whatever follow_slurm says.
 	FilesFirst
 	// BeforeSlurmd is Usual, and has a configless node fetch the files that slurmd is about to get.
@@ -58,7 +60,8 @@ const (
 
 // Learn finds out what Slurm declares. It fails only if a slurm.conf that the user named is unreadable.
 func (s Slurm) Learn(ctx context.Context, inquiry Inquiry) (Site, error) {
-	if inquiry == FilesOnly {
+	if inquiry == FilesOnly || inquiry == SlurmConfOnly {
+		s.skipGresConf = inquiry == SlurmConfOnly
 		return s.readFiles(ctx, cmp.Or(s.Conf, firstFile(runningCache)))
 	}
 	installed := make(chan gres.Release, 1)
