@@ -190,7 +190,7 @@ func (c *checker) rightGres() string {
 			}
 		}
 		honest.Follow(nil, gres.Policy{})
-		list = append(honest.Slurm.Gres, slices.DeleteFunc(list, func(r gres.Resource) bool { return r.Name == "gpu" })...)
+		list = slices.Concat(honest.Slurm.Gres, slices.DeleteFunc(list, func(r gres.Resource) bool { return r.Name == "gpu" }))
 	}
 	for _, r := range c.declared.Gres {
 		if r.Name != "gpu" && r.Name != "shard" {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
@@ -22,6 +23,11 @@ type Config struct {
 	nodes    []nodeLine
 	settings map[string]setting
 	problems []gres.Finding
+	starts   []gres.Position
+	// billing holds the TRESBillingWeights of each partition.
+	billing []setting
+	// index holds each node's places in nodes, once Nodes has spelt the names out.
+	index atomic.Pointer[map[string][]int]
 }
 
 type setting struct {
@@ -55,8 +61,12 @@ func ReadConfig(path string) (*Config, error) {
 	c := &Config{path: path, cluster: s.cluster, settings: map[string]setting{}}
 	defaults := map[string]string{}
 	for _, l := range s.lines {
+		c.starts = append(c.starts, l.pos)
 		switch {
 		case l.key() != "nodename":
+			if weights := l.get("tresbillingweights"); weights != "" {
+				c.billing = append(c.billing, setting{l.pos, weights})
+			}
 			for _, key := range settingKeys {
 				if value := l.get(key); value != "" {
 					c.settings[key] = setting{l.pos, value}
@@ -66,7 +76,7 @@ func ReadConfig(path string) (*Config, error) {
 		case strings.EqualFold(l.get("nodename"), "default"):
 			s.checkNodeKeys(l)
 			for _, p := range l.pairs {
-				defaults[p.key] = p.value
+				defaults[p.Key] = p.Value
 			}
 		default:
 			if err := c.addNodes(&s, l, defaults); err != nil {
@@ -172,6 +182,12 @@ func (c *Config) declaredBy(n nodeLine) *gres.Declared {
 // linesOf returns the lines that declare a node. There should be one.
 func (c *Config) linesOf(name string) []nodeLine {
 	var lines []nodeLine
+	if index := c.index.Load(); index != nil {
+		for _, i := range slices.Backward((*index)[name]) {
+			lines = append(lines, c.nodes[i])
+		}
+		return lines
+	}
 	for _, n := range c.nodes {
 		if n.names.Contains(name) {
 			lines = append(lines, n)
@@ -182,9 +198,9 @@ func (c *Config) linesOf(name string) []nodeLine {
 
 // Nodes returns every declared node. It refuses more than 1,048,576 with [ErrLimit].
 func (c *Config) Nodes() (map[string]*gres.Declared, error) {
-	nodes := map[string]*gres.Declared{}
+	nodes, index := map[string]*gres.Declared{}, map[string][]int{}
 	total := 0
-	for _, n := range slices.Backward(c.nodes) { // The first line wins.
+	for i, n := range slices.Backward(c.nodes) { // The first line wins.
 		names, err := n.names.Expand()
 		total += len(names)
 		if total > maxExpansion {
@@ -196,9 +212,37 @@ func (c *Config) Nodes() (map[string]*gres.Declared, error) {
 		d := c.declaredBy(n)
 		for _, name := range names {
 			nodes[name] = d
+			if !slices.Contains(index[name], i) {
+				index[name] = append(index[name], i)
+			}
 		}
 	}
+	c.index.Store(&index)
 	return nodes, nil
+}
+
+// Hostnames returns the node that goes by each NodeHostname, without its domain. Call it once [Config.Nodes] has accepted the file's size.
+func (c *Config) Hostnames() map[string]string {
+	names := map[string]string{}
+	for _, n := range c.nodes {
+		for i := range min(n.names.count(), n.hostnames.count()) {
+			if short, _, _ := strings.Cut(n.hostnames.at(i), "."); names[short] == "" && c.linesOf(short) == nil {
+				names[short] = n.names.at(i)
+			}
+		}
+	}
+	return names
+}
+
+// Lines returns where each line starts, those of included files too.
+func (c *Config) Lines() []gres.Position { return c.starts }
+
+// Own returns the lines that declare a node, of which there should be one: their Gres= as written, and where they stand.
+func (c *Config) Own(node string) (says []string, starts []gres.Position) {
+	for _, l := range c.linesOf(node) {
+		says, starts = append(says, l.gres), append(starts, l.declared.Position)
+	}
+	return says, starts
 }
 
 // Problems returns the mistakes that were found while reading.
@@ -231,9 +275,9 @@ func (c *Config) lists(key, item string) bool {
 
 func (s *source) checkNodeKeys(l line) {
 	for _, p := range l.pairs {
-		if !slices.Contains(numberKeys, p.key) && !slices.Contains(otherNodeKeys, p.key) && !slices.Contains(settingKeys, p.key) {
-			s.problem(gres.SlurmdDies, l.pos, codes.Syntax, fmt.Sprintf("Slurm does not know the key %.40q on a node's line", l.asWritten(p.key)),
-				"the nearest that it knows is "+wording.Nearest(p.key, slices.Concat(numberKeys, otherNodeKeys)))
+		if !slices.Contains(numberKeys, p.Key) && !slices.Contains(otherNodeKeys, p.Key) && !slices.Contains(settingKeys, p.Key) {
+			s.problem(gres.SlurmdDies, l.pos, codes.Syntax, fmt.Sprintf("Slurm does not know the key %.40q on a node's line", l.asWritten(p.Key)),
+				"the nearest that it knows is "+wording.Nearest(p.Key, slices.Concat(numberKeys, otherNodeKeys)))
 		}
 	}
 }

@@ -49,19 +49,23 @@ func ReadGresConf(path, node string, substitutes map[string]string) (*GresConf, 
 	if err := s.read(path); err != nil {
 		return nil, err
 	}
+	return s.gresConf(node)
+}
+
+func (s *source) gresConf(node string) (*GresConf, error) {
 	c := &GresConf{files: s.files}
 	var named []Record
 	var namedOrder []int
 	room := maxDeviceFiles
 	for place, l := range s.lines {
-		applies, err := c.applies(&s, l, node)
+		applies, err := c.applies(s, l, node)
 		if err != nil {
 			return nil, err
 		}
 		if !applies {
 			continue
 		}
-		r, ok, err := readRecord(&s, l, room)
+		r, ok, err := readRecord(s, l, room)
 		room -= len(r.Files)
 		switch {
 		case err != nil:
@@ -82,12 +86,12 @@ func (c *GresConf) applies(s *source, l line, node string) (bool, error) {
 		return false, nil
 	}
 	for i, p := range l.pairs {
-		known := slices.Contains(gresKeys, p.key)
+		known := slices.Contains(gresKeys, p.Key)
 		if i == 0 {
-			known = p.key == "name" || p.key == "nodename" || p.key == "autodetect"
+			known = p.Key == "name" || p.Key == "nodename" || p.Key == "autodetect"
 		}
 		if !known {
-			s.problem(gres.SlurmdDies, l.pos, codes.Syntax, fmt.Sprintf("Slurm does not know the key %q at this place", l.asWritten(p.key)),
+			s.problem(gres.SlurmdDies, l.pos, codes.Syntax, fmt.Sprintf("Slurm does not know the key %q at this place", l.asWritten(p.Key)),
 				"start the line with NodeName= or Name=, then use Type, File, MultipleFiles, Cores, Links, Flags or Count")
 			return false, nil
 		}

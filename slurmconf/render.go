@@ -112,6 +112,8 @@ func DynamicConf(s gres.Slurm) string {
 	return joinPairs(pair{"Gres", gres.Resources(s.Gres)}, pair{"Feature", strings.Join(s.Features, ",")})
 }
 
+type pair struct{ key, value string }
+
 func joinPairs(pairs ...pair) string {
 	var words []string
 	for _, p := range pairs {

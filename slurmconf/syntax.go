@@ -15,6 +15,7 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/conftext"
 	"github.com/gresgen/gresgen/internal/textfile"
 )
 
@@ -26,36 +27,28 @@ const (
 	maxPairs        = 1 << 20
 	maxProblems     = 100
 
-	spaces = " \t\v\f"
+	spaces = conftext.Spaces
 )
-
-type pair struct{ key, value string }
 
 // line is one logical line. Its keys are in lower case.
 type line struct {
 	pos   gres.Position
-	pairs []pair
+	pairs []conftext.Pair
 	text  string
 	junk  string // what follows the last well-formed pair
 }
 
 // get returns the last value of the first of keys that the line has.
 func (l line) get(keys ...string) string {
-	for _, key := range keys {
-		for _, p := range slices.Backward(l.pairs) {
-			if p.key == key {
-				return p.value
-			}
-		}
-	}
-	return ""
+	p, _ := conftext.Last(l.pairs, keys...)
+	return p.Value
 }
 
 func (l line) key() string {
 	if len(l.pairs) == 0 {
 		return ""
 	}
-	return l.pairs[0].key
+	return l.pairs[0].Key
 }
 
 // source is a file with its includes resolved.
@@ -107,7 +100,7 @@ func (s *source) read(path string) error {
 	number, start := 0, 1
 	for physical := range strings.Lines(content + "\n\n") { // The padding ends a last continuation.
 		number++
-		body, continued := stripLine(physical)
+		body, continued := conftext.Strip(physical, nil)
 		joined.WriteString(body)
 		pos := gres.Position{File: path, Line: start}
 		if joined.Len() > maxLineBytes {
@@ -125,26 +118,6 @@ func (s *source) read(path string) error {
 	return nil
 }
 
-// stripLine removes the comment and resolves backslashes.
-func stripLine(physical string) (body string, continued bool) {
-	physical = strings.TrimSuffix(physical, "\n")
-	if !strings.Contains(physical, `\`) {
-		body, _, _ = strings.Cut(physical, "#")
-		return body, false
-	}
-	var b strings.Builder
-	for i := 0; i < len(physical) && physical[i] != '#'; i++ {
-		if physical[i] == '\\' {
-			if rest := strings.TrimLeft(physical[i+1:], spaces); rest == "" || rest[0] == '#' && physical[i+1] != '#' {
-				return b.String(), true
-			}
-			i++
-		}
-		b.WriteByte(physical[i])
-	}
-	return b.String(), false
-}
-
 func (s *source) add(pos gres.Position, body string) error {
 	if body == "" {
 		return nil
@@ -153,7 +126,7 @@ func (s *source) add(pos gres.Position, body string) error {
 		return s.include(pos, strings.Trim(body[i:], spaces))
 	}
 	l := line{pos: pos, text: body}
-	l.pairs, l.junk = parsePairs(body)
+	l.pairs, l.junk = conftext.Pairs(body)
 	s.pairs += len(l.pairs) + 1
 	if s.pairs > maxPairs {
 		return fmt.Errorf("%s: %w of %d lines and values", pos, ErrLimit, maxPairs)
@@ -192,31 +165,6 @@ func (s *source) include(pos gres.Position, name string) error {
 	s.problem(gres.SlurmdDies, pos, codes.Include, fmt.Sprintf("cannot include the file (%.300s)", err),
 		"create the file on every host, the controller too; an empty one will do")
 	return nil
-}
-
-// parsePairs reads Key=value and Key = "some value" until the text ends or stops making sense.
-func parsePairs(body string) (pairs []pair, junk string) {
-	pairs = make([]pair, 0, min(strings.Count(body, "="), 16))
-	for body != "" {
-		key, rest, found := strings.Cut(body, "=")
-		key = strings.TrimRight(key, spaces+"+-*/") // as in Key+=value
-		rest = strings.TrimLeft(rest, spaces)
-		if !found || !gres.IsWord(key) || rest == "" {
-			return pairs, body
-		}
-		var value string
-		if inner, after, closed := strings.Cut(rest[1:], `"`); rest[0] == '"' && closed {
-			value, rest = inner, after
-		} else {
-			end := strings.IndexAny(rest, spaces)
-			if end < 0 {
-				end = len(rest)
-			}
-			value, rest = rest[:end], rest[end:]
-		}
-		pairs, body = append(pairs, pair{strings.ToLower(key), value}), strings.TrimLeft(rest, spaces)
-	}
-	return pairs, ""
 }
 
 // wellFormed reports a line with junk in it.

@@ -56,7 +56,7 @@ func TestSharesNeverKillSlurmd(t *testing.T) {
 			h.Must("gresgen", "apply")
 			expectVerdict(t, h, c.want)
 			if c.settings == "shards = 2" {
-				expectCodes(t, h, "check", 0, codes.ShardsRaised)
+				expectWarnings(t, h, "check", codes.ShardsRaised)
 			}
 		})
 	}
@@ -113,11 +113,11 @@ func TestRootSkipsSettingsThatOthersCanWrite(t *testing.T) {
 
 var asConfigless = []string{"-u", "SLURM_CONF", "SLURMD_OPTIONS=--conf-server c1"}
 
-func configless(t *testing.T, gresConf string, lines ...string) *sim.Host {
+func configless(t *testing.T, gresConf string) *sim.Host {
 	h := boot(t, "mi250x-nps4")
 	h.Put(settings, "source = kernel\nslurm_timeout = 2s")
-	h.Configure(gresConf, append(lines, "SlurmctldParameters=enable_configless", "SlurmdParameters=numa_node_as_socket",
-		"NodeName=c1 Sockets=4 CoresPerSocket=16 ThreadsPerCore=2 Gres=gpu:MI250:8")...)
+	h.Configure(gresConf, "SlurmctldParameters=enable_configless", "SlurmdParameters=numa_node_as_socket",
+		"NodeName=c1 Sockets=4 CoresPerSocket=16 ThreadsPerCore=2 Gres=gpu:MI250:8")
 	h.Put(fragment, "")
 	h.StartController()
 	return h

@@ -46,9 +46,9 @@ func TestEachFaultDrainsWithinTwoPasses(t *testing.T) {
 	t.Parallel()
 	gpu := sim.Address(2)
 	node := func() sim.Node { return sim.Fixtures["modes-interleave"]() }
-	for code, spoil := range map[string]func(h *sim.Host){
+	for name, spoil := range map[string]func(h *sim.Host){
 		"gpu-lost":          func(h *sim.Host) { h.Remove(sim.PCI(gpu, "")) },
-		"gpu-lost ":         func(h *sim.Host) { h.Put(sim.PCI(gpu, "config"), offBus) },
+		"gpu-lost/config":   func(h *sim.Host) { h.Put(sim.PCI(gpu, "config"), offBus) },
 		"no-driver":         func(h *sim.Host) { h.Remove(sim.PCI(gpu, "driver")) },
 		"no-kfd-node":       func(h *sim.Host) { h.Remove(sim.KFD(5, "")) },
 		"no-device-file":    func(h *sim.Host) { h.Remove("/dev/dri/renderD144") },
@@ -58,8 +58,9 @@ func TestEachFaultDrainsWithinTwoPasses(t *testing.T) {
 		"amdgpu-fatal":      func(h *sim.Host) { h.Log("amdgpu " + gpu + ": amdgpu: GPU reset(2) failed") },
 		"ecc-uncorrectable": func(h *sim.Host) { h.Put(sim.PCI(gpu, "ras/umc_err_count"), "ue: 1\nce: 0") },
 	} {
-		t.Run(code, func(t *testing.T) {
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			code, _, _ := strings.Cut(name, "/")
 			h := watched(t, node(), "drain_uncorrectable = yes\nslurm_timeout = 60s")
 			startDaemon(h, "--drain")
 			spoil(h)

@@ -158,8 +158,8 @@ func findingsOf(t testing.TB, h *sim.Host, command string, before ...string) (co
 	return r.Code, report.Findings
 }
 
-// expectCodes demands an exit code, and exactly these codes among the warnings and errors.
-func expectCodes(t testing.TB, h *sim.Host, command string, wantExit int, want ...string) []gres.Finding {
+// expectWarnings demands success, and exactly these codes among the warnings.
+func expectWarnings(t testing.TB, h *sim.Host, command string, want ...string) {
 	t.Helper()
 	code, findings := findingsOf(t, h, command)
 	var got []string
@@ -168,8 +168,7 @@ func expectCodes(t testing.TB, h *sim.Host, command string, wantExit int, want .
 			got = append(got, f.Code)
 		}
 	}
-	if code != wantExit || !slices.Equal(got, want) {
-		t.Errorf("%s: exit %d and %q, want %d and %q: %v", command, code, got, wantExit, want, findings)
+	if code != 0 || !slices.Equal(got, want) {
+		t.Errorf("%s: exit %d and %q, want 0 and %q: %v", command, code, got, want, findings)
 	}
-	return findings
 }

@@ -67,7 +67,7 @@ func TestLinksStayWhereTheOrderIsNoHelp(t *testing.T) {
 	h := boot(t, "mi210-crossed-pairs")
 	cluster(h)
 	equal(t, "--gpus=2", strings.Join(placement(h, "--gpus=2", 2), " "), "0,2 1,3")
-	expectCodes(t, h, "check", 0)
+	expectWarnings(t, h, "check")
 }
 
 // BenchmarkPlacement gives the README's table for the installed Slurm: of 4 two-GPU jobs, those on a four-link pair.
@@ -102,11 +102,11 @@ func TestUpgradedController(t *testing.T) {
 	h.Put("/run/scontrol", "#!/bin/sh\nscontrol \"$@\" | sed 's/^SLURM_VERSION.*/SLURM_VERSION = 26.11.1/'")
 	h.Must("chmod", "755", "/run/scontrol")
 	h.Put(settings, "scontrol = /run/scontrol")
-	expectCodes(t, h, "check", 0, codes.LinksBackwards, codes.SlurmUpgraded)
-	expectCodes(t, h, "doctor", 0, codes.HookMissing, codes.SlurmUpgraded, codes.LinksBackwards)
+	expectWarnings(t, h, "check", codes.LinksBackwards, codes.SlurmUpgraded)
+	expectWarnings(t, h, "doctor", codes.HookMissing, codes.SlurmUpgraded, codes.LinksBackwards)
 	h.Must("gresgen", "apply")
 	lacks(t, h.Get(fragment), "Links=")
-	expectCodes(t, h, "check", 0)
+	expectWarnings(t, h, "check")
 
 	h.Stop("TERM", "slurmctld")
 	h.Put(settings, "slurm_timeout = 300ms")

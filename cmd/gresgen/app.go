@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/answers"
 	"github.com/gresgen/gresgen/internal/detect"
 	"github.com/gresgen/gresgen/internal/health"
 	"github.com/gresgen/gresgen/internal/inspect"
@@ -54,11 +55,16 @@ func (a *app) nodeCommand(cmd *cobra.Command, run func(ctx context.Context, s se
 				return err
 			}
 		}
-		ctx, cancel := context.WithTimeout(cmd.Context(), cmp.Or(s.timeout, defaultTimeout))
-		defer cancel()
-		return run(ctx, session{s, inspector})
+		return session{s, inspector}.within(cmd.Context(), run)
 	}
 	return cmd
+}
+
+// within runs a command under the timeout.
+func (s session) within(ctx context.Context, run func(context.Context, session) error) error {
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(s.timeout, defaultTimeout))
+	defer cancel()
+	return run(ctx, s)
 }
 
 // locateSlurm runs once in a command, when the settings are complete.
@@ -90,18 +96,28 @@ func (s *settings) lastPublished() *gres.Node {
 	return cmp.Or(s.slurm.Memory(), &site.Memory{}).Node
 }
 
-// replay consults this machine's Slurm only if the command line asks for it.
+// replay is replaySnapshot for a file.
 func (s *settings) replay(path string, askSlurm bool) (inspect.Inspector, error) {
-	snap, err := snapshot.Load(path)
+	f, err := os.Open(path)
 	if err != nil {
 		return inspect.Inspector{}, err
 	}
+	defer f.Close()
+	snap, err := answers.Snapshot(path, f)
+	if err != nil {
+		return inspect.Inspector{}, err
+	}
+	return s.replaySnapshot(snap, askSlurm), nil
+}
+
+// replaySnapshot consults this machine's Slurm only if the command line asks for it.
+func (s *settings) replaySnapshot(snap *snapshot.Snapshot, askSlurm bool) inspect.Inspector {
 	snap.Name = cmp.Or(s.nodeName, snap.Name)
 	if askSlurm {
 		s.slurm.Memory = func() *site.Memory { return nil } // This machine's is not the snapshot's.
-		return inspect.ReplayAgainst(snap, s.Options, s.slurm), nil
+		return inspect.ReplayAgainst(snap, s.Options, s.slurm)
 	}
-	return inspect.Replay(snap, s.Options), nil
+	return inspect.Replay(snap, s.Options)
 }
 
 func (s *settings) monitor() *health.Monitor { return &health.Monitor{Config: s.health()} }

@@ -1,36 +1,74 @@
 package main
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"io"
+	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/answers"
 	"github.com/gresgen/gresgen/internal/check"
+	"github.com/gresgen/gresgen/internal/fleet"
+	"github.com/gresgen/gresgen/internal/merge"
 	"github.com/gresgen/gresgen/internal/render"
+	"github.com/gresgen/gresgen/internal/textfile"
 )
+
+// checkFlags are those of check that are no settings.
+type checkFlags struct {
+	json     bool
+	gresConf string
+	// askSlurm is set if the command line names slurm.conf.
+	askSlurm bool
+}
 
 func (a *app) checkCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "check",
+		Use:   "check [--from ANSWERS [MORE]...]",
 		Short: "Tell whether Slurm will accept a configuration on this hardware, and run jobs rightly",
 		Example: `  gresgen check
   gresgen check --gres-conf new-gres.conf
-  gresgen check --from c1.snapshot --slurm-conf /etc/slurm/slurm.conf`,
+  gresgen check --from c1.snapshot --slurm-conf /etc/slurm/slurm.conf
+  gresgen check --from answers --slurm-conf /etc/slurm/slurm.conf`,
 	}
 	format := formatFlag(cmd, "json")
 	gresConf := cmd.Flags().String("gres-conf", "", "the `FILE` to check (default: gres.conf beside slurm.conf)")
-	addSettingFlags(cmd, "dir")
-	a.addFromFlag(cmd)
-	return a.nodeCommand(cmd, func(ctx context.Context, s session) error {
-		view, findings, err := check.Checker{Inspector: s.Inspector, GresConf: *gresConf, Dir: s.runDir, Live: a.from == ""}.Run(ctx)
+	addSettingFlags(cmd, append([]string{"dir"}, nodeFlags...)...)
+	cmd.Flags().StringVar(&a.from, "from", "", "judge the nodes in `ANSWERS`, a file, a folder or - as merge takes them, instead of this machine")
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if a.from == "" {
+			return cobra.NoArgs(cmd, args)
+		}
+		return nil
+	}
+	cmd.RunE = func(cmd *cobra.Command, more []string) error {
+		s, err := a.loadSettings(cmd)
+		if err != nil {
+			return err
+		}
+		flags := checkFlags{format.value == "json", *gresConf, cmd.Flags().Changed("slurm-conf")}
+		if a.from == "" {
+			return a.checkNode(cmd.Context(), session{s, s.live()}, flags)
+		}
+		return a.checkAnswers(cmd.Context(), s, flags, more)
+	}
+	return cmd
+}
+
+func (a *app) checkNode(ctx context.Context, s session, flags checkFlags) error {
+	return s.within(ctx, func(ctx context.Context, s session) error {
+		view, findings, err := check.Checker{Inspector: s.Inspector, GresConf: flags.gresConf, Dir: s.runDir, Live: a.from == ""}.Run(ctx)
 		if err != nil {
 			a.logView(view)
 			return withExitCode(err)
 		}
 		name := view.Node.Name
-		if format.value == "json" {
+		if flags.json {
 			return verdict(findings, printJSON(a, struct {
 				header
 				Findings []gres.Finding `json:"findings"`
@@ -38,4 +76,50 @@ func (a *app) checkCommand() *cobra.Command {
 		}
 		return verdict(findings, a.print(a.style().Findings(findings, "")+fmt.Sprintf("%s: %s\n", name, render.Tally(findings))))
 	})
+}
+
+// checkAnswers takes a file with one snapshot for that node, and all else for a fleet.
+func (a *app) checkAnswers(ctx context.Context, s *settings, flags checkFlags, more []string) error {
+	if info, err := os.Stat(a.from); a.from == "-" || len(more) > 0 || err == nil && info.IsDir() {
+		return a.checkFleet(ctx, s, flags, a.inputs(ctx, append([]string{a.from}, more...)))
+	}
+	f, err := os.Open(a.from)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	var start bytes.Buffer // A pipe cannot be read twice.
+	snap, err := answers.Snapshot(a.from, io.TeeReader(f, &start))
+	switch {
+	case err == nil:
+		return a.checkNode(ctx, session{s, s.replaySnapshot(snap, flags.askSlurm)}, flags)
+	case errors.Is(err, answers.ErrNotOneSnapshot), errors.As(err, new(*textfile.TooLargeError)):
+		return a.checkFleet(ctx, s, flags, func(c *merge.Cluster) error { return c.Read(ctx, a.from, io.MultiReader(&start, f)) })
+	}
+	return err
+}
+
+func (a *app) checkFleet(ctx context.Context, s *settings, flags checkFlags, read func(*merge.Cluster) error) error {
+	site, cluster, err := a.readFleet(s, s.slurm.Conf, flags.gresConf, read)
+	if err != nil {
+		return err
+	}
+	findings, err := site.Check(ctx, cluster)
+	if err != nil {
+		return err
+	}
+	for _, problem := range cluster.Problems {
+		findings = append(findings, fleet.Finding{Finding: problem})
+	}
+	nodes := int(cluster.Count.Load())
+	if flags.json {
+		err = printJSON(a, struct {
+			header
+			Nodes    int             `json:"nodes"`
+			Findings []fleet.Finding `json:"findings"`
+		}{newHeader("check", ""), nodes, findings})
+	} else {
+		err = a.print(fleet.Text(a.style(), findings, nodes))
+	}
+	return verdict(fleet.Plain(findings), badRecords(cluster, err))
 }

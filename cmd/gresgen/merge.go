@@ -3,18 +3,11 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
-	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gresgen/gresgen/internal/merge"
-	"github.com/gresgen/gresgen/internal/wording"
+	"github.com/gresgen/gresgen/internal/patch"
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
@@ -27,15 +20,19 @@ srun --label print them. If a record is cut off, unusable or contradicted, merge
 names it, prints its result without it, and exits 2.`,
 		Example: `  pdsh -w 'g[001-250]' gresgen detect --format json | gresgen merge
   gresgen merge --slurm-conf /etc/slurm/slurm.conf nodes/
-  gresgen merge --format node nodes/ > nodes.conf`,
+  gresgen merge --format node nodes/ > nodes.conf
+  gresgen merge --format patch --slurm-conf /etc/slurm/slurm.conf nodes/ > gresgen.patch`,
 	}
-	format := formatFlag(cmd, "gres", "node", "json")
+	format := formatFlag(cmd, "gres", "node", "patch", "json")
 	slurmConf := cmd.Flags().String("slurm-conf", "", "follow and check what this `FILE` declares, and list the nodes that did not answer")
 	addSettingFlags(cmd, "slurm-release")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		s, err := a.loadSettings(cmd)
 		if err != nil {
 			return err
+		}
+		if format.value == "patch" {
+			return a.printPatch(cmd.Context(), s, *slurmConf, args)
 		}
 		cluster := &merge.Cluster{Options: s.Options}
 		if *slurmConf != "" {
@@ -48,14 +45,12 @@ names it, prints its result without it, and exits 2.`,
 			if err != nil {
 				return err
 			}
+			cluster.Names = config.Hostnames()
 		}
-		if err := a.readCluster(cmd.Context(), cluster, args); err != nil {
+		if err := a.readCluster(cluster, a.inputs(cmd.Context(), args)); err != nil {
 			return err
 		}
-		if err := a.printCluster(cluster, format.value); err != nil || len(cluster.Problems) == 0 {
-			return err
-		}
-		return exitError{code: exitUsage}
+		return badRecords(cluster, a.printCluster(cluster, format.value))
 	}
 	return cmd
 }
@@ -76,81 +71,24 @@ func (a *app) printCluster(cluster *merge.Cluster, format string) error {
 	return a.print(cluster.Report().Text(a.style()))
 }
 
-func (a *app) readCluster(ctx context.Context, cluster *merge.Cluster, args []string) error {
-	if len(args) == 0 {
-		if stdin, ok := a.stdin.(io.Writer); ok && isTerminal(stdin) {
-			return errors.New("name some files, or pipe in the output of `gresgen detect --format json`")
-		}
-		args = []string{"-"}
+func (a *app) printPatch(ctx context.Context, s *settings, slurmConf string, inputs []string) error {
+	if slurmConf == "" {
+		return errors.New("--format patch needs --slurm-conf, the file to change")
 	}
-	stop := a.showProgress(cluster)
-	var err error
-	for i := 0; i < len(args) && err == nil; i++ {
-		err = a.readInput(ctx, cluster, args[i])
-	}
-	stop()
-	a.logFindings(cluster.Problems...)
-	if cluster.Noise > 0 {
-		a.log.Warn("skipped ", wording.Count(cluster.Noise, "line"), " of noise, such as ssh's errors and the nodes' warnings")
-	}
-	if err == nil && cluster.Count.Load() == 0 {
-		return errors.New("the input has no node's record; make them with `gresgen detect --format json`")
-	}
-	return err
-}
-
-func (a *app) readInput(ctx context.Context, cluster *merge.Cluster, name string) error {
-	if name == "-" {
-		return cluster.Read(ctx, "stdin", a.stdin)
-	}
-	if info, err := os.Stat(name); err == nil && info.IsDir() {
-		name += "/" // WalkDir would not enter a link to a folder.
-	}
-	return filepath.WalkDir(name, func(path string, entry fs.DirEntry, err error) error {
-		hidden := path != name && strings.HasPrefix(filepath.Base(path), ".")
-		switch {
-		case err != nil:
-			return err
-		case hidden && entry.IsDir():
-			return fs.SkipDir
-		case hidden || entry.IsDir():
-			return nil
-		}
-		f, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		defer f.Close()
-		before := cluster.Records
-		err = cluster.Read(ctx, path, f)
-		if err == nil && cluster.Records == before {
-			a.log.Warn(path, " has no node's record")
-		}
+	site, cluster, err := a.readFleet(s, slurmConf, "", a.inputs(ctx, inputs))
+	if err != nil {
 		return err
-	})
-}
-
-// showProgress counts nodes on a terminal, once the input proves slow.
-func (a *app) showProgress(cluster *merge.Cluster) (stop func()) {
-	if !isTerminal(a.stderr) {
-		return func() {}
 	}
-	done, gone := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(gone)
-		erase := ""
-		for tick := time.Tick(300 * time.Millisecond); ; erase = "\r\x1b[K" {
-			select {
-			case <-tick:
-				_, _ = fmt.Fprintf(a.stderr, "%s%s so far", erase, wording.Count(int(cluster.Count.Load()), "node"))
-			case <-done:
-				_, _ = io.WriteString(a.stderr, erase)
-				return
-			}
+	a.logFindings(site.Config.Problems()...)
+	p, err := patch.Make(ctx, slurmConf, site, cluster)
+	if err != nil {
+		return err
+	}
+	for _, note := range p.Notes {
+		if note.Nodes != "" {
+			note.Message = note.Nodes + ": " + note.Message
 		}
-	}()
-	return func() {
-		close(done)
-		<-gone
+		a.logFindings(note.Finding)
 	}
+	return badRecords(cluster, a.print(p.Diff))
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
+	"slices"
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/detect"
@@ -72,9 +73,21 @@ func Replayed(m detect.Machine, n *gres.Node) Devices {
 	return func(ctx context.Context, conf *slurmconf.GresConf, setup *slurmconf.Setup) error {
 		err := Live(m)(ctx, conf, setup)
 		exists := setup.Exists
+		err = cmp.Or(err, Answered(n, nil)(ctx, conf, setup))
 		setup.Exists = func(path string) bool { return exists(path) || !snapshot.Covers(path) }
-		setup.Resolve = func(path string) string { return resolveFromAfar(n, path, snapshot.Covers(filepath.Clean(path))) }
 		return err
+	}
+}
+
+// Answered is Live for a node's answer. files is what a snapshot has seen, in order, or nil for JSON, which tells only of the GPUs' files.
+func Answered(n *gres.Node, files []string) Devices {
+	return func(_ context.Context, _ *slurmconf.GresConf, setup *slurmconf.Setup) error {
+		setup.Exists = func(path string) bool {
+			_, seen := slices.BinarySearch(files, filepath.Clean(path))
+			return seen || files == nil || !snapshot.Covers(path)
+		}
+		setup.Resolve = func(path string) string { return resolveFromAfar(n, path, snapshot.Covers(filepath.Clean(path))) }
+		return nil
 	}
 }
 

@@ -24,6 +24,8 @@ type Judge struct {
 	Path string
 	// GresConf is the site's file; "" is the one beside slurm.conf.
 	GresConf string
+	// Read, if set, stands in for reading the site's files with a fragment.
+	Read func(fragment string) *slurmconf.GresConf
 }
 
 // Candidate is a fragment, and the verdict on it.
@@ -81,6 +83,9 @@ func (j Judge) Try(ctx context.Context, n *gres.Node, fragment string) Candidate
 // read returns what slurmd will read. A gres.conf that lacks the Include is read as if it had it,
 // because `scontrol reconfigure` would take up a new Include without running the hook.
 func (j Judge) read(fragment string) *slurmconf.GresConf {
+	if j.Read != nil {
+		return j.Read(fragment)
+	}
 	substitutes := map[string]string{slurmconf.FragmentPath: ""}
 	substitutes[j.Path] = fragment
 	conf, err := GresConf(j.View, j.GresConf, substitutes)

@@ -166,4 +166,7 @@ const (
 	RecordCutOff = "record-cut-off"
 	RecordBad    = "record-bad"
 	RecordTwice  = "record-twice"
+	TRESType     = "tres-type"
+	PatchSkips   = "patch-skips"
+	PatchReview  = "patch-review"
 )

@@ -217,4 +217,7 @@ var Table = map[string]Facts{
 	RecordCutOff: {StepNone, Note, NoSource},
 	RecordBad:    {StepNone, Note, NoSource},
 	RecordTwice:  {StepNone, Note, NoSource},
+	TRESType:     {StepNone, Note, NoSource},
+	PatchSkips:   {StepNone, Note, NoSource},
+	PatchReview:  {StepNone, Note, NoSource},
 }

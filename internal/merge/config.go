@@ -1,7 +1,6 @@
 package merge
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -10,24 +9,13 @@ import (
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
-// memorySlack is how many MiB above the lowest still count as the same memory: kernels and firmware reserve differing amounts.
-func memorySlack(lowest int) int { return min(max(lowest/200, 128), 1024) }
-
 // NodeLines returns slurm.conf's lines. Nodes that differ only by a little memory share one, with the lowest.
 func (c *Cluster) NodeLines() string {
 	type line struct{ first, text string }
 	var lines []line
-	for _, group := range groupBy(c.sorted(), func(m *member) string { return m.nodeLine }) {
-		slices.SortStableFunc(group, func(a, b *member) int { return cmp.Compare(a.realMemory, b.realMemory) })
-		for len(group) > 0 {
-			settings := group[0].node.Slurm
-			settings.RealMemory = group[0].realMemory
-			n := 1
-			for n < len(group) && group[n].realMemory-settings.RealMemory <= memorySlack(settings.RealMemory) {
-				n++
-			}
-			first := slices.MinFunc(group[:n], byName)
-			lines, group = append(lines, line{first.name, slurmconf.NodeLine(fold(group[:n]), settings)}), group[n:]
+	for _, alike := range GroupBy(c.Members(), func(m *Member) string { return m.nodeLine }) {
+		for _, group := range ByMemory(alike) {
+			lines = append(lines, line{slices.MinFunc(group, byName).Name, slurmconf.NodeLine(fold(group), group[0].Node().Slurm)})
 		}
 	}
 	slices.SortFunc(lines, func(a, b line) int { return slurmconf.CompareHosts(a.first, b.first) })
@@ -42,19 +30,20 @@ func (c *Cluster) NodeLines() string {
 func (c *Cluster) GresConf() string {
 	var b strings.Builder
 	b.WriteString("# Written by gresgen merge.\n")
-	for _, group := range groupBy(c.sorted(), func(m *member) string { return m.gresLines }) {
-		if group[0].gresLines == "" {
+	for _, group := range GroupBy(c.Members(), func(m *Member) uint64 { return m.gresLines }) {
+		n := group[0].Node()
+		if len(n.GPUs) == 0 {
 			continue
 		}
 		b.WriteString("\n")
-		for _, f := range group[0].node.Findings {
+		for _, f := range n.Findings {
 			if f.Code == codes.LinksOmitted {
 				b.WriteString(slurmconf.Comment(f.Message))
 			}
 		}
 		prefix := "NodeName=" + fold(group) + " "
 		b.WriteString(prefix + "AutoDetect=off\n")
-		for line := range strings.Lines(group[0].gresLines) {
+		for line := range strings.Lines(gresLines(n)) {
 			b.WriteString(prefix + line)
 		}
 	}
@@ -63,9 +52,9 @@ func (c *Cluster) GresConf() string {
 
 // ReleaseUnknown returns a warning if some nodes get Links that a newer Slurm would apply backwards.
 func (c *Cluster) ReleaseUnknown() []gres.Finding {
-	for _, p := range c.profiles {
-		if i := slices.IndexFunc(p.node.Findings, func(f gres.Finding) bool { return f.Code == codes.ReleaseUnknown }); i >= 0 {
-			return p.node.Findings[i : i+1]
+	for _, m := range c.members {
+		if m.releaseUnknown {
+			return slices.DeleteFunc(m.Node().Findings, func(f gres.Finding) bool { return f.Code != codes.ReleaseUnknown })
 		}
 	}
 	return nil

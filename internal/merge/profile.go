@@ -6,35 +6,43 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unique"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/wording"
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
-// profile is all of a node but its name, its memory and its GPUs' ids, as text that can be compared.
-type profile struct {
-	key  string
-	node *gres.Node // the first that had this profile
+// Profile is all of a node but its name, its memory and its GPUs' ids.
+type Profile struct {
+	// GPUMemoryMiB is that of [gres.Node].
+	GPUMemoryMiB int
 
-	nodeLine, gresLines string
+	packed      []byte
+	deviceFiles unique.Handle[string]
+
+	// essence is a hash of what two answers of one node must agree in. The others stand for their long texts.
+	essence, gresLines, links, addresses uint64
+	// soundness is higher for a node with more GPUs, fewer warnings, and more links, ports and lanes.
+	soundness [5]int
+	// releaseUnknown is set if the node has the finding of that name.
+	releaseUnknown bool
+
+	nodeLine string
 	// models is the GPU models on the bus; cpus and gpus tell the kinds with those models apart.
-	models, cpus, gpus         string
-	modes, links               string
-	drivers, libraries, memory string
+	models, cpus, gpus                string
+	modes, drivers, libraries, memory string
+	// These are "" where the record does not tell.
+	cards, ports, lanes, vbios string
 	warnings                   []string
 }
 
-func newProfile(n *gres.Node) *profile {
-	p := &profile{node: n}
-	settings := n.Slurm
-	settings.RealMemory = 0
-	p.nodeLine = slurmconf.NodeLine("", settings)
-	var lines, links strings.Builder
-	for _, r := range slurmconf.Records(n) {
-		lines.WriteString(r.String() + "\n")
-	}
+func newProfile(n *gres.Node) *Profile {
+	p := &Profile{GPUMemoryMiB: n.GPUMemoryMiB, nodeLine: slurmconf.NodeLine("", n.Slurm)}
+	var links strings.Builder
 	var models, types, modes, memory, drivers, libraries []string
+	linkCount := 0
 	for _, g := range n.GPUs {
 		types, memory = append(types, g.DefaultType()), append(memory, strconv.Itoa(wording.GiB(g.MemoryMiB))+" GiB")
 		if g.Partition != nil {
@@ -43,6 +51,7 @@ func newProfile(n *gres.Node) *profile {
 		for _, count := range g.Links {
 			links.WriteString(strconv.Itoa(count))
 			links.WriteByte(',')
+			linkCount += count
 		}
 	}
 	for _, g := range n.All() {
@@ -60,20 +69,43 @@ func newProfile(n *gres.Node) *profile {
 		libraries = append(libraries, l.String())
 	}
 	for _, f := range n.Findings {
-		if f.Severity != gres.Info && f.File == "" {
+		p.releaseUnknown = p.releaseUnknown || f.Code == codes.ReleaseUnknown
+		if f.Severity != gres.Info {
 			p.warnings = append(p.warnings, wording.Printable(string(f.Severity)+": "+f.Summary()))
 		}
 	}
 	slices.Sort(types)
-	p.gresLines, p.links, p.gpus = lines.String(), links.String(), cmp.Or(wording.Tally(types), "no GPUs")
+	addresses := gres.Addresses(n.GPUs)
+	p.gresLines, p.links, p.addresses = hash(gresLines(n)), hash(links.String()), hash(strings.Join(addresses, ","))
+	p.gpus = cmp.Or(wording.Tally(types), "no GPUs")
 	p.models, p.modes, p.memory, p.drivers, p.libraries = distinct(models), distinct(modes), distinct(memory), distinct(drivers), distinct(libraries)
 	p.cpus = fmt.Sprintf("%d×%d cores, %d CPUs", n.CPU.Sockets, n.CPU.CoresPerSocket, n.CPU.CPUs)
-	p.key = strings.Join(slices.Concat([]string{p.nodeLine, p.gresLines, p.links, p.models, p.cpus, p.gpus, p.modes, p.memory, p.drivers, p.libraries},
-		p.warnings, gres.Addresses(n.GPUs)), "\x00")
+	p.essence = hash(fmt.Sprintln(p.nodeLine, p.gresLines, p.links, p.addresses, p.models, p.cpus, p.gpus, p.modes, p.memory, p.drivers, p.libraries, p.warnings))
+	p.cards, p.ports, p.lanes, p.vbios = cardsOf(n), tally(portsOf(n)), valuesOf(lanesOf(n)), valuesOf(vbiosOf(n))
+	p.soundness = [5]int{len(addresses), -len(p.warnings), linkCount, bandwidth(n), laneCount(n)}
 	return p
 }
 
+// size is about the bytes that the profile keeps alive.
+func (p *Profile) size() int {
+	const fixed = 512
+	size := fixed + len(p.packed) + len(p.deviceFiles.Value())
+	for _, text := range slices.Concat(p.warnings, []string{p.nodeLine, p.models, p.cpus, p.gpus, p.modes, p.drivers, p.libraries, p.memory, p.cards, p.ports, p.lanes, p.vbios}) {
+		size += len(text)
+	}
+	return size
+}
+
+func gresLines(n *gres.Node) string {
+	var lines strings.Builder
+	for _, r := range slurmconf.Records(n) {
+		lines.WriteString(r.String() + "\n")
+	}
+	return lines.String()
+}
+
+// distinct returns a string of its own, which keeps no record's text alive.
 func distinct(items []string) string {
 	slices.Sort(items)
-	return cmp.Or(wording.Printable(strings.Join(slices.Compact(items), ", ")), "none")
+	return cmp.Or(strings.Clone(wording.Printable(strings.Join(slices.Compact(items), ", "))), "none")
 }

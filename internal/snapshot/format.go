@@ -16,7 +16,6 @@ import (
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/probe"
 	"github.com/gresgen/gresgen/internal/sysfs"
-	"github.com/gresgen/gresgen/internal/textfile"
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
@@ -69,15 +68,6 @@ func (s *Snapshot) String() string {
 func jsonLines[T Slurm | []probe.Attempt](value T) string {
 	data, _ := json.MarshalIndent(value, "", "") // Neither type holds what JSON cannot.
 	return string(data)
-}
-
-// Load reads a snapshot file.
-func Load(path string) (*Snapshot, error) {
-	file, err := textfile.Read(path, MaxMiB)
-	if err != nil {
-		return nil, err
-	}
-	return Parse(path, file.Text)
 }
 
 // Parse reads a snapshot of this or any earlier release. name stands for it in errors.

@@ -81,6 +81,18 @@ func Covers(file string) bool {
 	return slices.Contains(listedDirs, filepath.Dir(file)) || nvidiaFile.MatchString(file)
 }
 
+// DeviceFiles returns the device files that the node had, in order, as far as [Covers] goes.
+func (s *Snapshot) DeviceFiles() []string {
+	files := []string{}
+	for r := range s.reads {
+		if r.kind == sysfs.Device {
+			files = append(files, r.path)
+		}
+	}
+	slices.Sort(files)
+	return files
+}
+
 // Ask implements [probe.Asker].
 func (s *Snapshot) Ask(_ context.Context, r probe.Request) []probe.Attempt {
 	return s.libraries[r.Library]

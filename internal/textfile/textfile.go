@@ -44,6 +44,11 @@ func Read(path string, limitMiB int) (File, error) {
 		return File{}, err
 	}
 	defer f.Close()
+	return ReadFrom(path, f, limitMiB)
+}
+
+// ReadFrom is Read for a file that is open.
+func ReadFrom(path string, f io.Reader, limitMiB int) (File, error) {
 	r, hadBOM := Decode(f)
 	data, err := io.ReadAll(io.LimitReader(r, int64(limitMiB)<<20+1))
 	if err != nil {

@@ -1,5 +1,5 @@
-// Package merge turns many nodes' records into one view of the cluster.
-package merge
+// Package answers finds nodes' records in what pdsh, clush, srun, ssh or a mail has made of them.
+package answers
 
 import (
 	"bufio"
@@ -28,21 +28,33 @@ const (
 // recordStart begins every one-line record, and cannot occur inside a JSON string.
 var recordStart = []byte(`{"format":"gresgen-node"`)
 
-// chatter starts the lines that a node's stderr may put in the middle of its record.
-var chatter = []string{"gresgen: ", `{"level":`, `{"code":`, "slurmstepd: ", "slurmstepd-", "srun: "}
+// Record is one node's text, or what there is of it.
+type Record struct {
+	At         gres.Position
+	Label      string
+	Data       []byte
+	IsSnapshot bool
+	Defect     Defect
+}
 
-// record is one node's text, or what there is of it.
-type record struct {
-	at         gres.Position
-	label      string
-	data       []byte
-	isSnapshot bool
-	cutOff     bool
+// Defect says what a record lacks, or is "".
+type Defect string
+
+// The defects.
+const (
+	CutOff    Defect = "is cut off"
+	StartLost Defect = "has lost its start"
+)
+
+// Sink takes what the input holds, in its order.
+type Sink struct {
+	Record  func(Record)
+	Skipped func(Skipped)
 }
 
 // stream is the unfinished record of one label.
 type stream struct {
-	record
+	Record
 	depth             int
 	inString, escaped bool
 	// midLine is set when the last piece had srun's full length, so that more of its line is to come.
@@ -54,13 +66,14 @@ type splitter struct {
 	at        gres.Position
 	open      map[string]*stream
 	openBytes int
-	noise     int
-	emit      func(record)
+	// headless holds the labels whose lines are the rest of a record without a start.
+	headless map[string]bool
+	sink     Sink
 }
 
-// split emits each record of r, and returns the number of lines that were noise.
-func split(name string, r io.Reader, emit func(record)) (noise int, err error) {
-	s := splitter{at: gres.Position{File: name}, open: map[string]*stream{}, emit: emit}
+// Split hands each record of r, and each other line, to the sink. It fails only if reading does, or past a limit.
+func Split(name string, r io.Reader, sink Sink) (err error) {
+	s := splitter{at: gres.Position{File: name}, open: map[string]*stream{}, headless: map[string]bool{}, sink: sink}
 	decoded, _ := textfile.Decode(r)
 	reader := bufio.NewReaderSize(decoded, 256<<10)
 	label, idle := "", 0
@@ -79,21 +92,21 @@ func split(name string, r io.Reader, emit func(record)) (noise int, err error) {
 		if s.feed(label, piece) {
 			idle = 0
 		}
-		if idle > maxRecordBytes || s.open[label] != nil && len(s.open[label].data) > maxRecordBytes {
-			return s.noise, fmt.Errorf("%s: a line or record is past the limit of %d MiB", s.at, rundir.MaxNodeMiB)
+		if idle > maxRecordBytes || s.open[label] != nil && len(s.open[label].Data) > maxRecordBytes {
+			return fmt.Errorf("%s: a line or record is past the limit of %d MiB", s.at, rundir.MaxNodeMiB)
 		}
-		if s.openBytes > maxOpenBytes || len(s.open) > maxOpenRecords {
-			return s.noise, fmt.Errorf("%s: unfinished records are past the limit of %d MiB or %d nodes", s.at, maxOpenBytes>>20, maxOpenRecords)
+		if s.openBytes > maxOpenBytes || len(s.open)+len(s.headless) > maxOpenRecords {
+			return fmt.Errorf("%s: unfinished records are past the limit of %d MiB or %d nodes", s.at, maxOpenBytes>>20, maxOpenRecords)
 		}
 	}
-	unfinished := slices.SortedFunc(maps.Values(s.open), func(a, b *stream) int { return cmp.Compare(a.at.Line, b.at.Line) })
+	unfinished := slices.SortedFunc(maps.Values(s.open), func(a, b *stream) int { return cmp.Compare(a.At.Line, b.At.Line) })
 	for _, st := range unfinished {
 		s.close(st, true)
 	}
 	if errors.Is(err, io.EOF) {
-		return s.noise, nil
+		return nil
 	}
-	return s.noise, fmt.Errorf("%s: %w", name, err)
+	return fmt.Errorf("%s: %w", name, err)
 }
 
 // cutLabel removes "host: " or srun's " 7: ". It takes just one space, as a piece may start with its own.
@@ -110,18 +123,27 @@ func cutLabel(line []byte) (label string, rest []byte) {
 func (s *splitter) feed(label string, piece []byte) (finished bool) {
 	st, trimmed := s.open[label], bytes.TrimSpace(piece)
 	startsSnapshot := len(trimmed) >= len(snapshot.Magic) && bytes.EqualFold(trimmed[:len(snapshot.Magic)], []byte(snapshot.Magic))
-	if st != nil && !st.midLine && (startsSnapshot || string(piece) == "{" && st.data[len(st.data)-1] != '[') || st != nil && st.isSnapshot && bytes.HasPrefix(trimmed, recordStart) {
+	if st != nil && !st.midLine && (startsSnapshot || string(piece) == "{" && st.Data[len(st.Data)-1] != '[') || st != nil && st.IsSnapshot && bytes.HasPrefix(trimmed, recordStart) {
 		s.close(st, true)
 		st = nil
 	}
+	if startsSnapshot || string(piece) == "{" || bytes.Contains(piece, recordStart) {
+		delete(s.headless, label)
+	}
+	// Within a snapshot or indented JSON, a line is whole, and so can be told from a message.
+	betweenLines := st != nil && !st.midLine && !st.inString
 	switch {
-	case slices.ContainsFunc(chatter, func(prefix string) bool { return bytes.HasPrefix(piece, []byte(prefix)) }):
-		s.noise++
+	case s.headless[label]:
+	case isChatter(piece), betweenLines && isMessage(trimmed) && !bytes.Contains(piece, recordStart):
+		s.sink.Skipped(describe(s.at, label, trimmed))
+		if st != nil && st.IsSnapshot {
+			s.add(st, []byte{'\n'}) // The later lines keep their numbers.
+		}
 	case startsSnapshot && st == nil:
-		st = &stream{record: record{at: s.at, label: label, isSnapshot: true}}
+		st = &stream{Record: Record{At: s.at, Label: label, IsSnapshot: true}}
 		s.open[label] = st
 		fallthrough
-	case st != nil && st.isSnapshot:
+	case st != nil && st.IsSnapshot:
 		s.add(st, piece)
 		s.add(st, []byte{'\n'})
 		if bytes.EqualFold(trimmed, []byte(snapshot.End)) {
@@ -140,19 +162,23 @@ func (s *splitter) feedJSON(label string, st *stream, piece []byte) (finished bo
 		if st == nil {
 			// Records may stand in a JSON array, or follow a message that lacked its line end.
 			rest := bytes.TrimLeft(piece, " \t[],")
-			if len(rest) > 0 && rest[0] != '{' {
-				s.noise++
-				rest = rest[indexOr(rest, recordStart):]
+			if len(rest) > 0 && !opensObject(rest) {
+				end := indexOr(rest, recordStart)
+				s.skip(s.at, label, rest[:end])
+				rest = rest[end:]
 			}
 			piece = rest
-			if len(piece) == 0 {
+			if bytes.HasPrefix(piece, recordStart) {
+				delete(s.headless, label)
+			}
+			if len(piece) == 0 || s.headless[label] {
 				break
 			}
-			st = &stream{record: record{at: s.at, label: label}}
+			st = &stream{Record: Record{At: s.at, Label: label}}
 			s.open[label] = st
 		}
 		skip := 0
-		if len(st.data) == 0 {
+		if len(st.Data) == 0 {
 			skip = 1
 		}
 		limit := skip + indexOr(piece[skip:], recordStart)
@@ -160,7 +186,7 @@ func (s *splitter) feedJSON(label string, st *stream, piece []byte) (finished bo
 		used := st.scan(piece[:limit])
 		if first && before.midLine && !whole && st.depth > 0 && limit == len(piece) {
 			*st = before // srun's last piece would have finished the record, so this is something else.
-			s.noise++
+			s.sink.Skipped(describe(s.at, label, piece))
 			break
 		}
 		s.add(st, piece[:used])
@@ -211,13 +237,22 @@ func (st *stream) scan(piece []byte) int {
 }
 
 func (s *splitter) add(st *stream, data []byte) {
-	st.data = append(st.data, data...)
+	st.Data = append(st.Data, data...)
 	s.openBytes += len(data)
 }
 
 func (s *splitter) close(st *stream, cutOff bool) {
-	delete(s.open, st.label)
-	s.openBytes -= len(st.data)
-	st.cutOff = cutOff
-	s.emit(st.record)
+	delete(s.open, st.Label)
+	s.openBytes -= len(st.Data)
+	if cutOff {
+		st.Defect = CutOff
+	}
+	switch {
+	case st.IsSnapshot, st.depth > maxDepth, isRecord(st.Data):
+		s.sink.Record(st.Record)
+	case isOthersJSON(st.Data):
+		s.sink.Skipped(describe(st.At, st.Label, st.Data))
+	default:
+		s.skip(st.At, st.Label, st.Data)
+	}
 }

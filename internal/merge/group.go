@@ -1,0 +1,52 @@
+package merge
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/gresgen/gresgen/slurmconf"
+)
+
+func byName(a, b *Member) int { return slurmconf.CompareHosts(a.Name, b.Name) }
+
+// GroupBy keeps the order of members, within the groups and among them.
+func GroupBy[Key comparable](members []*Member, key func(*Member) Key) [][]*Member {
+	var groups [][]*Member
+	place := map[Key]int{}
+	for _, m := range members {
+		k := key(m)
+		if _, known := place[k]; !known {
+			place[k], groups = len(groups), append(groups, nil)
+		}
+		groups[place[k]] = append(groups[place[k]], m)
+	}
+	return groups
+}
+
+// memorySlack is how many MiB above the lowest still count as the same memory: kernels and firmware reserve differing amounts.
+func memorySlack(lowest int) int { return min(max(lowest/200, 128), 1024) }
+
+// ByMemory groups the members that have about the same memory. Groups and members ascend.
+func ByMemory(members []*Member) [][]*Member {
+	rest := slices.SortedStableFunc(slices.Values(members), func(a, b *Member) int { return cmp.Compare(a.RealMemory, b.RealMemory) })
+	var groups [][]*Member
+	for len(rest) > 0 {
+		lowest, n := rest[0].RealMemory, 1
+		for n < len(rest) && rest[n].RealMemory-lowest <= memorySlack(lowest) {
+			n++
+		}
+		groups, rest = append(groups, rest[:n:n]), rest[n:]
+	}
+	return groups
+}
+
+// Names returns the members' names.
+func Names(members []*Member) []string {
+	names := make([]string, len(members))
+	for i, m := range members {
+		names[i] = m.Name
+	}
+	return names
+}
+
+func fold(members []*Member) string { return slurmconf.Fold(Names(members)) }
