@@ -2,18 +2,30 @@ VERSION      := $(shell sed -n 's/^Version: *//p' rpm/gresgen.spec)
 BUILD_NUMBER := 1
 PREFIX       ?= /usr/local
 SYSCONFDIR   ?= /etc
-RPMDIR       := $(CURDIR)/build/rpm
+ARCHES       := amd64 arm64
+BUILDDIR     := $(CURDIR)/build
+RPMDIR       := $(BUILDDIR)/rpm
+DEBDIR       := $(BUILDDIR)/deb
 DIST         := gresgen-$(VERSION)
 SHARE        := $(DESTDIR)$(PREFIX)/share
 UNITS        := $(DESTDIR)$(PREFIX)/lib/systemd/system
 SLURM_SCRIPTS := packaging/slurm/healthcheck packaging/slurm/prolog packaging/slurm/epilog
+SOURCES      := LICENSE Makefile README.md go.mod go.sum cmd docs examples gres internal packaging rpm rsmi slurmconf tests
+GO_BUILD     := go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+# With FOR_ARCH, install takes a second program, built for that architecture. The native one prints the completions.
+CROSS        := $(if $(FOR_ARCH),$(filter-out $(shell go env GOHOSTARCH),$(FOR_ARCH)))
+PROGRAM      := bin/gresgen$(CROSS:%=-%)
 
 export CGO_ENABLED := 0
 
-.PHONY: build demo test test-on golden fuzz bench lint install install-systemd dist rpm clean
+.PHONY: build version demo test test-on golden fuzz bench lint install install-systemd dist rpm deb binaries release clean
 
 build:
-	go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o bin/gresgen ./cmd/gresgen
+	$(GO_BUILD) -o bin/gresgen ./cmd/gresgen
+	$(if $(CROSS),GOARCH=$(CROSS) $(GO_BUILD) -o $(PROGRAM) ./cmd/gresgen)
+
+version:
+	@echo $(VERSION)
 
 demo: build
 	bin/gresgen detect --from examples/mi250x.snapshot
@@ -22,10 +34,11 @@ demo: build
 test:
 	go test -json -count=1 -timeout 14m -parallel 6 ./... | go run ./tests/summary $(if $(NO_SKIPS),-no-skips)
 
-# The end-to-end tests on another Debian release's Slurm. The packages are tested by `make test` alone.
+# The end-to-end tests on another Debian release's Slurm. Of the packages, it tests only the debs, as built here.
 RELEASE ?= trixie
 test-on:
-	tests/on-debian $(RELEASE) go test -json -count=1 -timeout 14m -parallel 6 -skip 'Package|FromSource|Released|Arm64' ./tests ./internal/hook | \
+	$(MAKE) deb ARCHES=$$(dpkg --print-architecture) BUILDDIR=$(CURDIR)/build/test-on
+	GRESGEN_TEST_DEBS=$(CURDIR)/build/test-on tests/on-debian $(RELEASE) go test -json -count=1 -timeout 14m -parallel 6 -skip 'Package|FromSource|Released|Arm64' ./tests ./internal/hook | \
 		go run ./tests/summary $(if $(NO_SKIPS),-no-skips)
 
 golden:
@@ -44,10 +57,11 @@ lint:
 	go vet ./...
 	golangci-lint run ./...
 	shellcheck .ci/run tests/on-debian packaging/openhpc/add-gresgen.sh examples/verify.sbatch $(SLURM_SCRIPTS) packaging/slurm/gresgen.nhc
-	actionlint .github/workflows/ci.yml
+	shellcheck packaging/notices packaging/debian/*.postinst packaging/debian/*.postrm
+	actionlint .github/workflows/*.yml
 
 install: build
-	install -D -m 755 bin/gresgen $(DESTDIR)$(PREFIX)/bin/gresgen
+	install -D -m 755 $(PROGRAM) $(DESTDIR)$(PREFIX)/bin/gresgen
 	install -d $(DESTDIR)$(SYSCONFDIR)/gresgen/conf.d $(SHARE)/bash-completion/completions $(SHARE)/zsh/site-functions $(SHARE)/fish/vendor_completions.d
 	test -e $(DESTDIR)$(SYSCONFDIR)/gresgen/gresgen.conf || install -m 644 packaging/gresgen.conf $(DESTDIR)$(SYSCONFDIR)/gresgen/
 	install -D -m 644 packaging/man/gresgen.1 $(SHARE)/man/man1/gresgen.1
@@ -73,14 +87,44 @@ endif
 dist:
 	rm -rf $(RPMDIR)/stage
 	mkdir -p $(RPMDIR)/stage/$(DIST) $(RPMDIR)/SOURCES
-	cp -r LICENSE Makefile README.md go.mod go.sum cmd docs examples gres internal packaging rpm rsmi slurmconf tests $(RPMDIR)/stage/$(DIST)
+	cp -r $(SOURCES) $(RPMDIR)/stage/$(DIST)
 	cd $(RPMDIR)/stage/$(DIST) && go mod vendor
 	tar -C $(RPMDIR)/stage --owner=0 --group=0 --mode=go=rX --sort=name -czf $(RPMDIR)/SOURCES/$(DIST).tar.gz $(DIST)
 	rm -rf $(RPMDIR)/stage
 
 # --nodeps, because Go may not come from an RPM.
+RPM_ARCHES := $(shell uname -m)
 rpm: dist
-	rpmbuild -ba --nodeps --define '_topdir $(RPMDIR)' --define 'build_number $(BUILD_NUMBER)' rpm/gresgen.spec
+	set -e; for arch in $(RPM_ARCHES); do \
+		rpmbuild -ba --nodeps --target $$arch --define '_topdir $(RPMDIR)' --define 'build_number $(BUILD_NUMBER)' rpm/gresgen.spec; done
+
+# --no-check-builddeps, because Go may not come from a deb. The first architecture's run builds the packages for all.
+deb:
+	rm -rf $(DEBDIR) $(BUILDDIR)/gresgen*.deb
+	set -e; kinds=any,all; for arch in $(ARCHES); do \
+		stage=$(DEBDIR)/$$arch; \
+		mkdir -p $$stage; \
+		cp -r $(SOURCES) $(wildcard vendor) packaging/debian $$stage; \
+		sed -e 's/@VERSION@/$(VERSION)-$(BUILD_NUMBER)/' -e "s/@DATE@/$$(date -R -u $${SOURCE_DATE_EPOCH:+-d @$$SOURCE_DATE_EPOCH})/" \
+			-e "s/@MAINTAINER@/$$(sed -n 's/^Maintainer: //p' packaging/debian/control)/" packaging/debian/changelog.in >$$stage/debian/changelog; \
+		(cd $$stage && MAKEFLAGS= DEB_BUILD_OPTIONS=nocheck dpkg-buildpackage --build=$$kinds --host-arch $$arch --no-check-builddeps --no-pre-clean --no-sign); \
+		kinds=any; \
+	done
+	mv $(DEBDIR)/*.deb $(BUILDDIR)
+	rm -rf $(DEBDIR)
+
+binaries:
+	set -e; for arch in $(ARCHES); do GOOS=linux GOARCH=$$arch $(GO_BUILD) -o $(BUILDDIR)/$(DIST)-linux-$$arch ./cmd/gresgen; done
+
+# The files that the release workflow publishes.
+release: RPM_ARCHES := $(subst amd64,x86_64,$(subst arm64,aarch64,$(ARCHES)))
+release: rpm deb binaries
+	rm -rf $(BUILDDIR)/release
+	mkdir $(BUILDDIR)/release
+	cp $(RPMDIR)/SOURCES/$(DIST).tar.gz $(RPMDIR)/SRPMS/$(DIST)-$(BUILD_NUMBER).*rpm $(RPMDIR)/RPMS/*/*-$(VERSION)-$(BUILD_NUMBER).*rpm \
+		$(BUILDDIR)/gresgen*.deb $(ARCHES:%=$(BUILDDIR)/$(DIST)-linux-%) LICENSE $(BUILDDIR)/release
+	packaging/notices >$(BUILDDIR)/release/NOTICES
+	cd $(BUILDDIR)/release && sha256sum -- * >../SHA256SUMS && mv ../SHA256SUMS .
 
 clean:
 	rm -rf bin build

@@ -9,24 +9,31 @@
 # Go's linker leaves nothing for find-debuginfo.
 %global debug_package %{nil}
 %global _build_id_links none
+# Go has stripped the program, and the builder's strip may not know its architecture.
+%global __strip /bin/true
+%ifarch aarch64
+%global goarch arm64
+%else
+%global goarch amd64
+%endif
 # The Makefile installs here, and other systems than EL lack systemd's macros.
 %global units %{_prefix}/lib/systemd/system
 
 Name:           %{pname}%{?PROJ_DELIM}
-Version:        0.1.0
+Version:        0.2.0
 Release:        %{build_number}%{?dist}
 Summary:        Find a node's GPUs and keep Slurm right about them
 Group:          %{PROJ_NAME}/rms
-# The last two are those of the vendored Go modules.
+# The last two are those of the vendored Go modules, which the file NOTICES lists.
 License:        Apache-2.0 AND BSD-3-Clause AND MIT
 URL:            https://github.com/gresgen/gresgen
 Source0:        %{url}/releases/download/v%{version}/%{pname}-%{version}.tar.gz
-ExclusiveArch:  x86_64
+ExclusiveArch:  x86_64 aarch64
 BuildRequires:  golang >= 1.25
 BuildRequires:  make
 
 %description
-gresgen finds a node's AMD and NVIDIA GPUs, writes its part of Slurm's
+gresgen finds a node's AMD, NVIDIA and Intel GPUs, writes its part of Slurm's
 configuration, says what is wrong, and takes a node with a failed GPU out of
 service. Controllers need this package too, for an empty copy of the file
 that the nodes write.
@@ -51,6 +58,8 @@ Recommends:     (rocm-smi-lib or rocm-smi)
 The slurmd hook and, where it can be had, AMD's management library, with
 which gresgen confirms what the kernel says.
 
+# AMD builds ROCm only for x86_64.
+%ifarch x86_64
 %package -n %{pname}-rocm-release%{?PROJ_DELIM}
 Summary:        AMD's ROCm repository
 Group:          %{PROJ_NAME}/rms
@@ -58,18 +67,22 @@ Group:          %{PROJ_NAME}/rms
 %description -n %{pname}-rocm-release%{?PROJ_DELIM}
 Enables AMD's ROCm repository for the running Enterprise Linux release.
 Install it in a transaction of its own, before the other packages.
+%endif
 
 %prep
 %setup -q -n %{pname}-%{version}
 
 %build
 export GOFLAGS=-mod=vendor GOPROXY=off GOTOOLCHAIN=local
-make build VERSION=%{version}
+make build VERSION=%{version} FOR_ARCH=%{goarch}
+packaging/notices >NOTICES
 
 %install
 export GOFLAGS=-mod=vendor GOPROXY=off GOTOOLCHAIN=local
-make install install-systemd VERSION=%{version} DESTDIR=%{buildroot} PREFIX=%{_prefix}
+make install install-systemd VERSION=%{version} FOR_ARCH=%{goarch} DESTDIR=%{buildroot} PREFIX=%{_prefix}
+%ifarch x86_64
 install -D -m 644 rpm/gresgen-rocm.repo %{buildroot}%{_sysconfdir}/yum.repos.d/gresgen-rocm.repo
+%endif
 
 %check
 bin/gresgen detect --config /dev/null --from examples/mi250x.snapshot --format node | grep Gres=gpu:mi250x:8
@@ -106,7 +119,7 @@ if [ -d /run/systemd/system ]; then
 fi
 
 %files
-%license LICENSE
+%license LICENSE NOTICES
 %doc README.md docs examples/verify.sbatch packaging/prometheus/alerts.yml packaging/grafana/gresgen.json
 %{_bindir}/gresgen
 %{_prefix}/libexec/gresgen
@@ -128,5 +141,7 @@ fi
 
 %files -n %{pname}-rsmi%{?PROJ_DELIM}
 
+%ifarch x86_64
 %files -n %{pname}-rocm-release%{?PROJ_DELIM}
 %config(noreplace) %{_sysconfdir}/yum.repos.d/gresgen-rocm.repo
+%endif
