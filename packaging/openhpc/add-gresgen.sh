@@ -77,4 +77,17 @@ if [[ -n $image ]]; then
 elif command -v wwvnfs >/dev/null; then
 	wwvnfs --chroot "$chroot"
 fi
-echo "Boot the nodes, then add the Gres= from 'gresgen detect --format node' to slurm.conf."
+
+echo "Boot the nodes. For each one without Gres= in slurm.conf, add the one from 'gresgen detect --format node'."
+if grep -Eqi '^([^#]*\s)?Name="?gpu\b' "$slurm_dir/gres.conf"; then
+	cat <<NEXT
+$slurm_dir/gres.conf has Name=gpu lines of your own. On the nodes that they cover, the hook
+stands aside: it writes no GPU lines, and Slurm goes on using yours. To hand a node over,
+take it out of those lines and restart its slurmd.
+NEXT
+elif grep -Ei '^\s*Include\s' "$slurm_dir/gres.conf" | grep -qv '/run/gresgen/gres\.conf'; then
+	cat <<NEXT
+$slurm_dir/gres.conf includes other files. If a Name=gpu line there covers a node, the hook
+stands aside on it until you take the node out of that line and restart its slurmd.
+NEXT
+fi
