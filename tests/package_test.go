@@ -17,11 +17,10 @@ type packages struct{ first, upgrade, ohpc, source, standIns string }
 
 func buildPackages(t *testing.T) packages {
 	t.Helper()
-	sim.Need(t, "rpmbuild", "make", "dnf", "createrepo_c")
+	sim.Need(t, "dnf", "createrepo_c")
 	boot(t, "cpu-only") // skips without root
-	top := sim.TempDir(t)
+	top := built(t) + "/rpm"
 	p := packages{top + "/RPMS/x86_64", top + "/upgrade/x86_64", top + "/ohpc/x86_64", top + "/SRPMS", top + "/stand-ins/x86_64"}
-	run(t, repo, "make", "rpm", "RPMDIR="+top)
 	rebuild := func(spec, into string, more ...string) {
 		// With no module cache, the build can use only the vendored sources.
 		run(t, repo, slices.Concat([]string{"env", "GOMODCACHE=" + top + "/no-modules", "rpmbuild", "-bb", "--nodeps",
@@ -64,7 +63,7 @@ func TestPackages(t *testing.T) {
 	t.Parallel()
 	p := buildPackages(t)
 	for name, test := range map[string]func(*testing.T, packages){
-		"lint": lintPackages, "dnf": installUpgradeRemove, "recipe": runRecipe, "bats": runBats,
+		"lint": lintPackages, "dnf": installUpgradeRemove, "recipe": runRecipe, "bats": runBats, "upgrade": upgradeFromLastRelease,
 		"hook": hookUnderSystemd, "dynamic": dynamicUnderSystemd, "daemon": daemonUnderSystemd,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -76,7 +75,7 @@ func TestPackages(t *testing.T) {
 
 func lintPackages(t *testing.T, p packages) {
 	sim.Need(t, "rpmlint", "man")
-	contains(t, run(t, repo, slices.Concat(words("rpmlint --strict -r rpm/gresgen.rpmlintrc"), globbed(t, p.first+"/*.rpm"), globbed(t, p.source+"/*.src.rpm"))...), " 0 errors, 0 warnings")
+	contains(t, run(t, repo, slices.Concat(words("rpmlint --strict -r rpm/gresgen.rpmlintrc"), globbed(t, filepath.Dir(p.first)+"/*/*.rpm"), globbed(t, p.source+"/*.src.rpm"))...), " 0 errors, 0 warnings")
 	needs := func(name string) string {
 		lines := strings.Split(strings.TrimSpace(run(t, "", "rpm", "-qp", "--requires", "--recommends", globbed(t, p.first+"/"+name+"-[0-9]*")[0])), "\n")
 		lines = slices.DeleteFunc(lines, func(line string) bool {
@@ -91,6 +90,7 @@ func lintPackages(t *testing.T, p packages) {
 	equal(t, "what gresgen-slurmd needs", needs("gresgen-slurmd"), "/bin/sh, gresgen")
 	equal(t, "what gresgen-rsmi needs", needs("gresgen-rsmi"), "gresgen-slurmd, (rocm-smi-lib or rocm-smi)")
 	equal(t, "what gresgen-rocm-release needs", needs("gresgen-rocm-release"), "")
+	contains(t, run(t, "", "rpm", "-qp", "--licensefiles", globbed(t, p.first+"/gresgen-[0-9]*")[0]), "/LICENSE\n", "/NOTICES\n")
 	equal(t, "man's warnings", run(t, repo, "sh", "-c", "man --warnings -l packaging/man/* >/dev/null"), "")
 }
 
@@ -128,7 +128,7 @@ echo "$*" >>/run/wwctl.log
 	h.Must("sh", "-c", "mkdir /etc/slurm && printf 'ClusterName=x' >/etc/slurm/slurm.conf")
 	for range 2 {
 		h.Must(repo+"/packaging/openhpc/add-gresgen.sh", "--chroot", "/run/ww3")
-		h.Must(repo+"/packaging/openhpc/add-gresgen.sh", "--image", "ww4")
+		lacks(t, h.Must(repo+"/packaging/openhpc/add-gresgen.sh", "--image", "ww4"), "stands aside")
 	}
 	for _, image := range []string{"/run/ww3", "/run/ww4"} {
 		equal(t, image, installed(h, image), "base-1 gresgen-ohpc-1 gresgen-rocm-release-ohpc-1 gresgen-rsmi-ohpc-1 gresgen-slurmd-ohpc-1 rocm-smi-lib-1")
@@ -137,11 +137,25 @@ echo "$*" >>/run/wwctl.log
 	equal(t, "the master host", installed(h, "/"), "base-1 gresgen-ohpc-1")
 	equal(t, "slurm.conf", h.Get("/etc/slurm/slurm.conf"), "ClusterName=x\nGresTypes=gpu\n")
 	equal(t, "gres.conf", h.Get("/etc/slurm/gres.conf"), include+"\n")
+
+	for own, says := range map[string]string{
+		"NodeName=g1 Name=gpu File=/dev/nvidia0": "On the nodes that they cover, the hook\nstands aside",
+		"Include gpus.conf":                      "If a Name=gpu line there covers a node",
+	} {
+		h.Put("/etc/slurm/gres.conf", own)
+		h.Expect(0, words(repo+"/packaging/openhpc/add-gresgen.sh --nvidia --chroot /run/ww3"), says, "restart its slurmd")
+		equal(t, "a gres.conf with the site's own lines", h.Get("/etc/slurm/gres.conf"), own+"\n"+include+"\n")
+	}
+}
+
+// hideBuiltProgram leaves the node only the gresgen that a package installs.
+func hideBuiltProgram(h *sim.Host) {
+	h.Env = append(h.Env, "PATH="+strings.ReplaceAll(os.Getenv("PATH"), binDir+":", ""))
 }
 
 // install puts packages on the node itself, scriptlets and all, and has their program take the place of the built one.
 func install(t *testing.T, h *sim.Host, pattern string) sim.Result {
-	h.Env = append(h.Env, "PATH="+strings.ReplaceAll(os.Getenv("PATH"), binDir+":", ""))
+	hideBuiltProgram(h)
 	return h.Expect(0, words("rpm -U --nodeps", globbed(t, pattern)...))
 }
 
