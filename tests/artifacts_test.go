@@ -4,7 +4,6 @@ import (
 	"debug/buildinfo"
 	"fmt"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -69,10 +68,13 @@ func TestPackagesForARelease(t *testing.T) {
 			expectNotices(t, read(t, notices), info)
 		}
 	}
-	h := boot(t, "mi210")
-	plain := filepath.Join(dir, "gresgen-"+version+"-linux-amd64")
-	h.Expect(0, words(plain+" --version"), "version "+version)
-	h.Expect(0, words(plain+" detect --format node"), "Gres=gpu:mi210:4")
+
+	sim.Need(t, "qemu-aarch64")
+	h, plain := boot(t, "mi210"), dir+"/gresgen-"+version+"-linux-"
+	for _, program := range []string{plain + "amd64", "qemu-aarch64 -L " + existing(t, "/usr/aarch64-linux-gnu") + " " + plain + "arm64"} {
+		h.Expect(0, words(program+" --version"), "version "+version)
+		h.Expect(0, words(program+" detect --source kernel --format node"), "Gres=gpu:mi210:4")
+	}
 }
 
 // expectNotices demands a notice for each module in a program and no other, under a licence that the spec names.

@@ -140,8 +140,10 @@ func TestDebsInstallUpgradeAndRemove(t *testing.T) {
 	equal(t, "the settings after removal", h.Get(settings), "drain = yes\n")
 	equal(t, "the state after removal", h.Must("cat", "/var/lib/gresgen/accepted.json"), accepted)
 
+	h.Put("/etc/gresgen/conf.d/site.conf", "undrain = yes")
 	apt("purge gresgen gresgen-slurmd")
-	h.Expect(1, words("test -e /etc/gresgen -o -e /var/lib/gresgen"))
+	equal(t, "the settings after the purge", h.Must(words("find /etc/gresgen -type f")...), "/etc/gresgen/conf.d/site.conf")
+	h.Expect(1, words("test -e /var/lib/gresgen"))
 	equal(t, "Slurm after the purge", slurm(), before)
 	// Until the next boot, slurmd starts on the last fragment.
 	h.Remove("/run/slurmd.log")
