@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -11,15 +12,17 @@ import (
 	"github.com/gresgen/gresgen/tests/sim"
 )
 
-// A page's examples run in order on one node, under systemd:
+// A page's examples run in order on a simulated node, under systemd:
 //
-//	<!-- node: FIXTURE -->    starts the node
-//	<!-- given: COMMAND -->   is a step that the reader does not need to see
-//	a conf block              is added to the file that its first line names
-//	a console block           runs each "$ " line; the lines below it must be printed, and ... is any text
+//	<!-- node: FIXTURE -->       starts a new node for the examples that follow
+//	<!-- hardware: FIXTURE -->   gives the running node that fixture's AMD GPUs
+//	<!-- given: COMMAND -->      is a step that the reader does not need to see
+//	a conf block                 is added to the file that its first line names
+//	a console block              runs each "$ " line; the lines below it must be printed, and ... is any text
 var (
-	example     = regexp.MustCompile("(?s)<!-- (node|given): (.*?) -->|```(conf|console)\n(.*?)```")
+	example     = regexp.MustCompile("(?s)<!-- (node|hardware|given): (.*?) -->|```(conf|console)\n(.*?)```")
 	startSlurmd = regexp.MustCompile(`restart .*slurmd|slurmd -Z`)
+	registered  = regexp.MustCompile(`^(idle|drained)\|gpu`)
 )
 
 func read(t *testing.T, path string) string {
@@ -36,26 +39,35 @@ func pages(t *testing.T) []string { return append(globbed(t, repo+"/docs/*.md"),
 func TestExamplesInTheManual(t *testing.T) {
 	t.Parallel()
 	for _, path := range pages(t) {
-		page := read(t, path)
-		if !example.MatchString(page) {
-			continue
+		const start = "<!-- node: "
+		parts := strings.Split(read(t, path), start)
+		if example.MatchString(parts[0]) {
+			t.Errorf("%s has an example before its first node", path)
 		}
-		t.Run(filepath.Base(path), func(t *testing.T) {
-			t.Parallel()
-			var h *sim.Host
-			for _, m := range example.FindAllStringSubmatch(page, -1) {
-				switch kind, body := m[1]+m[3], m[2]+m[4]; kind {
-				case "node":
-					h = readersNode(t, body, !strings.Contains(page, "$ make install"))
-				case "given":
-					transcript(t, h, "$ "+body)
-				case "conf":
-					addToFile(h, body)
-				case "console":
-					transcript(t, h, body)
-				}
-			}
-		})
+		for _, part := range parts[1:] {
+			t.Run(filepath.Base(path), func(t *testing.T) {
+				t.Parallel()
+				runExamples(t, start+part)
+			})
+		}
+	}
+}
+
+func runExamples(t *testing.T, text string) {
+	var h *sim.Host
+	for _, m := range example.FindAllStringSubmatch(text, -1) {
+		switch kind, body := m[1]+m[3], m[2]+m[4]; kind {
+		case "node":
+			h = readersNode(t, body, !strings.Contains(text, "$ make install"))
+		case "hardware":
+			h.AddAMD(sim.Fixtures[body]())
+		case "given":
+			transcript(t, h, "$ "+body)
+		case "conf":
+			addToFile(h, body)
+		case "console":
+			transcript(t, h, body)
+		}
 	}
 }
 
@@ -66,7 +78,7 @@ func readersNode(t *testing.T, fixture string, preinstalled bool) *sim.Host {
 	h.Configure("")
 	h.Replace(sim.SlurmDir+"/slurm.conf", "GresTypes=gpu\n", "")
 	h.Must("ln", "-s", sim.SlurmDir, "/etc/slurm")
-	h.Must("sh", "-c", `mkdir /run/work && cd "$0" && cp -r Makefile go.* cmd gres internal packaging rpm rsmi slurmconf /run/work`, repo)
+	h.Must("sh", "-c", `mkdir /run/work && cd "$0" && cp -r Makefile go.* cmd examples gres internal packaging rpm rsmi slurmconf /run/work`, repo)
 	for _, name := range []string{"GOCACHE", "GOMODCACHE"} {
 		h.Env = append(h.Env, name+"="+strings.TrimSpace(run(t, repo, "go", "env", name)))
 	}
@@ -105,7 +117,13 @@ func transcript(t *testing.T, h *sim.Host, block string) {
 			h.AwaitOutput("is UP", "scontrol", "ping")
 		}
 		if startSlurmd.MatchString(command) {
-			h.AwaitState("idle|gpu")
+			h.Await("true", func() string {
+				state := h.State()
+				return fmt.Sprint(registered.MatchString(state), " ", state)
+			})
+		}
+		if strings.Contains(command, "State=RESUME") {
+			h.AwaitState("idle")
 		}
 	}
 }
@@ -130,7 +148,9 @@ func TestLinksInTheManual(t *testing.T) {
 func TestManualIsComplete(t *testing.T) {
 	for _, c := range []struct{ sources, pattern, pages string }{
 		{"internal/metrics", `s\.(?:send|reading)\("(\w+)"`, "docs/reference.md"},
-		{"cmd/gresgen", `Use: +"(\w+)`, "packaging/man/gresgen.1"},
+		{"cmd/gresgen", `Use: +"(\w+)`, "docs/reference.md packaging/man/gresgen.1"},
+		{"cmd/gresgen", `[fF]lags(?:\(\))?\.(?:Bool|String|Func|Var)\w*\((?:&?[\w.]+, )?"([a-z-]+)"`, "docs/reference.md packaging/man/gresgen.1"},
+		{"cmd/gresgen", `(?m)^\t"([a-z-]+)": +"`, "docs/reference.md packaging/man/gresgen.1"},
 		{"cmd/gresgen", `(?m)^\s+"([a-z_]+)": +(?:\{|[a-z]\w+\()`, "docs/reference.md packaging/gresgen.conf packaging/man/gresgen.conf.5"},
 	} {
 		var code strings.Builder
@@ -146,7 +166,7 @@ func TestManualIsComplete(t *testing.T) {
 			t.Errorf("%s finds only %q", c.pattern, names)
 		}
 		for _, page := range words(c.pages) {
-			content := read(t, repo+"/"+page)
+			content := strings.ReplaceAll(read(t, repo+"/"+page), `\-`, "-") // A man page escapes its hyphens.
 			for _, name := range names {
 				if !regexp.MustCompile(`\b` + name[1] + `\b`).MatchString(content) {
 					t.Errorf("%s lacks %s", page, name[1])
