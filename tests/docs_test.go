@@ -87,6 +87,7 @@ func readersNode(t *testing.T, fixture string, preinstalled bool) *sim.Host {
 	linkUnits(t, h, "/usr/local")
 	if preinstalled {
 		h.Must("install", binDir+"/gresgen", "/usr/local/bin")
+		h.Must("mkdir", "-p", filepath.Dir(settings))
 		h.Must(words("make -C /run/work install-systemd")...)
 	}
 	h.StartMunge()
