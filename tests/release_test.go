@@ -81,7 +81,7 @@ func TestArm64(t *testing.T) {
 	sim.Need(t, "qemu-aarch64")
 	libraries := filepath.Dir(filepath.Dir(existing(t, "/usr/aarch64-linux-gnu/lib/libc.so.6")))
 	program := sim.TempDir(t) + "/gresgen"
-	run(t, repo, "env", "GOARCH=arm64", "CGO_ENABLED=0", "go", "build", "-o", program, "./cmd/gresgen")
+	run(t, repo, "env", "GOARCH=arm64", "CGO_ENABLED=0", "go", "build", "-trimpath", "-o", program, "./cmd/gresgen")
 	h := boot(t, "grace-hopper")
 	emulated := "qemu-aarch64 -L " + libraries + " " + program
 	r := h.Expect(0, words(emulated+" detect --format node -v"), "tried /usr/lib/aarch64-linux-gnu/libnvidia-ml.so.1")

@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"sync"
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/plan"
@@ -25,8 +24,12 @@ type surroundings struct {
 
 // startSurroundings reads, beside the survey of the GPUs, all that does not depend on it. The function that it returns waits for that.
 func startSurroundings(ctx context.Context, m Machine, bus sysfs.Bus, depth Depth) func() (surroundings, error) {
-	wait := sync.OnceValues(func() (surroundings, error) {
-		return Read(ctx, m, func(fsys sysfs.FS) surroundings {
+	var result surroundings
+	var failure error
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		result, failure = Read(ctx, m, func(fsys sysfs.FS) surroundings {
 			var s surroundings
 			var err error
 			s.processors, err = sysfs.ReadProcessors(fsys, depth == Placing)
@@ -39,9 +42,11 @@ func startSurroundings(ctx context.Context, m Machine, bus sysfs.Bus, depth Dept
 			s.cards = s.readCards(fsys, bus)
 			return s
 		})
-	})
-	go wait() //nolint:errcheck // The caller gets the error.
-	return wait
+	}()
+	return func() (surroundings, error) {
+		<-done
+		return result, failure
+	}
 }
 
 // withGPUs returns the surroundings with the GPUs placed in them, and the network cards dealt out.

@@ -17,7 +17,7 @@ import (
 
 // Verdict is what the files make of some nodes that they cannot tell apart.
 type Verdict struct {
-	// Members are in no order. Node, GresConf and Findings are those of the first.
+	// Members are the nodes. Node, GresConf and Findings are those of the first.
 	Members []*merge.Member
 	// Node follows its declaration.
 	Node *gres.Node
@@ -35,6 +35,8 @@ type situation struct {
 	realMemory    int
 	memoryPercent float64
 	memory        Memory
+	// lowest, for a node with too little memory, is the one that stands for all with about as much.
+	lowest *merge.Member
 }
 
 // Memory is how a node's memory compares with its RealMemory.
@@ -72,22 +74,36 @@ func (s *Site) situationOf(m *merge.Member) situation {
 	return key
 }
 
-// Judge hands each verdict to use, one at a time, in the order of the members.
-func (s *Site) Judge(ctx context.Context, members []*merge.Member, use func(Verdict)) error {
-	var groups [][]*merge.Member
-	for _, alike := range merge.GroupBy(members, s.situationOf) {
-		if MemoryOf(alike[0], s.Declared[alike[0].Name]) == Enough {
-			groups = append(groups, alike)
-		} else {
-			groups = append(groups, merge.ByMemory(alike)...) // The remedy then suits the lowest.
+// lowestOfTheShort lets nodes whose memory differs by a few MiB share one finding, with a remedy that suits them all.
+func (s *Site) lowestOfTheShort(members []*merge.Member) map[*merge.Member]*merge.Member {
+	lowest := map[*merge.Member]*merge.Member{}
+	short := slices.DeleteFunc(slices.Clone(members), func(m *merge.Member) bool { return MemoryOf(m, s.Declared[m.Name]) == Enough })
+	for _, alike := range merge.GroupBy(short, func(m *merge.Member) [3]int {
+		return [3]int{s.Declared[m.Name].RealMemory, m.GPUMemoryMiB, int(MemoryOf(m, s.Declared[m.Name]))}
+	}) {
+		for _, group := range merge.ByMemory(alike) {
+			for _, m := range group {
+				lowest[m] = group[0]
+			}
 		}
 	}
+	return lowest
+}
+
+// Judge hands each verdict to use, one at a time, in the order of the members.
+func (s *Site) Judge(ctx context.Context, members []*merge.Member, use func(Verdict)) error {
+	lowest := s.lowestOfTheShort(members)
+	groups := merge.GroupBy(members, func(m *merge.Member) situation {
+		key := s.situationOf(m)
+		key.lowest = lowest[m]
+		return key
+	})
 	// Batches bound the memory, as each verdict holds a whole node.
 	for batch := range slices.Chunk(groups, 256) {
 		verdicts, errs := make([]Verdict, len(batch)), make([]error, len(batch))
 		var wg sync.WaitGroup
 		for i, group := range batch {
-			wg.Go(func() { verdicts[i], errs[i] = s.judge(ctx, group) })
+			wg.Go(func() { verdicts[i], errs[i] = s.judge(ctx, group, cmp.Or(lowest[group[0]], group[0])) })
 		}
 		wg.Wait()
 		if err := cmp.Or(errs...); err != nil {
@@ -100,13 +116,14 @@ func (s *Site) Judge(ctx context.Context, members []*merge.Member, use func(Verd
 	return nil
 }
 
-func (s *Site) judge(ctx context.Context, group []*merge.Member) (Verdict, error) {
+func (s *Site) judge(ctx context.Context, group []*merge.Member, lowest *merge.Member) (Verdict, error) {
 	m := group[0]
 	conf, err := s.Gres.For(m.Name, "")
 	if err != nil {
 		return Verdict{}, err
 	}
 	n := m.Node()
+	n.MemoryMiB = lowest.MemoryMiB
 	declared := n.Declared
 	if s.Config != nil {
 		declared = s.Config.Declared(m.Name)

@@ -122,12 +122,11 @@ func (c census) shortfall(s sighting, declared int) string {
 			usual = cards
 		}
 	}
-	has := "it has " + wording.Count(s.gpus, "GPU")
 	switch {
 	case s.gpus == declared:
 		return ""
 	case s.gpus == 0:
-	case usual > s.cards && usual%s.cards == 0 && (s.gpus > declared || merge.IsKind(alike, counts[usual])):
+	case usual > s.cards && usual%s.cards == 0 && (merge.IsKind(alike, counts[usual]) || s.gpus > declared && alike >= counts[usual]):
 		return ""
 	case usual > s.cards && s.gpus > declared && alike > counts[usual]:
 		return "" // The nodes with more are the odd ones.
@@ -136,5 +135,5 @@ func (c census) shortfall(s sighting, declared int) string {
 	case usual == s.cards && (s.gpus > declared || merge.IsKind(alike, alike) || alike > 1 && declared%s.gpus == 0):
 		return ""
 	}
-	return fmt.Sprintf("%s, and %d are declared", has, declared)
+	return fmt.Sprintf("it has %s, and Gres= declares %d", wording.Count(s.gpus, "GPU"), declared)
 }

@@ -42,11 +42,11 @@ func (m *maker) rightGPUs(v fleet.Verdict, declared *gres.Declared) (*gres.Node,
 	}
 	// The hook takes a type from Gres= alone, so one that stood only in gres.conf must move there.
 	if spelt := m.respell(v, n, untyped); spelt != nil && declared.Listed || spelt != nil && fleet.IsUndeclared(v) {
-		if trial := under(spelt); slices.Equal(gpuItems(trial.Slurm.Gres), spelt) && !has(trial.Findings, codes.SlicesAsWhole) {
+		if trial := under(spelt); slices.Equal(gpuItems(trial.Slurm.Gres), spelt) && !fleet.Has(trial.Findings, codes.SlicesAsWhole) {
 			return trial, spelt
 		}
 	}
-	if m.fits(have, n) && !has(v.Findings, codes.LetterCase) {
+	if m.fits(have, n) && !fleet.Has(v.Findings, codes.LetterCase) {
 		return n, nil
 	}
 	return under(want), want

@@ -71,8 +71,9 @@ func (m *maker) review(nodes []string, what, remedy string) {
 
 // noteOthers tells of the nodes that did not answer, and of accounting for types that no node will have.
 func (m *maker) noteOthers(cluster *merge.Cluster) {
-	if silent, _ := cluster.Silent(m.site.Declared); len(silent) > 0 {
-		m.skip(silent, "did not answer", "ask these nodes, and make another patch")
+	withGPUs, without := cluster.Silent(m.site.Declared)
+	if silent := slices.Concat(withGPUs, without); len(silent) > 0 {
+		m.skip(silent, "did not answer", "if it has GPUs, ask it again and make another patch")
 	}
 	for _, f := range m.site.CheckTRES(m.types, m.untouched()) {
 		m.notes.Add(f)

@@ -28,14 +28,10 @@ type plan struct {
 	gresNames []string
 }
 
-func has(findings []gres.Finding, code string) bool {
-	return slices.ContainsFunc(findings, func(f gres.Finding) bool { return f.Code == code })
-}
-
 func (m *maker) plan(v fleet.Verdict) {
 	names, n := merge.Names(v.Members), v.Node
 	switch {
-	case has(v.Findings, codes.NodeTwice):
+	case fleet.Has(v.Findings, codes.NodeTwice):
 		m.skip(names, "several lines declare it", "keep one line")
 		return
 	case fleet.IsUndeclared(v) && len(n.GPUs) == 0:
@@ -47,7 +43,7 @@ func (m *maker) plan(v fleet.Verdict) {
 	p := &plan{handOver: len(n.GPUs) > 0}
 	declared := *n.Declared
 	declared.AutoDetect = ""
-	if has(v.Findings, codes.Geometry) {
+	if fleet.Has(v.Findings, codes.Geometry) {
 		p.geometry = rightGeometry(n)
 		declared.Geometry = p.geometry
 		m.review(names, fmt.Sprintf("the patch lowers the declared processors to the %d CPUs that the node has", n.CPU.CPUs), "if it should have more, mend the node and ask it again")
@@ -83,10 +79,10 @@ func (m *maker) planGPUs(v fleet.Verdict, declared *gres.Declared, p *plan) *gre
 	if loss := m.lossIn(v, n, after); loss != "" {
 		if !hasGPUError(v.Findings) {
 			p.handOver = false
-			m.skip(names, "its GPU lines are right, and with the hook's "+loss, "to hand it over all the same, take it out of your lines by hand")
+			m.skip(names, "its GPU lines are right, and with the hook "+loss, "to hand it over all the same, take it out of your lines by hand")
 			return v.Node
 		}
-		m.review(names, "with the hook's lines "+loss, "if that matters, mend your own lines as `gresgen check` says instead")
+		m.review(names, "with the hook "+loss, "run `gresgen check --from` on the patched files before you use them")
 	}
 	switch {
 	case fleet.IsUndeclared(v):
@@ -96,7 +92,7 @@ func (m *maker) planGPUs(v fleet.Verdict, declared *gres.Declared, p *plan) *gre
 		p.gpus, p.features = gres.Resources(gpus), n.Slurm.Features
 	}
 	for _, f := range slices.Concat(after, n.Findings) {
-		if f.Code == codes.NeedsConstrain || f.Code == codes.SelectType || f.Code == codes.CoresOmitted || f.Code == codes.ReleaseUnknown {
+		if f.Code == codes.SelectType || f.Code == codes.CoresOmitted || f.Code == codes.ReleaseUnknown {
 			m.review(names, f.Message, f.Remedy)
 		}
 	}
@@ -110,8 +106,13 @@ func hasGPUError(findings []gres.Finding) bool {
 	})
 }
 
-// lossIn says what the site's lines give that the hook's would not, or is "".
+// lossIn says how the hook's lines would serve worse than right lines of the site's, or is "".
 func (m *maker) lossIn(v fleet.Verdict, n *gres.Node, after []gres.Finding) string {
+	for _, f := range after {
+		if f.Code == codes.IndexShift || f.Code == codes.NeedsConstrain {
+			return "this would be so: " + f.Message
+		}
+	}
 	if mode, _ := v.GresConf.AutoDetect(); mode != "" {
 		if i := slices.IndexFunc(after, func(f gres.Finding) bool { return f.Code == codes.NeedsAutoDetect }); i >= 0 {
 			return strings.TrimSuffix(after[i].Message, ", which is off on this node")
