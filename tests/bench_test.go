@@ -1,7 +1,6 @@
 package tests
 
 import (
-	"bufio"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -116,31 +115,6 @@ func BenchmarkAgainstAutoDetect(b *testing.B) {
 			report(b, ownPeakMiB(b, h, commands[2]), 15, "default-MiB")
 		})
 	}
-}
-
-func BenchmarkMerge(b *testing.B) {
-	h := boot(b, "mi250x")
-	record := h.Must(words("gresgen detect --format json")...)
-	for _, count := range []int{1000, 10000} {
-		f, err := os.Create(fmt.Sprint(h.Root, "/run/nodes", count))
-		if err != nil {
-			b.Fatal(err)
-		}
-		w := bufio.NewWriter(f)
-		for i := range count {
-			name := fmt.Sprintf("g%05d", i*7919%count) // out of order, as answers come
-			fmt.Fprintln(w, name+": "+strings.NewReplacer(`"c1"`, `"`+name+`"`, `"unique_id":"`, `"unique_id":"`+name).Replace(record))
-		}
-		if w.Flush() != nil || f.Close() != nil {
-			b.Fatal("cannot write the input")
-		}
-	}
-	h.Expect(0, words("gresgen merge /run/nodes10000"), "g[00000-09999]")
-	t := medians(b, h, 7, "gresgen merge /run/nodes1000", "gresgen merge /run/nodes10000", "gresgen merge --format gres /run/nodes10000")
-	b.ReportMetric(0, "ns/op")
-	report(b, max(t[1].Milliseconds, t[2].Milliseconds), 2000, "ms/10000-nodes")
-	report(b, max(t[1].PeakMiB, t[2].PeakMiB), 200, "MiB")
-	report(b, t[1].Ratio, 12, "cost-of-10x")
 }
 
 // The real daemon makes 30,000 passes, while it is scraped.

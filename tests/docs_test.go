@@ -138,7 +138,7 @@ func TestLinksInTheManual(t *testing.T) {
 			}
 			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s: %v", path, err)
-			} else if m[2] != "" && !strings.Contains(strings.ToLower(read(t, target)), "# "+strings.ReplaceAll(m[2], "-", " ")+"\n") {
+			} else if m[2] != "" && !strings.Contains(strings.ReplaceAll(strings.ToLower(read(t, target)), "-", " "), "# "+strings.ReplaceAll(m[2], "-", " ")+"\n") {
 				t.Errorf("%s: %s has no heading %s", path, m[1], m[2])
 			}
 		}

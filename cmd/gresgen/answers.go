@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -36,6 +37,7 @@ func (a *app) inputs(ctx context.Context, names []string) func(*merge.Cluster) e
 
 // readCluster fills a cluster, and says what it had to pass over.
 func (a *app) readCluster(cluster *merge.Cluster, read func(*merge.Cluster) error) error {
+	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), 900<<20)) // Near that, garbage is collected more often.
 	stop := a.showProgress(cluster)
 	err := read(cluster)
 	stop()
@@ -49,7 +51,7 @@ func (a *app) readCluster(cluster *merge.Cluster, read func(*merge.Cluster) erro
 
 // readFleet reads a site's files, and then its nodes' answers.
 func (a *app) readFleet(s *settings, slurmConf, gresConf string, read func(*merge.Cluster) error) (*fleet.Site, *merge.Cluster, error) {
-	site, err := fleet.Open(slurmConf, gresConf, s.runDir.Fragment(), s.Options.Policy)
+	site, err := fleet.Open(slurmConf, gresConf, s.runDir.Fragment(), s.Policy)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -1,6 +1,8 @@
 package answers
 
 import (
+	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -15,7 +17,11 @@ var ErrNotOneSnapshot = errors.New("this command takes one node's snapshot; make
 
 // Snapshot reads a file with one snapshot, whatever a mail or a terminal has put around it.
 func Snapshot(path string, r io.Reader) (*snapshot.Snapshot, error) {
-	file, err := textfile.ReadFrom(path, r, snapshot.MaxMiB)
+	buffered := bufio.NewReaderSize(r, 1<<20)
+	if start, err := buffered.Peek(buffered.Size()); err == nil && hasSeveral(start) { // A whole cluster's answers are not worth reading.
+		return nil, fmt.Errorf("%s: %w", path, ErrNotOneSnapshot)
+	}
+	file, err := textfile.ReadFrom(path, buffered, snapshot.MaxMiB)
 	if err != nil {
 		return nil, err
 	}
@@ -41,4 +47,10 @@ func Snapshot(path string, r io.Reader) (*snapshot.Snapshot, error) {
 		return nil, fmt.Errorf("%s: %w", path, ErrNotOneSnapshot)
 	}
 	return snapshot.Parse(path, strings.Repeat("\n", first.At.Line-1)+string(first.Data)) // Errors then name the file's own lines.
+}
+
+func hasSeveral(start []byte) bool {
+	count := 0
+	_ = Split("", bytes.NewReader(start), Sink{func(Record) { count++ }, func(Skipped) {}}) // Reading the whole will show any error again.
+	return count > 1
 }

@@ -104,7 +104,7 @@ func (d Doctor) fragment(ctx context.Context, v inspect.View, conf *slurmconf.Gr
 	step := Step{Name: codes.StepFragment, Summary: path}
 	switch {
 	case d.byHand(conf):
-		step.Summary = "not used; gres.conf has its own lines"
+		step.Summary = "not used; gres.conf has its own GPU lines, or AutoDetect"
 		return step
 	case errors.Is(confErr, check.ErrNoGresConf):
 		step.report(gres.Warning, codes.FragmentUnincluded, "there is no gres.conf here to tell whether it is included",

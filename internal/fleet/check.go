@@ -59,11 +59,12 @@ func undeclared(n *gres.Node) gres.Finding {
 func lacksGPUs(v Verdict) []gres.Finding {
 	d := cmp.Or(v.Node.Declared, &gres.Declared{})
 	declared := gres.Total(d.Gres, "gpu")
-	if declared <= len(v.Node.All()) || Has(v.Findings, codes.Count) {
+	working := slices.DeleteFunc(v.Node.All(), func(g gres.GPU) bool { return g.Omitted.Failed() })
+	if declared <= len(working) || Has(v.Findings, codes.Count) {
 		return nil
 	}
 	return []gres.Finding{{Severity: gres.Error, Code: codes.Count, Position: d.Position, Remedy: "run `gresgen doctor` on the node",
-		Message: fmt.Sprintf("the node has %s, and Gres= declares %d", wording.Count(len(v.Node.GPUs), "GPU"), declared)}}
+		Message: fmt.Sprintf("the node has %s, and Gres= declares %d", wording.Count(len(working), "working GPU"), declared)}}
 }
 
 // Has reports whether any finding has a code.

@@ -135,8 +135,8 @@ func (s *Site) judge(ctx context.Context, group []*merge.Member, lowest *merge.M
 		}
 	}
 	view := inspect.View{Site: site.Site{Name: m.Name, Config: s.Config, Declared: declared}}
-	view.Node = s.refit(n, declared)
-	view.Hardware = slices.DeleteFunc(slices.Clone(n.Findings), func(f gres.Finding) bool { return !isAboutHardware(f) })
+	n = s.Follow(n, declared)
+	view.Node, view.Hardware = n, hardwareFindings(n)
 
 	devices := check.Answered(n, m.DeviceFiles())
 	if s.Gres.IncludesFragment() {

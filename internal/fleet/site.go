@@ -9,7 +9,6 @@ import (
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/check"
 	"github.com/gresgen/gresgen/internal/codes"
-	"github.com/gresgen/gresgen/internal/merge"
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
@@ -60,20 +59,18 @@ func (s *Site) readConfig(path string) (err error) {
 	return err
 }
 
-// Follow returns a member's node as its hook would make it under a declaration.
-func (s *Site) Follow(m *merge.Member, declared *gres.Declared) *gres.Node {
-	return s.refit(m.Node(), declared)
-}
-
-func (s *Site) refit(n *gres.Node, declared *gres.Declared) *gres.Node {
-	n.Findings = slices.DeleteFunc(n.Findings, func(f gres.Finding) bool { return !isAboutHardware(f) })
+// Follow returns a copy of a node, as its hook would make it under a declaration.
+func (s *Site) Follow(answer *gres.Node, declared *gres.Declared) *gres.Node {
+	n := *answer
+	n.GPUs, n.Findings = slices.Clone(n.GPUs), hardwareFindings(answer)
 	n.Follow(declared, s.Policy)
-	return n
+	return &n
 }
 
-// isAboutHardware leaves out the libraries, which no file of Slurm's depends on, and the Slurm that the node saw.
-func isAboutHardware(f gres.Finding) bool {
-	return slices.Contains([]codes.Step{codes.StepBus, codes.StepDriver, codes.StepKFD, codes.StepDeviceFiles, codes.StepGPUs}, codes.Table[f.Code].Step)
+// hardwareFindings leaves out the libraries, which no file of Slurm's depends on, and the Slurm that the node saw.
+func hardwareFindings(n *gres.Node) []gres.Finding {
+	steps := []codes.Step{codes.StepBus, codes.StepDriver, codes.StepKFD, codes.StepDeviceFiles, codes.StepGPUs}
+	return slices.DeleteFunc(slices.Clone(n.Findings), func(f gres.Finding) bool { return !slices.Contains(steps, codes.Table[f.Code].Step) })
 }
 
 // ownLines returns where the lines stand that name a node, and what they say apart from the names.

@@ -40,7 +40,7 @@ func (m *maker) healthy(members []*merge.Member) []*merge.Member {
 	sightings, all := make([]sighting, len(groups)), census{}
 	known := make([]bool, len(groups))
 	for i, group := range groups {
-		n := m.site.Follow(group[0], m.declared(group[0]))
+		n := m.site.Follow(group[0].Node(), m.declared(group[0]))
 		sightings[i], known[i] = sight(n), isDeclaredModel(n)
 		all.add(sightings[i], len(group))
 		m.learnSpelling(n)

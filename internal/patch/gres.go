@@ -31,7 +31,7 @@ func (m *maker) rightGPUs(v fleet.Verdict, declared *gres.Declared) (*gres.Node,
 	under := func(gpus []gres.Resource) *gres.Node {
 		d := *declared
 		d.Gres = slices.Concat(gpus, slices.DeleteFunc(slices.Clone(d.Gres), func(r gres.Resource) bool { return r.Name == "gpu" }))
-		return m.site.Follow(v.Members[0], &d)
+		return m.site.Follow(v.Node, &d)
 	}
 	have := gpuItems(declared.Gres)
 	n := under(have)
@@ -41,7 +41,7 @@ func (m *maker) rightGPUs(v fleet.Verdict, declared *gres.Declared) (*gres.Node,
 		want = []gres.Resource{{Name: "gpu", Count: len(n.GPUs)}}
 	}
 	// The hook takes a type from Gres= alone, so one that stood only in gres.conf must move there.
-	if spelt := m.respell(v, n, untyped); spelt != nil && declared.Listed || spelt != nil && fleet.IsUndeclared(v) {
+	if spelt := m.respell(v, n, untyped); spelt != nil && (declared.Listed || fleet.IsUndeclared(v)) {
 		if trial := under(spelt); slices.Equal(gpuItems(trial.Slurm.Gres), spelt) && !fleet.Has(trial.Findings, codes.SlicesAsWhole) {
 			return trial, spelt
 		}
