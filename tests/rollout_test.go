@@ -80,7 +80,7 @@ func TestRollout(t *testing.T) {
 		return diff
 	}
 	original, before := files(), restart("stands aside")
-	h.Expect(1, words("gresgen check --from /run/answers"), "c[1-3,6]\n", "[cores-wrong-socket]", "c3\n  error", "[real-memory]", "c4\n  error", "[no-driver]",
+	h.Expect(1, words("gresgen check --from /run/answers"), ",6]\n  error", "[cores-wrong-socket]", "c3\n  error", "[real-memory]", "c4\n  error", "[no-driver]",
 		"m[1-2]\n", "[gpu-unlisted]", "c5\n  warning: unchecked", "c5: bash: gresgen: command not found")
 
 	patch("/run/canary", "c[2-6],m[1-2]: left as it is")

@@ -162,7 +162,8 @@ func judge(good, n *gres.Node, said, fragment string, host sysfs.Host, victim re
 
 func feedSlurmd(t *testing.T, node sim.Node, fragments map[string]string) {
 	h := sim.Boot(t, node)
-	sim.Need(t, "slurmd")
+	sim.Need(t, "slurmd", "munged")
+	h.StartMunge() // Newer releases want it even for -G.
 	for fragment, line := range fragments {
 		h.Configure(fragment, line)
 		if r := h.Run("slurmd", "-G"); r.Code != 0 || strings.Contains(r.Err, "fatal") || strings.Count(r.Err, "Gres Name=gpu") < strings.Count(fragment, "Name=gpu") {
