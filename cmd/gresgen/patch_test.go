@@ -59,6 +59,7 @@ func TestPatchCases(t *testing.T) {
 		right   = "Name=gpu Type=mi210 File=/dev/dri/renderD[128-131]"
 	)
 	four, three, two := fixtureRecord(t, "mi210"), withGPUs(t, "mi210", 3), withGPUs(t, "mi210", 2)
+	partitioned := fixtureRecord(t, "mi300x-cpx")
 	unbound := edited(t, three, func(n *gres.Node) {
 		n.LeftOut = []gres.GPU{{Vendor: gres.AMD, PCI: "0000:ee:00.0", DeviceID: n.GPUs[0].DeviceID, Omitted: gres.OmitNoDriver}}
 	})
@@ -117,6 +118,9 @@ func TestPatchCases(t *testing.T) {
 			slurm: head + "NodeName=g[1-6]\n", wantSlurm: head + "NodeName=g[1-5] Gres=gpu:mi210:4\nNodeName=g6\n"},
 		{name: "all GPUs are gone", answers: []string{"g[1-5]", withGPUs(t, "mi210", 0)}, slurm: head + "NodeName=g[1-5] Gres=gpu:4\n", mention: "it has 0 GPUs"},
 		{name: "a GPU without its driver", answers: []string{"g[1-5]", unbound}, slurm: head + "NodeName=g[1-5]\n", mention: "0000:ee:00.0 is not usable (no-driver)"},
+		{name: "partitions are missing", answers: []string{"g[1-5]", partitioned}, slurm: head + "NodeName=g[1-5] Gres=gpu:64\n", mention: "63 of the node's 64"},
+		{name: "newly partitioned", answers: []string{"g1", partitioned}, gresConf: include,
+			slurm: head + "NodeName=g1 Gres=gpu:mi300x:8 Features=spx\n", wantSlurm: head + "NodeName=g1 Gres=gpu:mi300x_cpx:63 Features=cpx\n"},
 		{name: "half filled by design", answers: []string{"g[1-4]", four, "g[5-8]", two}, gresConf: include,
 			slurm: head + "NodeName=g[1-8] Gres=gpu:4\n", wantSlurm: head + "NodeName=g[1-4] Gres=gpu:4\nNodeName=g[5-8] Gres=gpu:2\n"},
 		{name: "the count is wrong for all", answers: []string{"g[1-2]", four}, gresConf: include,

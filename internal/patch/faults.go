@@ -94,9 +94,14 @@ func faultOf(n *gres.Node) string {
 			return fmt.Sprintf("the GPU %s is not usable (%s)", g.PCI, cmp.Or(g.Omitted, gres.OmitLost))
 		}
 	}
+	// Older kernels have room for 63 of 64 partitions. That is a limit, unless the site has declared more.
+	const mostPartitions = 63
+	declared := gres.Total(n.Declared.Gres, "gpu")
+	asExpected := len(n.GPUs) == declared || len(n.GPUs) == mostPartitions && declared < mostPartitions
 	for _, f := range n.Findings {
-		class := codes.Table[f.Code].Class
-		if !spare[f.Device] && (class == codes.Failure || class == codes.Unseen || f.Code == codes.PartitionsMissing || f.Code == codes.Confined) {
+		switch class := codes.Table[f.Code].Class; {
+		case spare[f.Device]:
+		case class == codes.Failure, class == codes.Unseen, f.Code == codes.Confined, f.Code == codes.PartitionsMissing && !asExpected:
 			return f.Summary()
 		}
 	}
