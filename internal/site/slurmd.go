@@ -1,6 +1,7 @@
 package site
 
 import (
+	"bytes"
 	"context"
 	"os"
 	"os/exec"
@@ -10,15 +11,18 @@ import (
 	"github.com/gresgen/gresgen/gres"
 )
 
+func slurmdPath() string {
+	if program, err := exec.LookPath("slurmd"); err == nil {
+		return program
+	}
+	return "/usr/sbin/slurmd" // Ordinary users lack that folder in their PATH.
+}
+
 // runSlurmd runs the installed slurmd in one of the ways that end at once, and returns what it prints.
 func (s Slurm) runSlurmd(ctx context.Context, args ...string) (string, error) {
-	program, err := exec.LookPath("slurmd")
-	if err != nil {
-		program = "/usr/sbin/slurmd" // Ordinary users lack that folder in their PATH.
-	}
 	ctx, cancel := context.WithTimeout(ctx, s.Control.Timeout)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, program, args...)
+	cmd := exec.CommandContext(ctx, slurmdPath(), args...)
 	cmd.WaitDelay = 100 * time.Millisecond
 	out, err := cmd.Output()
 	return string(out), err
@@ -26,12 +30,47 @@ func (s Slurm) runSlurmd(ctx context.Context, args ...string) (string, error) {
 
 // installedRelease returns the release of slurmd or, on a machine without it, of scontrol. It is "" if neither tells.
 func (s Slurm) installedRelease(ctx context.Context) gres.Release {
+	if release := releaseIn(slurmdPath()); release != "" {
+		return release
+	}
 	version, err := s.runSlurmd(ctx, "-V")
 	if err != nil && s.Conf != "" {
 		version, _ = s.Control.Version(ctx) // No version is no release.
 	}
 	release, _ := gres.ParseRelease(version)
 	return release
+}
+
+// releaseIn reads the release from slurmd's own file, because running `slurmd -V` costs a third of a whole detection.
+// It is "" for a wrapper script, and wherever the file leaves doubt.
+func releaseIn(program string) gres.Release {
+	const maxBytes = 1 << 20
+	if info, err := os.Stat(program); err != nil || !info.Mode().IsRegular() || info.Size() > maxBytes {
+		return ""
+	}
+	data, _ := os.ReadFile(program) // What cannot be read has no release.
+	if !bytes.Contains(data, []byte("\x00slurmd version %s started\x00")) {
+		return ""
+	}
+	// The version is a C string such as 24.11.5. Looking only at each dot is many times faster than a regexp.
+	var found []gres.Release
+	for dot := len("\x0024"); dot+len(".11.") < len(data); dot++ {
+		skip := bytes.IndexByte(data[dot:len(data)-len(".11.")], '.')
+		if skip < 0 {
+			break
+		}
+		dot += skip
+		if data[dot-3] != 0 || data[dot+3] != '.' {
+			continue
+		}
+		if text := string(data[dot-2 : dot+3]); strings.Trim(text, "0123456789") == "." {
+			found = append(found, gres.Release(text))
+		}
+	}
+	if len(found) != 1 {
+		return ""
+	}
+	return found[0]
 }
 
 // fetchFiles has slurmd bring its cache of the controller's files up to date, and reports whether it did.
