@@ -58,9 +58,10 @@ names it, prints its result without it, and exits 2.`,
 func (a *app) printCluster(cluster *merge.Cluster, format string) error {
 	switch format {
 	case "node":
+		a.logFindings(cluster.Shortfalls()...)
 		return a.print(cluster.NodeLines())
 	case "gres":
-		a.logFindings(cluster.ReleaseUnknown()...)
+		a.logFindings(append(cluster.Shortfalls(), cluster.ReleaseUnknown()...)...)
 		return a.print(cluster.GresConf())
 	case "json":
 		return printJSON(a, struct {

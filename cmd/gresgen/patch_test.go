@@ -105,6 +105,9 @@ func TestPatchCases(t *testing.T) {
 			gresConf: "AutoDetect=rsmi\n", mention: "g1: left as it is: its GPU lines are right"},
 		{name: "flags of the site's", answers: []string{"g1", four}, slurm: head + "NodeName=g1 Gres=gpu:mi210:4\n",
 			gresConf: right + " Flags=amd_gpu_env,opencl_env\n", mention: "would lose Flags=opencl_env"},
+		{name: "a wrong line of another GRES", answers: []string{"g1", four}, mention: "the patch does not mend this",
+			slurm:    strings.Replace(head, "=gpu", "=gpu,shard", 1) + "NodeName=g1 Gres=gpu:mi210:4,shard:4\n",
+			gresConf: right + "\nName=shard Count=4 File=/dev/dri/renderD140\n", wantGres: "Name=shard Count=4 File=/dev/dri/renderD140\n" + include},
 		{name: "undeclared", answers: []string{"g[1-3]", four}, gresConf: include, mention: "g[2-3]: the patch declares", slurm: head + "NodeName=g1 Gres=gpu:MI210:4\n",
 			wantSlurm: strings.Replace(head, "\n", "\nNodeName=g[2-3] CPUs=32 Boards=1 SocketsPerBoard=2 CoresPerSocket=8 ThreadsPerCore=2 RealMemory=514601 Gres=gpu:MI210:4 Features=amd,gfx90a,vram64g\n", 1) +
 				"NodeName=g1 Gres=gpu:MI210:4\n"},
@@ -184,4 +187,25 @@ func TestPatchOfEveryFixture(t *testing.T) {
 			}
 		})
 	}
+}
+
+func FuzzPatch(f *testing.F) {
+	record := contentOf(f, "../../gres/testdata/node-v1.json")
+	answers := named(record, "g01") + named(record, "g03") + withMemory(named(record, "m2"), 9000)
+	f.Add(handWrittenSlurmConf, "Name=gpu Type=MI250 \\\n File=/dev/dri/renderD[128-135] # all\nNodeName=m[1-2] AutoDetect=rsmi")
+	f.Add("NodeName=DEFAULT Gres=\"\" CPUs=999\r\nNodeName=g[01-03],m2 Port=[1-4] Features=gfx908", "\ufeffAutoDetect=nvml\n")
+	f.Fuzz(func(t *testing.T, slurmConf, gresConf string) {
+		if strings.Contains(strings.ToLower(slurmConf+gresConf), "include /") { // It could name any file of this machine.
+			return
+		}
+		dir := t.TempDir()
+		write(t, dir, "gres.conf", gresConf)
+		conf := write(t, dir, "slurm.conf", slurmConf)
+		if r := gresgen(answers, "merge", "--format", "patch", "--slurm-conf", conf); r.code != 0 && (r.code != exitUsage || r.out != "") || strings.Contains(r.err, "\x1b") || strings.Contains(r.err, "overlapping") {
+			t.Fatalf("%q", r)
+		}
+		if r := gresgen(answers, "check", "--from", "-", "--slurm-conf", conf); r.code > exitUsage || strings.ContainsAny(r.String(), "\x1b\x00") {
+			t.Fatalf("%q", r)
+		}
+	})
 }

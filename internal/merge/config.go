@@ -1,11 +1,13 @@
 package merge
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/wording"
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
@@ -58,4 +60,22 @@ func (c *Cluster) ReleaseUnknown() []gres.Finding {
 		}
 	}
 	return nil
+}
+
+// Shortfalls warns of the nodes that have fewer GPUs than their kind, since their lines would make the loss permanent.
+func (c *Cluster) Shortfalls() []gres.Finding {
+	var findings []gres.Finding
+	for _, family := range GroupBy(c.Members(), func(m *Member) string { return m.models }) {
+		for _, kind := range splitKinds(family) {
+			variants := byFrequency(kind, func(m *Member) int { return m.wholeGPUs })
+			for _, variant := range variants[1:] {
+				if have, usual := variant[0].wholeGPUs, variants[0][0].wholeGPUs; have < usual {
+					findings = append(findings, gres.Finding{Severity: gres.Warning, Code: codes.Count,
+						Message: fmt.Sprintf("%s: written with %s, where nodes like it have %d", fold(variant), wording.Count(have, "GPU"), usual),
+						Remedy:  "if a GPU has failed, mend the node and ask it again"})
+				}
+			}
+		}
+	}
+	return findings
 }

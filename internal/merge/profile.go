@@ -24,6 +24,8 @@ type Profile struct {
 
 	// essence is a hash of what two answers of one node must agree in. The others stand for their long texts.
 	essence, gresLines, links, addresses uint64
+	// wholeGPUs counts a divided GPU once.
+	wholeGPUs int
 	// soundness is higher for a node with more GPUs, fewer warnings, and more links, ports and lanes.
 	soundness [5]int
 	// releaseUnknown is set if the node has the finding of that name.
@@ -82,7 +84,8 @@ func newProfile(n *gres.Node) *Profile {
 	p.cpus = fmt.Sprintf("%d×%d cores, %d CPUs", n.CPU.Sockets, n.CPU.CoresPerSocket, n.CPU.CPUs)
 	p.essence = hash(fmt.Sprintln(p.nodeLine, p.gresLines, p.links, p.addresses, p.models, p.cpus, p.gpus, p.modes, p.memory, p.drivers, p.libraries, p.warnings))
 	p.cards, p.ports, p.lanes, p.vbios = cardsOf(n), tally(portsOf(n)), valuesOf(lanesOf(n)), valuesOf(vbiosOf(n))
-	p.soundness = [5]int{len(addresses), -len(p.warnings), linkCount, bandwidth(n), laneCount(n)}
+	p.wholeGPUs = len(addresses)
+	p.soundness = [5]int{p.wholeGPUs, -len(p.warnings), linkCount, bandwidth(n), laneCount(n)}
 	return p
 }
 

@@ -55,9 +55,22 @@ func (m *maker) plan(v fleet.Verdict) {
 	for _, r := range declared.Gres {
 		p.gresNames = append(p.gresNames, r.Name)
 	}
+	m.noteOtherGRES(v)
 	m.types.AddNode(n)
 	for _, name := range names {
 		m.plans[name] = p
+	}
+}
+
+// noteOtherGRES passes on the errors in the site's lines for shards, mps and the like, which the patch keeps as they are.
+func (m *maker) noteOtherGRES(v fleet.Verdict) {
+	for _, f := range v.Findings {
+		isItsLine := func(r slurmconf.Record) bool {
+			return r.Position == f.Position && r.Name != "gpu" && r.File != m.site.Fragment
+		}
+		if f.Severity == gres.Error && slices.ContainsFunc(v.GresConf.Records, isItsLine) {
+			m.review(merge.Names(v.Members), "the patch does not mend this: "+f.Summary(), f.Remedy)
+		}
 	}
 }
 
