@@ -251,7 +251,7 @@ func (c *checker) checkShared(name string, gpus []Record) {
 	for _, s := range shares {
 		if s.Type != "" && !slices.Contains(c.declared.GPUTypes(), s.Type) { // A share has the type of its GPU.
 			effect := noEffect
-			if len(gpus) > 1 && c.release.ValidatesEveryLine() {
+			if len(gpus) > 1 && len(c.declared.GPUTypes()) > 0 && c.release.ValidatesEveryLine() {
 				effect = gres.NodeInvalid
 			}
 			c.fail(effect, codes.Shards, pos, "give it the GPUs' type, or none", "%s is declared, but no GPU of that type", s)

@@ -16,7 +16,7 @@ import (
 
 // seeds returns those of the quick set, or the range that SITES names, as in SITES=0-999.
 func seeds(t *testing.T) []int {
-	list, err := ranges.Parse(cmp.Or(os.Getenv("SITES"), "0-59"))
+	list, err := ranges.Parse(cmp.Or(os.Getenv("SITES"), "0-59,231")) // 231 has typed shards on GPUs without a type.
 	if err != nil {
 		t.Fatal(err)
 	}
