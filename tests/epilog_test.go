@@ -60,7 +60,7 @@ func TestScriptsUnderSlurmd(t *testing.T) {
 	hold(h, pid, 2)
 	h.Put("/run/over", "")
 	wait()
-	h.AwaitState("|gresgen: process-left " + sim.Address(3))
+	awaitDrain(h, "gresgen: process-left "+sim.Address(3))
 	h.Expect(0, words("gresgen health"), "still in use")
 	lacks(t, h.Get(metricsFile), "gpu_job_info")
 	h.Remove("/sys/class/kfd/kfd/proc/" + pid)

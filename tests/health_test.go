@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -40,6 +41,14 @@ func awaitPasses(h *sim.Host, count int) {
 		h.Remove(metricsFile)
 		h.AwaitFile(metricsFile, "gresgen_last_pass")
 	}
+}
+
+// awaitDrain waits for the state too, because Slurm 24.11 keeps the old reason on a node that has been resumed.
+func awaitDrain(h *sim.Host, reason string) {
+	h.Await("true", func() string {
+		state := h.State()
+		return fmt.Sprint(strings.HasPrefix(state, "drain") && strings.Contains(state, "|"+reason), " ", state)
+	})
 }
 
 func TestEachFaultDrainsWithinTwoPasses(t *testing.T) {
@@ -113,9 +122,9 @@ func TestDrainLifeCycle(t *testing.T) {
 	h.AwaitFile(daemonLog, "another's reason, which stays: fan [ticket 12]")
 	contains(t, h.State(), "|fan [ticket 12]")
 	update("resume")
-	h.AwaitState("|gresgen: gpu-lost " + sim.Address(1))
+	awaitDrain(h, "gresgen: gpu-lost "+sim.Address(1))
 	update("resume")
-	h.AwaitState("|gresgen: gpu-lost " + sim.Address(1))
+	awaitDrain(h, "gresgen: gpu-lost "+sim.Address(1))
 
 	bringBack()
 	awaitPasses(h, 3)
@@ -127,7 +136,7 @@ func TestDrainLifeCycle(t *testing.T) {
 
 	// A reason that an admin has added to is no longer ours.
 	bringBack = h.Hide(sim.PCI(sim.Address(1), ""))
-	h.AwaitState("|gresgen: ")
+	awaitDrain(h, "gresgen: ")
 	edited := h.Must(words("sinfo -h -n c1 -o %E")...) + ", keep for RMA"
 	update("drain", "reason="+edited)
 	bringBack()
@@ -149,7 +158,7 @@ func TestOutageAndKill(t *testing.T) {
 	h.Put("/run/scontrol", "#!/bin/sh\nscontrol \"$@\"; code=$?\ncase \"$*\" in *=drain*) pkill -9 -x gresgen;; esac\nexit $code")
 	h.Must("chmod", "755", "/run/scontrol")
 	h.StartController()
-	h.AwaitState("|gresgen: ")
+	awaitDrain(h, "gresgen: ")
 	h.AwaitOutput("exit 1", "pgrep", "-x", "gresgen")
 	bringBack()
 	startDaemon(h)

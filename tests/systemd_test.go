@@ -118,7 +118,7 @@ func daemonUnderSystemd(t *testing.T, p packages) {
 	h.AwaitFile("/run/gresgen.log", "reloaded the settings")
 
 	h.Remove(sim.PCI(sim.Address(2), ""))
-	h.AwaitState("|gresgen: gpu-lost " + sim.Address(2))
+	awaitDrain(h, "gresgen: gpu-lost "+sim.Address(2))
 	contains(t, h.Get("/var/lib/gresgen/state.json"), "gpu-lost")
 
 	h.Put("/run/units/gresgen.service.d/test3.conf", "[Service]\nWatchdogSignal=SIGKILL")

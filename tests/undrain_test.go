@@ -14,7 +14,7 @@ func TestAsleepIsNotWell(t *testing.T) {
 	startDaemon(h)
 	gpu := sim.Address(3)
 	h.Put(sim.PCI(gpu, "ras/umc_err_count"), "ue: 3\nce: 0")
-	h.AwaitState("|gresgen: ecc-uncorrectable")
+	awaitDrain(h, "gresgen: ecc-uncorrectable")
 	h.Put(sim.PCI(gpu, "power/runtime_status"), "suspended")
 	awaitPasses(h, 10)
 	contains(t, h.State(), "drained")
