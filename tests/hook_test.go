@@ -15,6 +15,7 @@ const hookFiles = "gres.conf\nnode.conf\nnode.json\nslurmd.env"
 func TestHookWritesOnlyChanges(t *testing.T) {
 	t.Parallel()
 	h := boot(t, "mi210")
+	h.Put(settings, "source = kernel") // So that a machine without rocm-smi gives no warning.
 	var wg sync.WaitGroup
 	results := make([]sim.Result, 6)
 	for i := range results {

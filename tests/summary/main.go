@@ -7,10 +7,21 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 )
 
 type event struct{ Action, Package, Test, Output string }
+
+// skipReason is what a skipped test logged last.
+func skipReason(output []string) string {
+	for _, line := range slices.Backward(output) {
+		if _, why, found := strings.Cut(line, ".go:"); found {
+			return strings.TrimSpace(strings.TrimLeft(why, "0123456789:"))
+		}
+	}
+	return "no reason given"
+}
 
 func main() {
 	noSkips := flag.Bool("no-skips", false, "fail if a test was skipped")
@@ -45,8 +56,7 @@ func main() {
 			case "fail":
 				fmt.Print(strings.Join(output[name], ""))
 			case "skip":
-				_, why, _ := strings.Cut(output[name][0], ": ")
-				skipped = append(skipped, fmt.Sprintf("skipped %s: %s", e.Test, strings.TrimSpace(why)))
+				skipped = append(skipped, fmt.Sprintf("skipped %s: %s", e.Test, skipReason(output[name])))
 			}
 			delete(output, name)
 		}
