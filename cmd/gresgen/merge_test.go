@@ -110,6 +110,7 @@ func TestMergeInput(t *testing.T) {
 		a[:2000] + b:                                       "the record of a1 is cut off",
 		pretty("a1")[:900] + "\n" + pretty("a2"):           "the record of a1 is cut off",
 		b + "\ngresgen-snapshot 1\nnode s1\n":              "stdin:2: the record of s1 is cut off",
+		b + "\ngresgen-snapshot 1\rnode s1\rend\r":         "stdin:2: the record of a node has lines that end in CR alone",
 		b + "\n" + withMemory(b, 1):                        "stdin:2: a second record of a2 differs from the one at stdin:1",
 		b + strings.Replace(a, `:1,`, `:9,`, 1):            "the record of a1 is unusable: node record of version 9",
 		b + "\n" + strings.Repeat("{", 100):                "is cut off",
@@ -121,10 +122,43 @@ func TestMergeInput(t *testing.T) {
 	gresgen("", "merge", "/dev/zero").expect(t, exitUsage, "past the limit of 8 MiB")
 }
 
+// pdsh writes stdout in blocks, so with 2>&1 a line of stderr can land anywhere in a record.
+func TestMergeMendsTornRecords(t *testing.T) {
+	record := recordOf(t, sim.Fixtures["mi210"]())
+	a, b := "n1: "+named(record, "n1")+"\n", "n11: "+named(record, "n11")+"\n"
+	const warning, dead = "n11: gresgen: warning: a \"{\" [code]\n", "n9: ssh: connect to host n9 port 22: No route to host\n"
+	const exited = "pdsh@n1: n9: ssh exited with exit code 255\n"
+	want := gresgen(a+b, "merge").expect(t, 0, "n[1,11]").out
+	mends := func(input string, says ...string) {
+		t.Helper()
+		if got := gresgen(input, "merge").expect(t, 0, says...); got.out != want {
+			t.Fatalf("%s\ngives\n%s", input, got)
+		}
+	}
+	for at := range len(a) {
+		mends(a[:at] + warning + a[at:] + b)
+	}
+	mends(b+a[:500]+dead+warning+a[500:900]+warning+a[900:]+exited, "skipped 4 lines", "n9: ssh: connect to host")
+	mends(dead+a[:500]+exited+a[500:]+b[:700]+dead+b[700:], "skipped 3 lines")
+	// A record in several lines is not torn, though its first line holds a ": ".
+	mends(strings.Replace(a, `"name":"n1",`, "\"name\": \"n1\",\n"+warning+"n1: ", 1) + b)
+
+	// Where the line's start is in doubt, no guess may end up in the record.
+	inType := strings.Index(a, `"mi210"`) + len(`"mi2`)
+	for _, input := range []string{
+		a[:inType] + "gn11: busy\n" + a[inType:] + b + "gn11: busy\n",
+		a[:inType] + "stranger: n11: busy\n" + a[inType:] + b,
+		a[:inType] + "stranger: busy\n" + a[inType:] + b,
+	} {
+		gresgen(input, "merge", "--format", "node").expect(t, exitUsage, "stdin:1: the record of n1 is cut off", "NodeName=n11 ")
+	}
+}
+
 func FuzzMerge(f *testing.F) {
 	record := contentOf(f, "../../gres/testdata/node-v1.json")
 	f.Add(record + named(record, "c2"))
 	f.Add(" 1: " + record[:1024] + "\nsrun: x\n 1: " + record[1024:])
+	f.Add("a: " + record[:900] + "b: x\n" + record[900:] + "\nb: y\n")
 	f.Add("a: gresgen-snapshot 1\na: node a\na: dir /sys/bus/pci/devices\na: end\n")
 	f.Fuzz(func(t *testing.T, input string) {
 		if r := gresgen(input, "merge"); r.code != 0 && r.code != exitUsage || strings.Contains(r.String(), "\x1b") {

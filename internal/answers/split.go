@@ -37,13 +37,14 @@ type Record struct {
 	Defect     Defect
 }
 
-// Defect says what a record lacks, or is "".
+// Defect says what is wrong with a record, or is "".
 type Defect string
 
 // The defects.
 const (
 	CutOff    Defect = "is cut off"
 	StartLost Defect = "has lost its start"
+	BareCR    Defect = "has lines that end in CR alone, where LF or CRLF is needed"
 )
 
 // Sink takes what the input holds, in its order.
@@ -76,6 +77,7 @@ func Split(name string, r io.Reader, sink Sink) (err error) {
 	s := splitter{at: gres.Position{File: name}, open: map[string]*stream{}, headless: map[string]bool{}, sink: sink}
 	decoded, _ := textfile.Decode(r)
 	reader := bufio.NewReaderSize(decoded, 256<<10)
+	m := mender{release: s.feedLate, hosts: map[string]bool{}}
 	label, idle := "", 0
 	for startsLine := true; err == nil || errors.Is(err, bufio.ErrBufferFull); startsLine = err == nil {
 		var piece []byte
@@ -89,24 +91,49 @@ func Split(name string, r io.Reader, sink Sink) (err error) {
 			idle = 0
 		}
 		idle += len(piece)
-		if s.feed(label, piece) {
+		held := false
+		if startsLine && !errors.Is(err, bufio.ErrBufferFull) {
+			held = m.take(line{s.at, label, piece})
+		} else {
+			m.releasePending()
+		}
+		if !held && s.feed(label, piece) {
 			idle = 0
 		}
 		if idle > maxRecordBytes || s.open[label] != nil && len(s.open[label].Data) > maxRecordBytes {
 			return fmt.Errorf("%s: a line or record is past the limit of %d MiB", s.at, rundir.MaxNodeMiB)
 		}
-		if s.openBytes > maxOpenBytes || len(s.open)+len(s.headless) > maxOpenRecords {
+		if s.openBytes+m.heldBytes > maxOpenBytes || len(s.open)+len(s.headless) > maxOpenRecords {
 			return fmt.Errorf("%s: unfinished records are past the limit of %d MiB or %d nodes", s.at, maxOpenBytes>>20, maxOpenRecords)
 		}
 	}
-	unfinished := slices.SortedFunc(maps.Values(s.open), func(a, b *stream) int { return cmp.Compare(a.At.Line, b.At.Line) })
-	for _, st := range unfinished {
-		s.close(st, true)
+	m.releasePending()
+	s.closeUnfinished()
+	for _, parts := range m.torn {
+		for _, l := range m.mend(parts) {
+			s.feedLate(l)
+		}
+		s.closeUnfinished()
 	}
 	if errors.Is(err, io.EOF) {
 		return nil
 	}
 	return fmt.Errorf("%s: %w", name, err)
+}
+
+// feedLate feeds a line that was held back.
+func (s *splitter) feedLate(l line) {
+	current := s.at
+	s.at = l.at
+	s.feed(l.label, l.text)
+	s.at = current
+}
+
+func (s *splitter) closeUnfinished() {
+	unfinished := slices.SortedFunc(maps.Values(s.open), func(a, b *stream) int { return cmp.Compare(a.At.Line, b.At.Line) })
+	for _, st := range unfinished {
+		s.close(st, true)
+	}
 }
 
 // cutLabel removes "host: " or srun's " 7: ". It takes just one space, as a piece may start with its own.
@@ -244,7 +271,10 @@ func (s *splitter) add(st *stream, data []byte) {
 func (s *splitter) close(st *stream, cutOff bool) {
 	delete(s.open, st.Label)
 	s.openBytes -= len(st.Data)
-	if cutOff {
+	switch {
+	case cutOff && st.IsSnapshot && bytes.Count(st.Data, []byte("\r")) > bytes.Count(st.Data, []byte("\n")):
+		st.Defect = BareCR
+	case cutOff:
 		st.Defect = CutOff
 	}
 	switch {
