@@ -97,14 +97,17 @@ func TestExecUnderMpirun(t *testing.T) {
 	sim.Need(t, "mpirun.openmpi", "mpirun.mpich")
 	h := bootTiny(t, sim.Fixtures["mi210"]())
 	h.Env = append(h.Env, "OMPI_MCA_oob_tcp_if_include=lo", "OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1")
+	// Hydra dies of SIGPIPE if it passes on the end of its stdin to ranks that have already exited.
+	h.Must("mkfifo", "/run/stdin")
+	openStdin := []string{"sh", "-c", `exec env "$@" <>/run/stdin`, "sh"}
 	equal(t, "the plan", planned(t, h, "gresgen bind --ranks 2"), twoRanks)
 	equal(t, "Open MPI alone", places(h, "mpirun.openmpi -np 2"), "0 0; 1 1")
 	for _, launcher := range []string{"mpirun.openmpi -np 2", "mpirun.mpich -np 2", "mpirun.mpich -np 2 -bind-to core"} {
-		equal(t, launcher, places(h, launcher+" gresgen exec --"), twoRanks)
+		equal(t, launcher, places(h, launcher+" gresgen exec --", openStdin...), twoRanks)
 	}
-	equal(t, "a narrowed launcher", places(h, "ROCR_VISIBLE_DEVICES=1,2 taskset -c 0 mpirun.mpich -np 2 gresgen exec"), "0 0 1 mlx5_1:1 {0}; 1 0 2 mlx5_0:1 {0}")
+	equal(t, "a narrowed launcher", places(h, "ROCR_VISIBLE_DEVICES=1,2 taskset -c 0 mpirun.mpich -np 2 gresgen exec", openStdin...), "0 0 1 mlx5_1:1 {0}; 1 0 2 mlx5_0:1 {0}")
 	cluster(h, "TaskPlugin=task/affinity")
-	equal(t, "inside a job", places(h, "srun -n1 -c2 --gpus=4 mpirun.mpich -launcher fork -np 2 gresgen exec"), twoRanks)
+	equal(t, "inside a job", places(h, "srun -n1 -c2 --gpus=4 mpirun.mpich -launcher fork -np 2 gresgen exec", openStdin...), twoRanks)
 }
 
 func TestExecSetsEachVendorsVariable(t *testing.T) {
