@@ -47,10 +47,17 @@ const (
 	BareCR    Defect = "has lines that end in CR alone, where LF or CRLF is needed"
 )
 
-// Sink takes what the input holds, in its order.
+// Sink takes what the input holds, in its order. Only torn records come last.
 type Sink struct {
 	Record  func(Record)
 	Skipped func(Skipped)
+}
+
+// line is a line of the input, or a piece of a very long one.
+type line struct {
+	at    gres.Position
+	label string
+	text  []byte
 }
 
 // stream is the unfinished record of one label.
@@ -64,7 +71,6 @@ type stream struct {
 
 // splitter takes apart the output of pdsh, clush, srun or cat.
 type splitter struct {
-	at        gres.Position
 	open      map[string]*stream
 	openBytes int
 	// headless holds the labels whose lines are the rest of a record without a start.
@@ -74,11 +80,11 @@ type splitter struct {
 
 // Split hands each record of r, and each other line, to the sink. It fails only if reading does, or past a limit.
 func Split(name string, r io.Reader, sink Sink) (err error) {
-	s := splitter{at: gres.Position{File: name}, open: map[string]*stream{}, headless: map[string]bool{}, sink: sink}
+	s := splitter{open: map[string]*stream{}, headless: map[string]bool{}, sink: sink}
 	decoded, _ := textfile.Decode(r)
 	reader := bufio.NewReaderSize(decoded, 256<<10)
-	m := mender{release: s.feedLate, hosts: map[string]bool{}}
-	label, idle := "", 0
+	m := mender{release: func(l line) { s.feed(l) }, hosts: map[string]bool{}}
+	at, label, idle := gres.Position{File: name}, "", 0
 	for startsLine := true; err == nil || errors.Is(err, bufio.ErrBufferFull); startsLine = err == nil {
 		var piece []byte
 		piece, err = reader.ReadSlice('\n')
@@ -86,32 +92,32 @@ func Split(name string, r io.Reader, sink Sink) (err error) {
 			piece = bytes.TrimRight(piece, "\r\n")
 		}
 		if startsLine {
-			s.at.Line++
+			at.Line++
 			label, piece = cutLabel(bytes.TrimPrefix(piece, []byte("\ufeff"))) // cat keeps each file's mark.
 			idle = 0
 		}
 		idle += len(piece)
-		held := false
+		current, held := line{at, label, piece}, false
 		if startsLine && !errors.Is(err, bufio.ErrBufferFull) {
-			held = m.take(line{s.at, label, piece})
+			held = m.take(current)
 		} else {
 			m.releasePending()
 		}
-		if !held && s.feed(label, piece) {
+		if !held && s.feed(current) {
 			idle = 0
 		}
 		if idle > maxRecordBytes || s.open[label] != nil && len(s.open[label].Data) > maxRecordBytes {
-			return fmt.Errorf("%s: a line or record is past the limit of %d MiB", s.at, rundir.MaxNodeMiB)
+			return fmt.Errorf("%s: a line or record is past the limit of %d MiB", at, rundir.MaxNodeMiB)
 		}
 		if s.openBytes+m.heldBytes > maxOpenBytes || len(s.open)+len(s.headless) > maxOpenRecords {
-			return fmt.Errorf("%s: unfinished records are past the limit of %d MiB or %d nodes", s.at, maxOpenBytes>>20, maxOpenRecords)
+			return fmt.Errorf("%s: unfinished records are past the limit of %d MiB or %d nodes", at, maxOpenBytes>>20, maxOpenRecords)
 		}
 	}
 	m.releasePending()
 	s.closeUnfinished()
 	for _, parts := range m.torn {
 		for _, l := range m.mend(parts) {
-			s.feedLate(l)
+			s.feed(l)
 		}
 		s.closeUnfinished()
 	}
@@ -119,14 +125,6 @@ func Split(name string, r io.Reader, sink Sink) (err error) {
 		return nil
 	}
 	return fmt.Errorf("%s: %w", name, err)
-}
-
-// feedLate feeds a line that was held back.
-func (s *splitter) feedLate(l line) {
-	current := s.at
-	s.at = l.at
-	s.feed(l.label, l.text)
-	s.at = current
 }
 
 func (s *splitter) closeUnfinished() {
@@ -147,7 +145,8 @@ func cutLabel(line []byte) (label string, rest []byte) {
 }
 
 // feed takes one line of a label, and reports whether it finished a record.
-func (s *splitter) feed(label string, piece []byte) (finished bool) {
+func (s *splitter) feed(l line) (finished bool) {
+	at, label, piece := l.at, l.label, l.text
 	st, trimmed := s.open[label], bytes.TrimSpace(piece)
 	startsSnapshot := len(trimmed) >= len(snapshot.Magic) && bytes.EqualFold(trimmed[:len(snapshot.Magic)], []byte(snapshot.Magic))
 	if st != nil && !st.midLine && (startsSnapshot || string(piece) == "{" && st.Data[len(st.Data)-1] != '[') || st != nil && st.IsSnapshot && bytes.HasPrefix(trimmed, recordStart) {
@@ -162,12 +161,12 @@ func (s *splitter) feed(label string, piece []byte) (finished bool) {
 	switch {
 	case s.headless[label]:
 	case isChatter(piece), betweenLines && isMessage(trimmed) && !bytes.Contains(piece, recordStart):
-		s.sink.Skipped(describe(s.at, label, trimmed))
+		s.sink.Skipped(describe(at, label, trimmed))
 		if st != nil && st.IsSnapshot {
 			s.add(st, []byte{'\n'}) // The later lines keep their numbers.
 		}
 	case startsSnapshot && st == nil:
-		st = &stream{Record: Record{At: s.at, Label: label, IsSnapshot: true}}
+		st = &stream{Record: Record{At: at, Label: label, IsSnapshot: true}}
 		s.open[label] = st
 		fallthrough
 	case st != nil && st.IsSnapshot:
@@ -178,12 +177,12 @@ func (s *splitter) feed(label string, piece []byte) (finished bool) {
 			return true
 		}
 	default:
-		return s.feedJSON(label, st, piece)
+		return s.feedJSON(at, label, st, piece)
 	}
 	return false
 }
 
-func (s *splitter) feedJSON(label string, st *stream, piece []byte) (finished bool) {
+func (s *splitter) feedJSON(at gres.Position, label string, st *stream, piece []byte) (finished bool) {
 	whole := len(piece) == srunPiece
 	for first := true; len(piece) > 0; first = false {
 		if st == nil {
@@ -191,7 +190,7 @@ func (s *splitter) feedJSON(label string, st *stream, piece []byte) (finished bo
 			rest := bytes.TrimLeft(piece, " \t[],")
 			if len(rest) > 0 && !opensObject(rest) {
 				end := indexOr(rest, recordStart)
-				s.skip(s.at, label, rest[:end])
+				s.skip(at, label, rest[:end])
 				rest = rest[end:]
 			}
 			piece = rest
@@ -201,7 +200,7 @@ func (s *splitter) feedJSON(label string, st *stream, piece []byte) (finished bo
 			if len(piece) == 0 || s.headless[label] {
 				break
 			}
-			st = &stream{Record: Record{At: s.at, Label: label}}
+			st = &stream{Record: Record{At: at, Label: label}}
 			s.open[label] = st
 		}
 		skip := 0
@@ -213,7 +212,7 @@ func (s *splitter) feedJSON(label string, st *stream, piece []byte) (finished bo
 		used := st.scan(piece[:limit])
 		if first && before.midLine && !whole && st.depth > 0 && limit == len(piece) {
 			*st = before // srun's last piece would have finished the record, so this is something else.
-			s.sink.Skipped(describe(s.at, label, piece))
+			s.sink.Skipped(describe(at, label, piece))
 			break
 		}
 		s.add(st, piece[:used])

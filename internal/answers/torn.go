@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"strings"
-
-	"github.com/gresgen/gresgen/gres"
 )
 
 // pdsh writes a long line of stdout in blocks. With 2>&1, a line of stderr can land between two of them:
@@ -21,12 +19,6 @@ const (
 	pdshLabel     = "pdsh@"
 	separator     = ": "
 )
-
-type line struct {
-	at    gres.Position
-	label string
-	text  []byte
-}
 
 // size is about the memory that a held line takes.
 func (l line) size() int { return len(l.label) + len(l.text) + 128 }
