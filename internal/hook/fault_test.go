@@ -176,17 +176,36 @@ func feedSlurmd(t *testing.T, node sim.Node, fragments map[string]string) {
 func TestSlowReadsAreRetried(t *testing.T) {
 	host := sysfs.Host{Root: sim.Build(t, sim.Fixtures["a100"]()).Root}
 	for name, slowReads := range map[string]int32{"once": 1, "every time": 1000} {
-		synctest.Test(t, func(t *testing.T) {
-			var reads atomic.Int32
-			n, said, _ := apply(t, 20*time.Second, func(r read) (string, error) {
-				if strings.HasSuffix(r.path, sim.Address(1)+"/information") && reads.Add(1) <= slowReads {
-					time.Sleep(2500 * time.Millisecond)
+		for _, wait := range []time.Duration{0, 20 * time.Second} {
+			synctest.Test(t, func(t *testing.T) {
+				var reads atomic.Int32
+				n, said, _ := apply(t, wait, func(r read) (string, error) {
+					if strings.HasSuffix(r.path, sim.Address(1)+"/information") && reads.Add(1) <= slowReads {
+						time.Sleep(2500 * time.Millisecond)
+					}
+					return host.Read(r.kind, r.path)
+				})
+				if len(n.GPUs) != 4 || said != "" {
+					t.Errorf("%s, with a wait of %s: %d GPUs; %s", name, wait, len(n.GPUs), said)
 				}
-				return host.Read(r.kind, r.path)
 			})
-			if len(n.GPUs) != 4 || said != "" {
-				t.Errorf("%s: %d GPUs; %s", name, len(n.GPUs), said)
-			}
-		})
+		}
 	}
+}
+
+// The look that ends the wait must have time to finish, or the hook would not know what it had waited for.
+func TestSlowLookAtTheEndOfTheWait(t *testing.T) {
+	tree := sim.Build(t, sim.Fixtures["mi210"]())
+	tree.Remove(sim.PCI(sim.Address(1), "driver"))
+	tree.Remove(sim.KFD(3, ""))
+	host := sysfs.Host{Root: tree.Root}
+	synctest.Test(t, func(t *testing.T) {
+		_, said, _ := apply(t, time.Second, func(r read) (string, error) {
+			time.Sleep(10 * time.Millisecond)
+			return host.Read(r.kind, r.path)
+		})
+		if !strings.Contains(said, "stopped waiting for "+sim.Address(1)) {
+			t.Errorf("the hook said: %s", said)
+		}
+	})
 }

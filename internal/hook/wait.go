@@ -27,15 +27,16 @@ const settleTime = 3 * time.Second
 // NVIDIA's driver holds up its files for seconds while it starts a GPU.
 func (h Hook) awaitAndLook(ctx context.Context) (inspect.View, error) {
 	giveUp := time.Now().Add(h.Wait)
+	lastRetry := time.Now().Add(timeForReads(ctx, giveUp))
 	hasGPUs, waited := h.awaitGPUs(ctx, giveUp)
 	kind := inspect.Publish
 	if !hasGPUs {
 		kind = inspect.PublishNothing
 	}
 	view, err := h.Look(ctx, kind)
-	for errors.Is(err, syscall.ETIMEDOUT) && time.Until(giveUp) > pollInterval && ctx.Err() == nil {
+	for errors.Is(err, syscall.ETIMEDOUT) && time.Until(lastRetry) > pollInterval && ctx.Err() == nil {
 		time.Sleep(pollInterval)
-		h.Machine.Files.Patience = max(h.Machine.Files.Patience, min(2*h.Machine.Files.Patience, time.Until(giveUp)))
+		h.Machine.Files.Patience = max(h.Machine.Files.Patience, min(2*h.Machine.Files.Patience, time.Until(lastRetry)))
 		if _, still := h.glance(ctx); !errors.Is(still, syscall.ETIMEDOUT) {
 			h.Slurm = inspect.Known(view.Site)
 			_, waited = h.awaitGPUs(ctx, giveUp)
@@ -44,6 +45,16 @@ func (h Hook) awaitAndLook(ctx context.Context) (inspect.View, error) {
 	}
 	view.Node.Findings = append(view.Node.Findings, waited...)
 	return view, err
+}
+
+// timeForReads is how long slow reads may take from now: the rest of the wait, or two thirds of the time
+// until the deadline if that is more. A short wait for GPUs is no reason to lose them to a slow read.
+func timeForReads(ctx context.Context, giveUp time.Time) time.Duration {
+	allowed := max(time.Until(giveUp), pollInterval)
+	if deadline, limited := ctx.Deadline(); limited {
+		return max(allowed, time.Until(deadline)*2/3)
+	}
+	return allowed
 }
 
 // glance is a detection of the GPUs alone, without any library.
@@ -56,7 +67,7 @@ func (h Hook) awaitGPUs(ctx context.Context, giveUp time.Time) (hasGPUs bool, fi
 	asked := map[string]bool{}
 	var lastChange time.Time
 	for lastCount := -1; ; {
-		poll, cancel := context.WithTimeout(ctx, max(time.Until(giveUp), pollInterval))
+		poll, cancel := context.WithTimeout(ctx, timeForReads(ctx, giveUp))
 		result, _ := h.glance(poll) // The detection that counts comes next, and reports any error.
 		cancel()
 		n := result.Node
