@@ -132,7 +132,7 @@ func TestSharedChildIsLeftToFinish(t *testing.T) {
 	library, h := rsmiLib(t, "debian"), boot(t, "mi210")
 	label := sim.PCI(sim.Address(0), "hwmon/hwmon0/temp2_label")
 	h.Block(label)
-	h.Expect(0, words("setpriv --bounding-set=-sys_admin gresgen detect --rsmi-lib", library), "hangs", "gpu:mi210:4")
+	h.Expect(0, words("setpriv --bounding-set=-sys_admin gresgen detect --rsmi-lib", library), "hangs", "raise both library_timeout and timeout", "gpu:mi210:4")
 	h.Must("pgrep", "-f", "__ask")
 	h.Start("/run/writer.log", "sh", "-c", "while echo junction >"+label+"; do sleep 0.1; done")
 	h.AwaitOutput("exit 1", "pgrep", "-f", "__ask")

@@ -87,7 +87,9 @@ func libraryFinding(library probe.Library, a probe.Attempt, explicit string) gre
 		f.Remedy = "install " + install + ", or set source = kernel"
 	case probe.Untrusted:
 		f.Remedy = "let only root write there, or name the file in the " + setting + " setting"
-	case probe.Hung, probe.InitFailed:
+	case probe.Hung:
+		f.Remedy = "see `gresgen doctor` and `dmesg`; if it is only slow, raise both library_timeout and timeout"
+	case probe.InitFailed:
 		f.Remedy = "see `gresgen doctor` and `dmesg`"
 	case probe.Mismatch:
 		f.Remedy = "reboot, or reload the driver, after its update"
