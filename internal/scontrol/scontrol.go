@@ -3,7 +3,6 @@ package scontrol
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -54,36 +53,41 @@ func (c Client) run(ctx context.Context, visit func(line string), args ...string
 		}
 	}
 	if c.ConfText != "" {
-		conf, err := memoryFile(c.ConfText)
+		conf, err := memoryFile("slurm.conf", c.ConfText)
 		if err != nil {
 			return err
 		}
 		defer conf.Close()
 		cmd.ExtraFiles, cmd.Env = []*os.File{conf}, append(cmd.Env, "SLURM_CONF=/proc/self/fd/3")
 	}
-	var stderr bytes.Buffer
-	reader, writer := io.Pipe()
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = writer, &stderr, 100*time.Millisecond
+	// With a file and a pipe that is read here, there is no copy for Wait to cut short on a busy node.
+	stderr, err := memoryFile("stderr", "")
+	if err != nil {
+		return err
+	}
+	defer stderr.Close()
+	cmd.Stderr = stderr
+	stdout, err := cmd.StdoutPipe()
+	if err != nil {
+		return err
+	}
 	if err := cmd.Start(); errors.Is(err, exec.ErrNotFound) || errors.Is(err, os.ErrNotExist) {
 		return fmt.Errorf("%w: no %s", ErrNoSlurm, c.Program)
 	} else if err != nil {
 		return err
 	}
-	waited := make(chan error, 1)
-	go func() {
-		waited <- cmd.Wait()
-		_ = writer.Close()
-	}()
-	lines := bufio.NewScanner(io.LimitReader(reader, maxOutputBytes))
+	context.AfterFunc(ctx, func() { _ = stdout.Close() }) // A wrapper's child may hold the pipe open.
+	lines := bufio.NewScanner(io.LimitReader(stdout, maxOutputBytes))
 	lines.Buffer(nil, maxLineBytes)
 	last := ""
 	for lines.Scan() {
 		last = lines.Text()
 		visit(last)
 	}
-	_ = reader.Close()
-	err := errors.Join(<-waited, lines.Err())
-	said := strings.TrimSpace(stderr.String() + " " + last)
+	_ = stdout.Close()
+	err = errors.Join(cmd.Wait(), lines.Err())
+	complaint, _ := io.ReadAll(io.NewSectionReader(stderr, 0, maxLineBytes)) // Without it, err still tells.
+	said := strings.TrimSpace(string(complaint) + " " + last)
 	switch {
 	case err == nil:
 		return nil
@@ -97,12 +101,12 @@ func (c Client) run(ctx context.Context, visit func(line string), args ...string
 	return fmt.Errorf("scontrol %s: %.200s (%w)", args[0], wording.Printable(said), err)
 }
 
-func memoryFile(content string) (*os.File, error) {
-	fd, err := unix.MemfdCreate("slurm.conf", unix.MFD_CLOEXEC)
+func memoryFile(name, content string) (*os.File, error) {
+	fd, err := unix.MemfdCreate(name, unix.MFD_CLOEXEC)
 	if err != nil {
 		return nil, err
 	}
-	f := os.NewFile(uintptr(fd), "slurm.conf")
+	f := os.NewFile(uintptr(fd), name)
 	if _, err := f.WriteString(content); err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
