@@ -22,7 +22,11 @@ func Main() {
 	if root == "" {
 		return
 	}
-	if err := enter(root); err != nil {
+	err := awaitTree(root)
+	if err == nil {
+		err = enter(root)
+	}
+	if err != nil {
 		fmt.Println(err)
 		os.Exit(1)
 	}
@@ -36,6 +40,20 @@ func Main() {
 	os.Exit(0)
 }
 
+// awaitTree mounts a folder in memory, and waits until [Boot] has written the node's files to it.
+// On a busy disk a read can stall for seconds, which gresgen would take for a hung driver.
+func awaitTree(root string) error {
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return err
+	}
+	if err := unix.Mount("tmpfs", root, "tmpfs", 0, "mode=755"); err != nil {
+		return fmt.Errorf("mount %s: %w", root, err)
+	}
+	fmt.Println("mounted")
+	_, err := os.Stdin.Read(make([]byte, 1))
+	return err
+}
+
 // enter lays the tree over the machine. Changes to /etc, /usr and /var stay in the node.
 func enter(root string) error {
 	var errs []error
@@ -45,10 +63,6 @@ func enter(root string) error {
 			errs = append(errs, fmt.Errorf("mount %s: %w", target, err))
 		}
 	}
-	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
-		return err
-	}
-	mount("tmpfs", root+"/upper", "tmpfs", 0, "mode=755")
 	for _, dir := range []string{"/etc", "/usr", "/var"} {
 		errs = append(errs, os.MkdirAll(root+"/upper"+dir, 0o755), os.MkdirAll(root+"/upper/work"+dir, 0o755))
 		mount("overlay", dir, "overlay", 0, fmt.Sprintf("lowerdir=%[1]s,upperdir=%[2]s/upper%[1]s,workdir=%[2]s/upper/work%[1]s", dir, root))

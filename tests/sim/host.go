@@ -54,19 +54,30 @@ func boot(t testing.TB, n Node, adjust func(*exec.Cmd)) *Host {
 	if !canBoot() {
 		t.Skip("needs root, namespaces and overlayfs")
 	}
-	tree := Build(t, n)
+	dir := TempDir(t)
 	cmd := exec.Command("/proc/self/exe")
-	cmd.Env = append(os.Environ(), rootVariable+"="+tree.Root)
+	cmd.Env = append(os.Environ(), rootVariable+"="+dir)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWNET | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC}
 	adjust(cmd)
-	_, err1 := cmd.StdinPipe() // The node ends when this closes, even if the test is killed.
+	in, err1 := cmd.StdinPipe() // The node ends when this closes, even if the test is killed.
 	out, err2 := cmd.StdoutPipe()
-	tree.check(errors.Join(err1, err2, cmd.Start()))
-	t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
-	if line, _ := bufio.NewReader(out).ReadString('\n'); line != "ready\n" {
-		t.Skipf("cannot set the node up here: %s", line)
+	if err := errors.Join(err1, err2, cmd.Start()); err != nil {
+		t.Fatal(err)
 	}
-	tree.Root = fmt.Sprintf("/proc/%d/root", cmd.Process.Pid)
+	t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
+	replies := bufio.NewReader(out)
+	await := func(want string) {
+		if line, _ := replies.ReadString('\n'); line != want+"\n" {
+			t.Skipf("cannot set the node up here: %s", line)
+		}
+	}
+	root := fmt.Sprintf("/proc/%d/root", cmd.Process.Pid)
+	await("mounted")
+	tree := buildIn(t, root+dir, n)
+	_, err := fmt.Fprintln(in)
+	tree.check(err)
+	await("ready")
+	tree.Root = root
 	// hwloc would ask the real processor.
 	return &Host{Tree: tree, pid: cmd.Process.Pid, Env: []string{"PATH=" + os.Getenv("PATH"), "HOME=/run", "HWLOC_COMPONENTS=-x86"}}
 }
@@ -74,7 +85,7 @@ func boot(t testing.TB, n Node, adjust func(*exec.Cmd)) *Host {
 // Command returns a command that runs on the node. Leading NAME=value words go to its environment.
 func (h *Host) Command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "nsenter", slices.Concat([]string{"--all", "--target", strconv.Itoa(h.pid), "env"}, args)...)
-	cmd.Env, cmd.WaitDelay = h.Env, time.Second
+	cmd.Env, cmd.WaitDelay = h.Env, Patience/4 // Output that is unread by then is lost.
 	return cmd
 }
 
@@ -94,7 +105,7 @@ func (h *Host) Run(args ...string) Result {
 	var out, stderr strings.Builder
 	cmd := h.Command(ctx, args...)
 	cmd.Stdout, cmd.Stderr = &out, &stderr
-	if err := cmd.Run(); ctx.Err() != nil || cmd.ProcessState == nil {
+	if err := cmd.Run(); ctx.Err() != nil || cmd.ProcessState == nil || errors.Is(err, exec.ErrWaitDelay) {
 		h.t.Errorf("%q: %v\n%s%s", args, err, &out, &stderr)
 	}
 	return Result{out.String(), stderr.String(), cmd.ProcessState.ExitCode()}

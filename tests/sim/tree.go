@@ -29,7 +29,12 @@ type Tree struct {
 // Build writes a node's files to a folder that goes when the test ends.
 func Build(t testing.TB, n Node) *Tree {
 	t.Helper()
-	tree := &Tree{Root: TempDir(t), t: t}
+	return buildIn(t, TempDir(t), n)
+}
+
+func buildIn(t testing.TB, root string, n Node) *Tree {
+	t.Helper()
+	tree := &Tree{Root: root, t: t}
 	for _, dir := range []string{"/sys/bus/pci/devices", "/sys/class/drm", "/sys/class/hwmon", "/sys/fs/cgroup", "/sys/module", "/dev/shm", "/dev/pts", "/proc/driver"} {
 		tree.Mkdir(dir)
 	}
