@@ -88,15 +88,16 @@ func TestDashboardQueries(t *testing.T) {
 	startDaemon(h, "--listen", "127.0.0.1:9842")
 	h.AwaitFile(metricsFile, "drain_action")
 	h.Must("sh", "-c", "promtool check metrics <"+metricsFile)
-	h.Put("/run/prometheus.yml", "scrape_configs:\n- job_name: gresgen\n  scrape_interval: 200ms\n  static_configs:\n  - targets: ['127.0.0.1:9842']")
+	h.Put("/run/prometheus.yml", "scrape_configs:\n- job_name: gresgen\n  scrape_interval: 1s\n  static_configs:\n  - targets: ['127.0.0.1:9842']")
 	h.Start("/run/prometheus.log", words("prometheus --config.file=/run/prometheus.yml --storage.tsdb.path=/run/tsdb --web.listen-address=127.0.0.1:9090")...)
 	query := func(expr string) []string { return words("promtool query instant http://127.0.0.1:9090", expr) }
 	h.AwaitOutput("=> 8 ", query("gresgen_gpus_present")...)
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
-			if answer := h.Must(query(strings.ReplaceAll(target.Expr, "$node", ".*"))...); !strings.Contains(answer, "=>") {
-				t.Errorf("the panel %q shows nothing: %s", panel.Title, target.Expr)
-			}
+			// A scrape that is late empties every query until the next one.
+			h.Await("=>", func() string {
+				return "the panel " + panel.Title + " shows: " + h.Must(query(strings.ReplaceAll(target.Expr, "$node", ".*"))...)
+			})
 		}
 	}
 }

@@ -287,6 +287,6 @@ func (s *site) start(t *testing.T) *sim.Host {
 		}
 	}
 	h.Configure(strings.Join(s.lines, "\n"), s.slurmConf()...)
-	h.Put(settings, "source = kernel\nslurm_timeout = 200ms\n"+strings.Join(s.settings, "\n"))
+	h.Put(settings, noController+"source = kernel\n"+strings.Join(s.settings, "\n"))
 	return h
 }

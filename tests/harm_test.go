@@ -49,7 +49,7 @@ func TestSharesNeverKillSlurmd(t *testing.T) {
 			t.Parallel()
 			h := boot(t, "mi210")
 			h.Configure(c.lines+include, "GresTypes=gpu,shard,mps", mi210Geometry+"Gres="+c.gres)
-			h.Put(settings, "slurm_timeout = 200ms\n"+c.settings)
+			h.Put(settings, noController+c.settings)
 			for i := range c.lost {
 				pull(h, 3-i)
 			}

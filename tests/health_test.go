@@ -81,7 +81,7 @@ func TestEachFaultDrainsWithinTwoPasses(t *testing.T) {
 
 func TestHarmlessSignalsSendNothing(t *testing.T) {
 	t.Parallel()
-	h := watched(t, sim.Fixtures["mi210"](), "drain = yes\nundrain = yes\nquiet_period = 0\nread_timeout = 200ms")
+	h := watched(t, sim.Fixtures["mi210"](), "drain = yes\nundrain = yes\nquiet_period = 0")
 	startDaemon(h)
 	h.Put(sim.PCI(sim.Address(0), "ras/umc_err_count"), "ue: 2\nce: 900\nde: 1")
 	h.Put(sim.PCI(sim.Address(0), "ras/gpu_vram_bad_pages"), "0x00000001 : 0x00001000 : R\n0x00000002 : 0x00001000 : P")

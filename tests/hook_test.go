@@ -64,7 +64,7 @@ func TestHookWithBlockedReads(t *testing.T) {
 	equal(t, "the fragment without product names", h.Get("/run/second/gres.conf"), good)
 
 	h.Block(sim.KFD(3, "properties"))
-	h.Put(settings, "source = kernel\nread_timeout = 300ms")
+	h.Put(settings, "source = kernel")
 	h.Expect(4, words("gresgen apply --wait 1s"), sim.Address(1), "the last fragment stays")
 	equal(t, "the kept fragment", h.Get(fragment), good)
 	h.Remove("/dev/dri/renderD131")

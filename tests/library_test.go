@@ -37,7 +37,7 @@ func TestOldLibraryMissesPartitions(t *testing.T) {
 	h := boot(t, "mi300x-cpx")
 	h.Expect(0, words("gresgen detect --format node --rsmi-lib", rsmiLib(t, "5.7.1")), "the library sees 8 of 63", "gpu:mi300x_cpx:63")
 	h.Expect(0, words("gresgen detect --format node --source rsmi --rsmi-lib", rsmiLib(t, "5.7.1")), "[index-shift]", "gpu:mi300x_cpx:8")
-	r := h.Expect(0, words("gresgen detect --timeout 60s --rsmi-lib", rsmiLib(t, "7.0.2")), "(ok)")
+	r := h.Expect(0, words("gresgen detect --rsmi-lib", rsmiLib(t, "7.0.2")), "(ok)")
 	lacks(t, r.Err, "[library-")
 }
 
@@ -143,7 +143,6 @@ func TestSnapshotReplaysTheSame(t *testing.T) {
 	t.Parallel()
 	h := boot(t, "mi300x-cpx")
 	h.Configure(include, "NodeName=c1 Sockets=2 CoresPerSocket=48 ThreadsPerCore=2 Gres=gpu:MI300X:63")
-	h.Put(settings, "timeout = 1m\nlibrary_timeout = 1m") // A newer library is slow on so many partitions.
 	snapshot := h.Must("gresgen", "snapshot")
 	lacks(t, snapshot, "SERIAL", "MemFree", "boot_id")
 	equal(t, "a second snapshot", h.Must("gresgen", "snapshot"), snapshot)

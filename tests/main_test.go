@@ -20,6 +20,9 @@ const (
 	fragment = "/run/gresgen/gres.conf"
 	include  = "Include " + fragment
 	settings = "/etc/gresgen/gresgen.conf"
+	// noController is a setting that saves the wait for a controller which is not running.
+	// A short slurm_timeout would do so too, but it also limits the reading of slurm.conf.
+	noController = "scontrol = /bin/false\n"
 )
 
 // binDir holds the built program, and repo is the checkout.
@@ -92,7 +95,12 @@ func rsmiLib(t testing.TB, release string) string {
 
 func boot(t testing.TB, fixture string) *sim.Host {
 	t.Helper()
-	return sim.Boot(t, sim.Fixtures[fixture]())
+	h := sim.Boot(t, sim.Fixtures[fixture]())
+	if fixture == "mi300x-cpx" {
+		// A newer library opens 68,000 files here, which can outlast the default limits on a busy machine.
+		h.Put("/etc/gresgen/conf.d/slow-library.conf", "timeout = 1m\nlibrary_timeout = 1m")
+	}
+	return h
 }
 
 func removeLibrary(h *sim.Host) {

@@ -39,7 +39,7 @@ func TestMergeRejoinsSrunsPieces(t *testing.T) {
 	t.Parallel()
 	h := boot(t, "mi300x-cpx")
 	cluster(h)
-	h.Must("sh", "-c", `srun --label --ntasks=11 sh -c 'gresgen detect --format json --node-name g$SLURM_PROCID' >/run/all 2>&1`)
+	h.Must("sh", "-c", `srun --label --ntasks=11 sh -c 'gresgen detect --source kernel --format json --node-name g$SLURM_PROCID' >/run/all 2>&1`)
 	if pieces := strings.Count(h.Get("/run/all"), "\n"); pieces < 200 {
 		t.Fatalf("srun made only %d pieces", pieces)
 	}

@@ -109,7 +109,7 @@ func TestUpgradedController(t *testing.T) {
 	expectWarnings(t, h, "check")
 
 	h.Stop("TERM", "slurmctld")
-	h.Put(settings, "slurm_timeout = 300ms")
+	h.Remove(settings)
 	h.Must("gresgen", "apply")
 	lacks(t, h.Get(fragment), "Links=")
 }

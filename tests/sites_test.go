@@ -39,7 +39,7 @@ func TestGeneratedSites(t *testing.T) {
 				t.Errorf("%s\n%s-- Slurm: %s: %s", problem, h.Get(fragment), outcome, why)
 			}
 			t.Log("outcome:", outcome)
-			h.Put(settings, "source = kernel\nslurm_timeout = 200ms") // check refuses to run on a slip.
+			h.Put(settings, noController+"source = kernel") // check refuses to run on a slip.
 			if problem := checkAgrees(t, h, outcome); problem != "" {
 				complain(problem)
 			}
