@@ -136,17 +136,20 @@ func coreRules(l Layout, r Request, p Plan) string {
 	return ""
 }
 
-// cacheRules holds for whole nodes: cores go in the ranks' order, and no rank has a part of one cache and anything of another.
-// That may give way only where a NUMA node's ranks outnumber its caches unevenly.
+// cacheRules holds for whole nodes: a NUMA node's ranks have equal shares in their order, within the caches' borders where that is equal.
 func cacheRules(l Layout, p Plan) string {
 	last := map[int]int{}
+	nodes := l.Cores[len(l.Cores)-1].NUMA + 1
+	caches, cores := (l.Cores[len(l.Cores)-1].L3+1)/nodes, len(l.Cores)/nodes
 	for i, rank := range p.Ranks {
 		first, end := rank.Cores[0], rank.Cores[len(rank.Cores)-1]
 		spanned := slices.DeleteFunc(slices.Clone(l.Cores), func(c Core) bool { return c.L3 < first.L3 || c.L3 > end.L3 })
-		caches := (l.Cores[len(l.Cores)-1].L3 + 1) / (l.Cores[len(l.Cores)-1].NUMA + 1)
 		neighbours := len(slices.DeleteFunc(slices.Clone(p.Ranks), func(r Rank) bool { return r.NUMA != rank.NUMA }))
-		uneven := neighbours > caches && neighbours%caches != 0
-		if first.L3 != end.L3 && len(spanned) != len(rank.Cores) && !uneven || first.CPUs[0] < last[rank.NUMA] {
+		if size := len(rank.Cores); size < cores/neighbours || size > (cores+neighbours-1)/neighbours {
+			return fmt.Sprint("an unequal share for rank ", i)
+		}
+		divides := neighbours%caches == 0 || caches%neighbours == 0
+		if divides && first.L3 != end.L3 && len(spanned) != len(rank.Cores) || first.CPUs[0] < last[rank.NUMA] {
 			return fmt.Sprint("cores across a cache's boundary, or out of order, for rank ", i)
 		}
 		last[rank.NUMA] = end.CPUs[0]
@@ -196,14 +199,15 @@ func TestChosenJobs(t *testing.T) {
 		ranks int
 		want  string
 	}{
-		"blocks follow the links":             {crossed, "0-31", 2, "[0,2:0-3 1,3:4-7]"},
-		"and without links the NUMA nodes":    {on(0, 1, 0, 1), "0-31", 2, "[0,2:0-7 1,3:8-15]"},
-		"one rank has all its GPUs' cores":    {on(0, 3), "0-31", 1, "[0-1:0-7,24-31]"},
-		"three ranks keep within two caches":  {on(0), "0-31", 3, "[0:0-3 0:4-5 0:6-7]"},
-		"a scrap of a cache is no fair share": {on(0, 0), "3-7", 2, "[0:3-5 1:6-7]"},
-		"the same socket is nearest":          {on(3), "0-1,16-17", 1, "[0:16-17]"},
-		"a far core beats a shared one":       {on(0, 0), "0,8-9", 2, "[0:0 1:8-9]"},
-		"GPUs without a NUMA node":            {on(Unknown, Unknown), "0-31", 2, "[0:0-15 1:16-31]"},
+		"blocks follow the links":              {crossed, "0-31", 2, "[0,2:0-3 1,3:4-7]"},
+		"and without links the NUMA nodes":     {on(0, 1, 0, 1), "0-31", 2, "[0,2:0-7 1,3:8-15]"},
+		"one rank has all its GPUs' cores":     {on(0, 3), "0-31", 1, "[0-1:0-7,24-31]"},
+		"equal shares come before caches":      {on(0), "0-31", 3, "[0:0-2 0:3-5 0:6-7]"},
+		"a cache decides who has the odd core": {on(0, 0), "1-7", 2, "[0:1-3 1:4-7]"},
+		"a scrap of a cache is no fair share":  {on(0, 0), "3-7", 2, "[0:3-5 1:6-7]"},
+		"the same socket is nearest":           {on(3), "0-1,16-17", 1, "[0:16-17]"},
+		"a far core beats a shared one":        {on(0, 0), "0,8-9", 2, "[0:0 1:8-9]"},
+		"GPUs without a NUMA node":             {on(Unknown, Unknown), "0-31", 2, "[0:0-15 1:16-31]"},
 	} {
 		cpus, _ := ranges.Parse(c.cpus)
 		p, err := Make(layoutOf(4, 2, 4), Request{GPUs: c.gpus, CPUs: cpus, Ranks: c.ranks})

@@ -16,8 +16,8 @@ func split(cores []Core, claims []claim) [][]Core {
 	}
 	shares := splitAtCaches(cores, claims)
 	for i, share := range shares {
-		// A job may have only a scrap of some cache. No rank gets half of its due for the sake of a boundary.
-		if 2*len(share)*weightOf(claims) <= len(cores)*claims[i].weight {
+		// The slowest rank sets the pace, so a cache's border may decide only who gets the odd cores.
+		if off := len(share)*weightOf(claims) - len(cores)*claims[i].weight; max(off, -off) >= weightOf(claims) {
 			return splitEvenly(cores, claims)
 		}
 	}
