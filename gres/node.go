@@ -80,6 +80,8 @@ type NIC struct {
 	PCI  string `json:"pci"`
 	NUMA int    `json:"numa"`
 	RDMA bool   `json:"rdma,omitempty"`
+	// Internal is set for a card that only manages the node's NVSwitches, and reaches no other node.
+	Internal bool `json:"internal,omitempty"`
 }
 
 // Port is a port of a network card.
@@ -87,7 +89,7 @@ type Port struct {
 	NIC    string `json:"nic"`
 	PCI    string `json:"pci"`
 	Number int    `json:"number"`
-	// Kind is infiniband, roce, slingshot or ethernet.
+	// Kind is infiniband, roce, slingshot, efa, iwarp or ethernet.
 	Kind string `json:"kind"`
 	Up   bool   `json:"up"`
 	Mbps int    `json:"mbps,omitempty"` // 0 if unknown

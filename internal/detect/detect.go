@@ -78,7 +78,7 @@ func Run(ctx context.Context, m Machine, o Options) (Result, error) {
 	jobs := startSurveyors(ctx, m, o, bus)
 	var awaitSurroundings func() (surroundings, error)
 	if o.Depth.readsSurroundings() {
-		awaitSurroundings = startSurroundings(ctx, m, bus, o.Depth)
+		awaitSurroundings = startSurroundings(ctx, m, bus, o)
 	}
 	var all survey
 	for _, j := range jobs {

@@ -44,6 +44,8 @@ type Options struct {
 	// NVMLTimeout, if not 0, replaces LibraryTimeout for NVML.
 	NVMLTimeout time.Duration
 	Policy      gres.Policy
+	// Cards names the network cards that are for jobs. Nil leaves the choice to gresgen.
+	Cards []string
 	// Previous, from earlier in this boot, stands in for what a failing NVML cannot tell.
 	Previous *gres.Node
 }

@@ -23,7 +23,7 @@ type surroundings struct {
 }
 
 // startSurroundings reads, beside the survey of the GPUs, all that does not depend on it. The function that it returns waits for that.
-func startSurroundings(ctx context.Context, m Machine, bus sysfs.Bus, depth Depth) func() (surroundings, error) {
+func startSurroundings(ctx context.Context, m Machine, bus sysfs.Bus, o Options) func() (surroundings, error) {
 	var result surroundings
 	var failure error
 	done := make(chan struct{})
@@ -32,14 +32,14 @@ func startSurroundings(ctx context.Context, m Machine, bus sysfs.Bus, depth Dept
 		result, failure = Read(ctx, m, func(fsys sysfs.FS) surroundings {
 			var s surroundings
 			var err error
-			s.processors, err = sysfs.ReadProcessors(fsys, depth == Placing)
+			s.processors, err = sysfs.ReadProcessors(fsys, o.Depth == Placing)
 			s.layout.Cores = s.processors.All
 			s.unreadable("", "the processors", err)
-			if depth.readsDetails() {
+			if o.Depth.readsDetails() {
 				s.memoryMiB, err = sysfs.ReadMemory(fsys)
 				s.unreadable("", "the memory size", err)
 			}
-			s.cards = s.readCards(fsys, bus)
+			s.cards = s.readCards(fsys, bus, o)
 			return s
 		})
 	}()
@@ -68,14 +68,14 @@ func (s surroundings) withGPUs(fsys sysfs.FS, gpus []gres.GPU, depth Depth) surr
 	}
 	slices.Sort(nodes)
 	s.layout.Distances = sysfs.ReadDistances(fsys, slices.Compact(nodes))
-	s.layout.Cards = map[string][]plan.Card{}
+	s.layout.Cards = map[string]plan.Dealt{}
 	for _, group := range places { // Integrated graphics must not take a card from the others.
 		// A confined job knows only the addresses of the other GPUs, and must deal the cards out in the same way.
 		slices.SortFunc(group, func(a, b plan.Place) int { return sysfs.CompareAddresses(a.PCI, b.PCI) })
 		maps.Copy(s.layout.Cards, s.layout.DealCards(group, s.cards))
 	}
 	for i, g := range s.gpus {
-		if dealt := s.layout.Cards[g.PCI]; len(dealt) > 0 {
+		if dealt := s.layout.Cards[g.PCI].Cards; len(dealt) > 0 {
 			s.gpus[i].NIC = dealt[0].Name
 		}
 	}
@@ -96,29 +96,4 @@ func (s *surroundings) place(fsys sysfs.FS, g *gres.GPU) plan.Place {
 		s.unreadable(g.PCI, "its nearest cores", err)
 	}
 	return place
-}
-
-func (s *surroundings) readCards(fsys sysfs.FS, bus sysfs.Bus) []plan.Card {
-	var cards []plan.Card
-	for _, address := range bus.NICs {
-		name, class := sysfs.NICName(fsys, address)
-		if name == "" {
-			continue
-		}
-		place, _ := sysfs.ReadPlace(fsys, address)              // A card's place never goes to Slurm.
-		ports, _ := sysfs.ReadPorts(fsys, address, name, class) // health reports a port that cannot be read.
-		s.nics = append(s.nics, gres.NIC{Name: name, PCI: address, NUMA: place.NUMA, RDMA: class != "net"})
-		s.ports = append(s.ports, ports...)
-
-		// A card that tells nothing of its ports, as in the snapshots of gresgen 0.1, is taken to be up.
-		kind := map[string]string{"infiniband": plan.InfiniBand, "cxi": plan.Slingshot, "net": plan.Ethernet}[class]
-		card := plan.Card{Place: place, Name: name, Kind: kind, Port: 1, Up: true}
-		for i, port := range ports {
-			if i == 0 || port.Up && (!card.Up || port.Mbps > card.Mbps) {
-				card.Kind, card.Port, card.Mbps, card.Up = port.Kind, port.Number, port.Mbps, port.Up
-			}
-		}
-		cards = append(cards, card)
-	}
-	return cards
 }

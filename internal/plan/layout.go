@@ -12,7 +12,7 @@ type Layout struct {
 	// Distances holds the firmware's distance from one NUMA node to another, where it is known.
 	Distances map[[2]int]int
 	// Cards holds the network cards of each GPU, by its PCI address. See [Layout.DealCards].
-	Cards map[string][]Card
+	Cards map[string]Dealt
 }
 
 // Core is a processor core.

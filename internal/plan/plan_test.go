@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/gresgen/gresgen/internal/ranges"
@@ -41,7 +42,7 @@ func randomJob(random *rand.Rand) (Layout, []Card, Request) {
 	}
 	var cards []Card
 	for i := range random.IntN(6) {
-		cards = append(cards, Card{Place: Place{NUMA: random.IntN(nodes)}, Name: fmt.Sprint("card", i), Kind: []string{Ethernet, InfiniBand, InfiniBand}[random.IntN(3)], Up: random.IntN(4) > 0})
+		cards = append(cards, Card{Place: Place{PCI: fmt.Sprint(i, ".0"), NUMA: random.IntN(nodes)}, Name: fmt.Sprint("card", i), Kind: []string{Ethernet, InfiniBand, InfiniBand}[random.IntN(3)], Up: random.IntN(4) > 0})
 	}
 	l.Cards = l.DealCards(places, cards)
 	keep := []float64{1, 1, 0.6, 0.15}[random.IntN(4)]
@@ -161,13 +162,14 @@ func cardRules(l Layout, cards []Card, p Plan) string {
 	hasRDMA := slices.ContainsFunc(cards, func(c Card) bool { return c.Kind != Ethernet })
 	good := slices.DeleteFunc(slices.Clone(cards), func(c Card) bool { return !c.Up || hasRDMA && c.Kind == Ethernet })
 	for i, rank := range p.Ranks {
-		if (len(rank.Cards) == 0) != (len(good) == 0) {
+		ownIsDown := slices.ContainsFunc(rank.GPUs, func(g GPU) bool { return l.Cards[g.PCI].Down != "" })
+		if (len(rank.Cards) == 0) != (len(good) == 0) && !ownIsDown {
 			return fmt.Sprint("no card, or one out of nowhere, for rank ", i)
 		}
 		for _, card := range rank.Cards {
 			from := rank.GPUs[0].NUMA
 			nearer := func(c Card) bool { return l.distance(from, c.NUMA) < l.distance(from, card.NUMA) }
-			if !slices.ContainsFunc(good, func(c Card) bool { return c.Name == card.Name }) || len(rank.GPUs) == 1 && slices.ContainsFunc(good, nearer) {
+			if !slices.ContainsFunc(good, func(c Card) bool { return c.Name == card.Name }) || len(rank.GPUs) == 1 && !ownIsDown && slices.ContainsFunc(good, nearer) {
 				return fmt.Sprint("a dead, slow or far card for rank ", i)
 			}
 		}
@@ -220,21 +222,27 @@ func TestChosenJobs(t *testing.T) {
 func TestCardsAreDealt(t *testing.T) {
 	under := func(numa int, route ...string) Place { return Place{NUMA: numa, Route: route} }
 	card := func(name, kind string, mbps int, place Place) Card {
+		place.PCI = strings.TrimSuffix(name, "'") + ".0" // a' is the second port of a.
 		return Card{Place: place, Name: name, Kind: kind, Mbps: mbps, Up: mbps > 0}
 	}
 	near, beside, far := under(0, "host", "port", "switch"), under(0, "host", "other"), under(2, "host2")
 	for want, cards := range map[string][]Card{
-		"[a] [b]":     {card("a", InfiniBand, 200, near), card("b", InfiniBand, 200, near), card("c", InfiniBand, 200, beside)},
-		"[a c] [b d]": {card("a", RoCE, 200, near), card("b", RoCE, 200, near), card("c", RoCE, 200, near), card("d", RoCE, 200, near)},
-		"[up] [up]":   {card("down", InfiniBand, 0, near), card("up", InfiniBand, 200, far)},
-		"[ib] [ib]":   {card("eth", Ethernet, 400, near), card("roce", RoCE, 25, near), card("slow", InfiniBand, 40, near), card("ib", InfiniBand, 200, far)},
-		"[] []":       {card("eth", Ethernet, 10, near), card("down", Slingshot, 0, near)},
-		"[eth] [eth]": {card("bmc", Ethernet, 1, near), card("eth", Ethernet, 100, far)},
+		"[a] [b]":       {card("a", InfiniBand, 200, near), card("b", InfiniBand, 200, near), card("c", InfiniBand, 200, beside)},
+		"[a c] [b d]":   {card("a", RoCE, 200, near), card("b", RoCE, 200, near), card("c", RoCE, 200, near), card("d", RoCE, 200, near)},
+		"[]a []a":       {card("a", InfiniBand, 0, near), card("storage", InfiniBand, 200, far)},
+		"[]b []b":       {card("b", InfiniBand, 0, near), card("storage", RoCE, 200, beside)},
+		"[b]a [b]":      {card("a", InfiniBand, 0, near), card("b", InfiniBand, 200, near), card("storage", InfiniBand, 200, near)},
+		"[a'] [a']":     {card("a", InfiniBand, 0, near), card("a'", InfiniBand, 200, near)},
+		"[c] [c]":       {card("unused", RoCE, 0, near), card("c", InfiniBand, 200, far)},
+		"[ib] [ib]":     {card("eth", Ethernet, 400, near), card("roce", RoCE, 25, near), card("slow", InfiniBand, 40, near), card("ib", InfiniBand, 200, far)},
+		"[]down []down": {card("eth", Ethernet, 10, near), card("down", Slingshot, 0, near)},
+		"[eth] [eth]":   {card("bmc", Ethernet, 1, near), card("eth", Ethernet, 100, far)},
 	} {
 		first, second := near, near
 		first.PCI, second.PCI = "1", "2"
 		dealt := layoutOf(4, 1, 1).DealCards([]Place{first, second}, cards)
-		if got := fmt.Sprint(Rank{Cards: dealt["1"]}.CardNames(), Rank{Cards: dealt["2"]}.CardNames()); got != want {
+		show := func(d Dealt) string { return fmt.Sprint(Rank{Cards: d.Cards}.CardNames(), d.Down) }
+		if got := show(dealt["1"]) + " " + show(dealt["2"]); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}

@@ -124,6 +124,12 @@ func scrub(kind sysfs.Kind, path, content string) string {
 	switch {
 	case strings.HasSuffix(path, "/meminfo"):
 		lines = slices.DeleteFunc(lines, func(line string) bool { return !strings.Contains(line, "MemTotal:") })
+	case strings.HasSuffix(path, "/gids/0"):
+		return sysfs.SubnetPrefix(content)
+	case strings.HasSuffix(path, "/vpd") && strings.Contains(content, sysfs.SwitchManagementMark):
+		return sysfs.SwitchManagementMark
+	case strings.HasSuffix(path, "/vpd"), path == sysfs.RoutesFile: // These have serial numbers, and network addresses.
+		return ""
 	case kind == sysfs.Dir:
 		for i, name := range lines {
 			lines[i] = sysfs.WithoutMAC(name)

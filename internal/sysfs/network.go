@@ -47,11 +47,16 @@ func ReadPorts(fsys FS, address, name, class string) ([]gres.Port, error) {
 	case "infiniband":
 		return readRDMAPorts(fsys, port)
 	case "cxi":
-		link, err := readText(fsys, pciPath(address, "port/link"))
+		stateFile, speedFile := "port/link", "port/speed"
+		link, err := readText(fsys, pciPath(address, stateFile))
+		if Absent(err) { // Slingshot 400 has a folder for each port.
+			stateFile, speedFile = "port/0/link/state", "port/0/link/speed"
+			link, err = readText(fsys, pciPath(address, stateFile))
+		}
 		if err != nil {
 			return nil, ignoreAbsent(err)
 		}
-		speed, _ := readText(fsys, pciPath(address, "port/speed")) // Only some drivers have it.
+		speed, _ := readText(fsys, pciPath(address, speedFile)) // Only some drivers have it.
 		port.Kind, port.Up, port.Mbps = plan.Slingshot, link == "up", mbps(speed)
 	default:
 		dir := pciPath(address, "net/"+name)
@@ -87,12 +92,23 @@ func readRDMAPorts(fsys FS, port gres.Port) ([]gres.Port, error) {
 			continue
 		}
 		rate, _ := readText(fsys, file+"rate") // It fails on some ports that are down.
-		layer, _ := readText(fsys, file+"link_layer")
-		port.Number, port.Kind, port.Up, port.Mbps = number, plan.InfiniBand, strings.Contains(state, "ACTIVE"), mbps(rate)
-		if layer == "Ethernet" {
-			port.Kind = plan.RoCE
-		}
+		port.Number, port.Kind, port.Up, port.Mbps = number, rdmaKind(fsys, port, file), strings.Contains(state, "ACTIVE"), mbps(rate)
 		ports = append(ports, port)
 	}
 	return ports, ignoreAbsent(first)
+}
+
+func rdmaKind(fsys FS, port gres.Port, portDir string) string {
+	layer, _ := readText(fsys, portDir+"link_layer") // Kernels without the file know only InfiniBand.
+	switch layer {
+	case "Unknown":
+		return plan.EFA
+	case "Ethernet":
+		nodeType, _ := readText(fsys, pciPath(port.PCI, "infiniband/"+port.NIC+"/node_type"))
+		if strings.Contains(nodeType, "RNIC") {
+			return plan.IWARP
+		}
+		return plan.RoCE
+	}
+	return plan.InfiniBand
 }
