@@ -38,7 +38,7 @@ test:
 RELEASE ?= trixie
 test-on:
 	$(MAKE) deb ARCHES=$$(dpkg --print-architecture) BUILDDIR=$(CURDIR)/build/test-on
-	GRESGEN_TEST_DEBS=$(CURDIR)/build/test-on tests/on-debian $(RELEASE) go test -json -count=1 -timeout 14m -parallel 6 -skip 'Package|FromSource|Released|Arm64' ./tests ./internal/hook | \
+	GRESGEN_TEST_DEBS=$(CURDIR)/build/test-on tests/on-debian $(RELEASE) go test -json -count=1 -timeout 14m -parallel 6 -skip 'Package|FromSource|Released|Arm64|Torchrun|RealKernel' ./tests ./internal/hook | \
 		go run ./tests/summary $(if $(NO_SKIPS),-no-skips)
 
 golden:
@@ -56,7 +56,7 @@ bench:
 lint:
 	go vet ./...
 	golangci-lint run ./...
-	shellcheck .ci/run tests/on-debian packaging/openhpc/add-gresgen.sh examples/verify.sbatch $(SLURM_SCRIPTS) packaging/slurm/gresgen.nhc
+	shellcheck .ci/run tests/on-debian tests/unpack-deb packaging/openhpc/add-gresgen.sh examples/verify.sbatch $(SLURM_SCRIPTS) packaging/slurm/gresgen.nhc
 	shellcheck packaging/notices packaging/debian/*.postinst packaging/debian/*.postrm
 	actionlint .github/workflows/*.yml
 

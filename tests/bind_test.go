@@ -20,7 +20,7 @@ const where = "sh /run/where"
 // bootTiny starts a node with two CPUs, which are real ones. The first two GPUs are near the second, so Slurm's order is wrong for them.
 func bootTiny(t *testing.T, n sim.Node) *sim.Host {
 	t.Helper()
-	if cpus, _ := process.Affinity(0); len(cpus) < 2 || cpus[1] != 1 {
+	if cpus, _ := (process.Table{}).Affinity(0); len(cpus) < 2 || cpus[1] != 1 {
 		t.Skip("needs CPUs 0 and 1")
 	}
 	n.CPU, n.Other = sim.CPU{Sockets: 2, Cores: 1, Threads: 1}, slices.DeleteFunc(n.Other, func(f sim.Function) bool { return f.InfiniBand != "" })
@@ -53,12 +53,12 @@ func planned(t *testing.T, h *sim.Host, command string) string {
 	var lines []string
 	for _, r := range table.Ranks {
 		gpus := strings.ReplaceAll(strings.Trim(fmt.Sprint(r.GPUs), "[]"), " ", ",")
-		lines = append(lines, fmt.Sprintf("%d %s %s %s:1 {%s}", r.Rank, r.CPUs, gpus, r.NICs[0], r.CPUs))
+		lines = append(lines, fmt.Sprintf("%d %s %s %s:1", r.Rank, r.CPUs, gpus, r.NICs[0]))
 	}
 	return strings.Join(lines, "; ")
 }
 
-const twoRanks = "0 1 0,1 mlx5_1:1 {1}; 1 0 2,3 mlx5_0:1 {0}"
+const twoRanks = "0 1 0,1 mlx5_1:1; 1 0 2,3 mlx5_0:1"
 
 func TestExecUnderSrun(t *testing.T) {
 	t.Parallel()
@@ -69,8 +69,8 @@ func TestExecUnderSrun(t *testing.T) {
 	for _, flags := range []string{"", "--cpu-bind=none", "--cpu-bind=map_cpu:0,1", "--gpu-bind=mask_gpu:0x3,0xc"} {
 		equal(t, flags, places(h, "srun -n2 --gpus=4 "+flags+" gresgen exec --", asNobody...), twoRanks)
 	}
-	equal(t, "GPUs that Slurm has paired with the cores", places(h, "srun -n2 --gpus=4 --gpu-bind=closest gresgen exec"), "0 0 2,3 mlx5_0:1 {0}; 1 1 0,1 mlx5_1:1 {1}")
-	equal(t, "a map", places(h, "srun -n2 --gpus=4 --gpu-bind=map_gpu:1,3 gresgen exec"), "0 1 1 mlx5_1:1 {1}; 1 0 3 mlx5_0:1 {0}")
+	equal(t, "GPUs that Slurm has paired with the cores", places(h, "srun -n2 --gpus=4 --gpu-bind=closest gresgen exec"), "0 0 2,3 mlx5_0:1; 1 1 0,1 mlx5_1:1")
+	equal(t, "a map", places(h, "srun -n2 --gpus=4 --gpu-bind=map_gpu:1,3 gresgen exec"), "0 1 1 mlx5_1:1; 1 0 3 mlx5_0:1")
 	for _, flags := range []string{"-n2 --gpus-per-task=1", "-n2 --gpus-per-task=2", "-n2 --ntasks-per-gpu=2", "-n1 --gpus=1"} {
 		alone, bound := strings.Split(places(h, "srun "+flags), "; "), strings.Split(places(h, "srun "+flags+" gresgen exec"), "; ")
 		cpus := map[string]bool{}
@@ -105,7 +105,7 @@ func TestExecUnderMpirun(t *testing.T) {
 	for _, launcher := range []string{"mpirun.openmpi -np 2", "mpirun.mpich -np 2", "mpirun.mpich -np 2 -bind-to core"} {
 		equal(t, launcher, places(h, launcher+" gresgen exec --", openStdin...), twoRanks)
 	}
-	equal(t, "a narrowed launcher", places(h, "ROCR_VISIBLE_DEVICES=1,2 taskset -c 0 mpirun.mpich -np 2 gresgen exec", openStdin...), "0 0 1 mlx5_1:1 {0}; 1 0 2 mlx5_0:1 {0}")
+	equal(t, "a narrowed launcher", places(h, "ROCR_VISIBLE_DEVICES=1,2 taskset -c 0 mpirun.mpich -np 2 gresgen exec", openStdin...), "0 0 1 mlx5_1:1; 1 0 2 mlx5_0:1")
 	cluster(h, "TaskPlugin=task/affinity")
 	equal(t, "inside a job", places(h, "srun -n1 -c2 --gpus=4 mpirun.mpich -launcher fork -np 2 gresgen exec", openStdin...), twoRanks)
 }
@@ -122,8 +122,8 @@ func TestExecSetsEachVendorsVariable(t *testing.T) {
 			"UCX_NET_DEVICES=all OMP_NUM_THREADS=9 OMP_PLACES=cores" + rank(0, 1):                   {"UCX_NET_DEVICES=all", "OMP_NUM_THREADS=9", "OMP_PLACES=cores"},
 		},
 		"slingshot": {
-			rank(2, 8):                {"ROCR_VISIBLE_DEVICES=2\n", "FI_CXI_DEVICE_NAME=cxi1\n", "OMP_NUM_THREADS="},
-			rank(1, 2) + "--all-gpus": {"ROCR_VISIBLE_DEVICES=0,4,1,2,3,5,6,7\n"},
+			rank(2, 8):              {"ROCR_VISIBLE_DEVICES=2\n", "FI_CXI_DEVICE_NAME=cxi1\n", "OMP_NUM_THREADS="},
+			rank(1, 2) + "--openmp": {"OMP_PLACES={", "OMP_PROC_BIND=spread"},
 		},
 		"integrated-first": {"SLURM_STEP_GPUS=0 ROCR_VISIBLE_DEVICES=0" + rank(0, 1): {"ROCR_VISIBLE_DEVICES=1\n"}},
 		"a100":             {"SLURM_STEP_GPUS=1,3 CUDA_VISIBLE_DEVICES=1,3" + rank(1, 2): {"CUDA_VISIBLE_DEVICES=3\n", "CUDA_DEVICE_ORDER=PCI_BUS_ID"}},
@@ -145,19 +145,6 @@ func TestExecSetsEachVendorsVariable(t *testing.T) {
 	}
 }
 
-func TestExecInADeviceCgroup(t *testing.T) {
-	t.Parallel()
-	h := bootTiny(t, sim.Fixtures["mi210"]())
-	h.Must("gresgen", "apply", "--wait", "0")
-	const step = "SLURM_STEP_TASKS_PER_NODE=2 SLURM_LOCALID=0 "
-	two := h.Denying("/dev/dri/renderD128", "/dev/dri/renderD130")
-	equal(t, "a step's", places(h, step+"SLURM_STEP_GPUS=1,3 ROCR_VISIBLE_DEVICES=0,1 gresgen exec", two...), "0 1 0 mlx5_1:1 {1}")
-	h.Expect(0, append(two, words("SLURM_JOB_GPUS=1,3 ROCR_VISIBLE_DEVICES=0,1 gresgen bind --format srun")...), "mask_cpu:2,1 --gpu-bind=map_gpu:0,1")
-	const task = "SLURM_JOB_NUM_NODES=1 SLURM_JOB_GPUS=1,3 SLURM_GPUS_ON_NODE=2 SLURMD_TRES_BIND=gpu:per_task:1 SLURM_STEP_GPUS=3 ROCR_VISIBLE_DEVICES=0"
-	one := h.Denying("/dev/dri/renderD128", "/dev/dri/renderD129", "/dev/dri/renderD130")
-	equal(t, "a task's", places(h, step+task+" gresgen exec", one...), "0 0 0 mlx5_0:1 {0}")
-}
-
 func TestExecBecomesTheCommand(t *testing.T) {
 	t.Parallel()
 	h := bootTiny(t, sim.Fixtures["mi210"]())
@@ -168,7 +155,9 @@ func TestExecBecomesTheCommand(t *testing.T) {
 	h.Expect(127, words("gresgen exec no-such-program"), "no-such-program")
 	h.Expect(126, words("gresgen exec /run/where"), "permission denied")
 	h.Expect(2, words("gresgen exec"), "name a command")
-	equal(t, "--rank", places(h, "gresgen exec --rank 1 --ranks 2"), "0 2,3 mlx5_0:1 {0}")
+	h.Expect(0, []string{"sh", "-c", "cd /run && echo 'echo plain $1' >app && chmod +x app && gresgen exec app script"}, "plain script")
+	equal(t, "twice", places(h, "gresgen exec --rank 1 --ranks 2 gresgen exec"), "0 2,3 mlx5_0:1")
+	equal(t, "--rank", places(h, "gresgen exec --rank 1 --ranks 2"), "0 2,3 mlx5_0:1")
 
 	for variables, says := range map[string]string{
 		"SLURM_JOB_ID=1": "given no GPU", "SLURM_STEP_GPUS=9": "cannot use them all", "ROCR_VISIBLE_DEVICES=": "hide all", "LOCAL_RANK=3": "LOCAL_WORLD_SIZE is not",
@@ -199,7 +188,7 @@ func BenchmarkExec(b *testing.B) {
 	h := boot(b, "mi300x-cpx")
 	h.Configure(include, h.Must(words("gresgen detect --format node")...))
 	h.Must("gresgen", "apply")
-	cpus, _ := process.Affinity(os.Getpid())
+	cpus, _ := process.Table{}.Affinity(os.Getpid())
 	h.Env = append(h.Env, "SLURM_JOB_ID=1", "SLURM_STEP_GPUS=0-62", "SLURM_STEP_TASKS_PER_NODE=63", "SLURM_LOCALID=9", "SLURM_CPUS_ON_NODE=192",
 		"SLURM_CPU_BIND_TYPE=map_cpu:", "SLURM_CPU_BIND_LIST="+ranges.Format(cpus))
 	t := medians(b, h, 101, "lstopo-no-graphics --whole-io", "gresgen exec --strict /bin/true", "/bin/true")

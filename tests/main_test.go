@@ -28,6 +28,8 @@ const (
 // binDir holds the built program, and repo is the checkout.
 var binDir, repo string
 
+const binVariable = "GRESGEN_TEST_BIN"
+
 func TestMain(m *testing.M) {
 	sim.Main()
 	if os.Getenv(stopwatchVariable) != "" {
@@ -45,6 +47,10 @@ func withProgram(m *testing.M) (code int, err error) {
 	repo, err = filepath.Abs("..")
 	if err != nil {
 		return 1, err
+	}
+	if sim.UnderOwnKernel() { // The test outside has built the program, and put it first on the path.
+		binDir = os.Getenv(binVariable)
+		return m.Run(), nil
 	}
 	binDir, err = os.MkdirTemp("", "gresgen-bin-")
 	if err != nil {

@@ -2,7 +2,6 @@ package tests
 
 import (
 	"cmp"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -162,15 +161,6 @@ func TestInsideJobs(t *testing.T) {
 	if got := strings.Count(h.Get("/run/batch.out"), "ok: the runtime"); got != 2 {
 		t.Errorf("the sample script verified %d times, want 2", got)
 	}
-
-	// What ConstrainDevices makes of a job that has GPUs 2 and 3.
-	var others []string
-	for _, minor := range []int{128, 129, 132, 133, 134, 135} {
-		others = append(others, fmt.Sprint("/dev/dri/renderD", minor))
-	}
-	confined := slices.Concat(h.Denying(others...), asNobody, words("env SLURM_JOB_ID=9 ROCR_VISIBLE_DEVICES=0,1"))
-	h.Expect(0, slices.Concat(confined, words("SLURM_STEP_GPUS=2,3 gresgen verify")), "renderD130", "renderD131")
-	h.Expect(1, slices.Concat(confined, words("SLURM_STEP_GPUS=2,4 gresgen verify")), "[job-gpu-foreign]")
 }
 
 func TestVerifyCatchesAShiftedIndex(t *testing.T) {

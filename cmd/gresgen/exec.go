@@ -38,15 +38,16 @@ func (a *app) execCommand() *cobra.Command {
 		Long: `Bind this process as ` + "`gresgen bind`" + ` plans it, and become the command.
 If no plan can be made, say why and run the command unbound. With -v, print where the rank is.`,
 		Example: `  srun gresgen exec -- ./app
-  mpirun gresgen exec -v -- ./app
+  mpirun gresgen exec -v --openmp -- ./app
   torchrun --nproc-per-node=8 --no-python gresgen exec --all-gpus -- python train.py`,
 	}
 	binder := addPlanFlags(cmd, "there are `N` ranks on the node (default: what the launcher says)")
-	rank := -1
+	wish := bind.Wish{Rank: -1}
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
-	flags.Func("rank", "this is rank `N` on the node (default: what the launcher says)", countFlag(&rank, 0))
-	allGPUs := flags.Bool("all-gpus", false, "keep all of the job's GPUs visible, for programs that choose one by their local rank")
+	flags.Func("rank", "this is rank `N` on the node (default: what the launcher says)", countFlag(&wish.Rank, 0))
+	flags.BoolVar(&wish.AllGPUs, "all-gpus", false, "keep all of the job's GPUs visible, for programs that choose one by their local rank")
+	flags.BoolVar(&wish.OpenMP, "openmp", false, "pin each OpenMP thread to a core; not for Python, whose child processes would all share one core")
 	strict := flags.Bool("strict", false, "exit with 4 if no plan can be made, rather than run the command unbound")
 	addSettingFlags(cmd, "timeout")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -59,7 +60,8 @@ If no plan can be made, say why and run the command unbound. With -v, print wher
 		}
 		ctx, cancel := context.WithTimeout(cmd.Context(), cmp.Or(s.timeout, defaultTimeout))
 		defer cancel()
-		switch err := a.takePlace(ctx, s.binder(*binder), rank, *allGPUs); {
+		wish.Again = slices.ContainsFunc(choosingFlags, flags.Changed)
+		switch err := a.takePlace(ctx, s.binder(*binder), wish); {
 		case err != nil && *strict:
 			return exitError{exitFailed, fmt.Errorf("cannot bind: %w", err)}
 		case err != nil:
@@ -70,31 +72,43 @@ If no plan can be made, say why and run the command unbound. With -v, print wher
 	return cmd
 }
 
+// choosingFlags can change the place of a rank that is bound already.
+var choosingFlags = []string{"cpus", "gpus", "reserve-cores", "threads-per-core", "all-cores", "network-cards", "all-gpus", "openmp"}
+
 // takePlace changes nothing if it fails.
-func (a *app) takePlace(ctx context.Context, b bind.Binder, rank int, allGPUs bool) error {
-	own, err := b.Own(ctx, rank)
-	if err == nil {
-		err = process.Pin(own.CPUs())
+func (a *app) takePlace(ctx context.Context, b bind.Binder, wish bind.Wish) error {
+	move, err := b.Move(ctx, wish)
+	if err == nil && move.CPUs != nil {
+		err = process.Pin(move.CPUs)
 	}
 	if err != nil {
 		return err
 	}
-	for name, value := range own.Variables(b.Env, allGPUs) {
+	for _, name := range move.Unset {
+		_ = os.Unsetenv(name)
+	}
+	for name, value := range move.Set {
 		_ = os.Setenv(name, value) // It refuses only a NUL, which none of these has.
 	}
-	a.logFindings(own.Findings...)
-	a.log.Info(own.Line())
+	a.logFindings(move.Findings...)
+	a.log.Info(move.Line)
 	return nil
 }
 
 // become returns only if the command cannot be started.
 func become(args []string) error {
 	path, err := exec.LookPath(args[0])
-	if err == nil || errors.Is(err, exec.ErrDot) { // The user's PATH holds, as it does in a shell.
-		err = fmt.Errorf("%s: %w", args[0], syscall.Exec(path, args, os.Environ()))
+	if errors.Is(err, exec.ErrNotFound) { // Like srun, look in the working folder last.
+		path = "./" + args[0]
+	} else if err != nil && !errors.Is(err, exec.ErrDot) {
+		path = args[0] // The kernel gives the reason.
 	}
-	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-		return exitError{exitNotFound, err}
+	err = syscall.Exec(path, args, os.Environ())
+	if errors.Is(err, syscall.ENOEXEC) { // Like env, take a file without #! for a shell script.
+		err = syscall.Exec("/bin/sh", slices.Concat([]string{"/bin/sh", "--", path}, args[1:]), os.Environ())
 	}
-	return exitError{exitCannotRun, err}
+	if errors.Is(err, fs.ErrNotExist) {
+		return exitError{exitNotFound, fmt.Errorf("%s: %w", args[0], err)}
+	}
+	return exitError{exitCannotRun, fmt.Errorf("%s: %w", args[0], err)}
 }

@@ -25,6 +25,7 @@ var settingFlags = map[string]string{
 	"drain":         "drain the node on a fault, rather than say so",
 	"undrain":       "return a node that gresgen drained, after a quiet period",
 	"kernel-log":    "read the kernel's log from `FILE` (default /dev/kmsg)",
+	"network-cards": "choose among the network cards in this `LIST`; none chooses no card (default auto)",
 	"interval":      "`TIME` between passes (default 30s)",
 	"listen":        "serve /metrics on `ADDR`, such as :9842 (default: off)",
 	"textfile":      "write metrics to `FILE`, for node_exporter",

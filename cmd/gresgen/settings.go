@@ -85,7 +85,7 @@ func (s *settings) keys() parsers {
 }
 
 // listKeys are the settings that take a list.
-var listKeys = []string{"exclude", "include", "features", "drain_xids", "ignore_xids"}
+var listKeys = []string{"exclude", "include", "features", "drain_xids", "ignore_xids", "network_cards"}
 
 // healthKeys are the settings that cannot change the fragment.
 func (s *settings) healthKeys() parsers {
@@ -106,6 +106,7 @@ func (s *settings) healthKeys() parsers {
 		"uncorrectable_limit": number(&s.UncorrectableLimit, 1),
 		"correctable_limit":   number(&s.CorrectableLimit, 1),
 		"retired_page_limit":  number(&s.RetiredPageLimit, 1),
+		"network_cards":       networkCards(&s.Cards),
 		"interval":            duration(&s.interval, time.Millisecond),
 		"listen":              plain(&s.listen),
 		"textfile":            plain(&s.textfile),

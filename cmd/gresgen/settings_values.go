@@ -130,6 +130,21 @@ func list(target *[]string, valid func(string) bool) parser {
 
 func isDeviceName(s string) bool { return gres.IsWord(strings.ReplaceAll(s, ":", ".")) }
 
+// networkCards makes nil of auto, and an empty list of none.
+func networkCards(target *[]string) parser {
+	return func(value string) error {
+		switch strings.ToLower(value) {
+		case "", "auto":
+			*target = nil
+		case "none", "no", "off":
+			*target = []string{}
+		default:
+			return list(target, gres.IsWord)(value)
+		}
+		return nil
+	}
+}
+
 func nodeName(target *string) parser {
 	return func(value string) error {
 		if value != "" && !gres.IsNodeName(value) {

@@ -5,11 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/detect"
 	"github.com/gresgen/gresgen/internal/inspect"
 	"github.com/gresgen/gresgen/internal/job"
 	"github.com/gresgen/gresgen/internal/plan"
@@ -17,6 +16,7 @@ import (
 	"github.com/gresgen/gresgen/internal/rundir"
 	"github.com/gresgen/gresgen/internal/site"
 	"github.com/gresgen/gresgen/internal/sysfs"
+	"github.com/gresgen/gresgen/internal/vendors"
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
@@ -25,7 +25,7 @@ type Binder struct {
 	inspect.Inspector
 	plan.Options
 	Dir rundir.Dir
-	Env job.Env
+	job.Task
 	// CPUs and GPUs narrow the share, unless they are nil.
 	CPUs, GPUs []int
 	// Ranks replaces the launcher's count, unless it is 0.
@@ -42,6 +42,8 @@ type share struct {
 	cpus    []int
 	// names holds what the vendor's variable must call a GPU, where that is not its index in the runtime.
 	names map[int]string
+	// slurmChose is set if the vendor's variable is as Slurm has set it.
+	slurmChose bool
 	// published is the node as the hook saw it, with a library and outside any cgroup. It returns nil without one.
 	published func() *gres.Node
 }
@@ -51,10 +53,13 @@ func (b Binder) look(ctx context.Context) (*share, error) {
 	s := &share{names: map[int]string{}, published: sync.OnceValue(func() *gres.Node { return b.Dir.Node(nil) })}
 	inspector := b.Inspector
 	inspector.Last = nil
-	if len(sysfs.ListNVIDIAGPUs(sysfs.Host{})) > 0 {
+	nvidia, err := detect.Read(ctx, b.Machine, sysfs.ListNVIDIAGPUs)
+	if err != nil {
+		return nil, err
+	}
+	if len(nvidia) > 0 {
 		inspector.Options.Previous = s.published()
 	}
-	var err error
 	s.view, err = inspector.Look(ctx, inspect.Bind)
 	if err != nil {
 		return nil, err
@@ -68,15 +73,18 @@ func (b Binder) look(ctx context.Context) (*share, error) {
 // takeWholeNode gives the share all CPUs, and all GPUs that Slurm has and this process can use.
 func (s *share) takeWholeNode() {
 	s.cpus = s.view.Layout.CPUs()
-	s.gpus = slices.DeleteFunc(slices.Sorted(maps.Keys(s.devices)), func(index int) bool { return s.devices[index].RuntimeIndex < 0 })
+	s.gpus = s.devices.Usable()
 }
 
 // takeOwn gives the share what this process and its fellow ranks may use.
-func (s *share) takeOwn(env job.Env, rank job.Rank) error {
+func (s *share) takeOwn(task job.Task, rank job.Rank) error {
 	s.takeWholeNode()
 	var err error
-	s.cpus, err = env.CPUs(rank, s.cpus)
-	return errors.Join(err, s.takeGivenGPUs(env))
+	s.cpus, err = task.CPUs(rank, s.cpus)
+	if rank.WorkersGPUs != "" {
+		task.Env = task.With(map[string]string{vendors.NVIDIA.Variable: rank.WorkersGPUs})
+	}
+	return errors.Join(err, s.takeGivenGPUs(task.Env))
 }
 
 // narrow applies --cpus and --gpus.
@@ -103,6 +111,10 @@ func (s *share) request(b Binder, ranks int) plan.Request {
 	if r.ThreadsPerCore == 0 { // --hint=nomultithread sets this too.
 		r.ThreadsPerCore = max(b.Env.Number("SLURM_THREADS_PER_CORE"), 0)
 	}
+	// Whoever asks srun for CPUs means to have them, unless a flag of ours says to use fewer.
+	if rank, _ := b.Env.Rank(); rank.Launcher == job.Srun && b.ThreadsPerCore == 0 {
+		r.LeastCPUs = b.Number("SLURM_CPUS_PER_TASK") * rank.Count / ranks
+	}
 	return r
 }
 
@@ -115,6 +127,8 @@ type Table struct {
 	gpuCount int
 	// renumbered holds the job's GPUs if Slurm counts them from 0, as it does with ConstrainDevices.
 	renumbered []int
+	// onlyRank is set if the table has only the row of this rank.
+	onlyRank *int
 }
 
 // Table plans for the job's share of this node or, outside a job, for all of it.
@@ -126,13 +140,20 @@ func (b Binder) Table(ctx context.Context) (Table, error) {
 	s.takeWholeNode()
 	rank := job.Rank{Count: 1}
 	if inJob(b.Env) {
-		rank, err = b.Env.Rank()
+		rank, err = b.Rank()
 		if err == nil {
-			err = s.takeOwn(b.Env, rank)
+			err = s.takeOwn(b.Task, rank)
 		}
 	}
 	if err != nil {
 		return Table{}, inspect.InputError{Err: err}
+	}
+	if b.Ranks == 0 && s.isDividedBySlurm(b.Env, rank) { // The task cannot see the others' GPUs, so the table has only its own row.
+		own, err := s.own(b, rank, rank, false)
+		if err != nil {
+			return Table{}, inspect.InputError{Err: err}
+		}
+		return Table{Plan: plan.Plan{Ranks: []plan.Rank{own.Rank}}, Node: s.view.Node, Findings: own.Findings, onlyRank: &rank.Index}, nil
 	}
 	if b.Ranks == 0 && rank.Count > 1 {
 		b.Ranks = rank.Count
@@ -146,7 +167,7 @@ func (b Binder) Replayed(ctx context.Context) (Table, error) {
 	if err != nil {
 		return Table{}, err
 	}
-	b.Env = func(string) (string, bool) { return "", false }
+	b.Env = job.NoVariables
 	s := &share{view: view, devices: job.Number(view.Node.GPUs, job.Presumed(b.Env, view.Node, false))}
 	s.takeWholeNode()
 	return b.table(s)
@@ -167,7 +188,7 @@ func (b Binder) table(s *share) (Table, error) {
 	if err != nil {
 		return t, inspect.InputError{Err: err}
 	}
-	t.Findings = s.remarks(t.Plan)
+	t.Findings = s.remarks(t.Plan, b)
 	return t, nil
 }
 

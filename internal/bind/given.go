@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/gresgen/gresgen/gres"
@@ -16,10 +15,10 @@ import (
 
 // takeGivenGPUs narrows the share to the GPUs that Slurm gave, and then to those that the user has left visible.
 func (s *share) takeGivenGPUs(env job.Env) error {
-	given, err := env.Given()
+	given, err := env.TaskGPUs(s.devices, s.all)
 	switch usable := plan.Common(given, s.gpus); {
 	case err != nil:
-		return fmt.Errorf("SLURM_STEP_GPUS or SLURM_JOB_GPUS: %w", err)
+		return err
 	case len(usable) < len(given):
 		return fmt.Errorf("the job has GPU %s, and cannot use them all; see `gresgen verify`", ranges.Format(given))
 	case len(given) > 0:
@@ -53,6 +52,7 @@ func (s *share) ownsUnlistedGPUs(env job.Env) bool {
 // visible returns those of one vendor's GPUs that its variables leave to the process.
 func (s *share) visible(env job.Env, v vendors.Vendor, gpus []int, given bool) []int {
 	if given && s.isSlurmsChoice(env, v, gpus) {
+		s.slurmChose = true
 		env = s.meant(env, v, gpus)
 		if !slices.ContainsFunc(v.Overlays, env.Has) {
 			return gpus
@@ -68,9 +68,9 @@ func (s *share) isSlurmsChoice(env job.Env, v vendors.Vendor, gpus []int) bool {
 	items := strings.Split(value, ",")
 	hidesSome := s.view.Partial || slices.ContainsFunc(s.all, func(g gres.GPU) bool { return g.RuntimeIndex < 0 })
 	switch {
-	case value == join(gpus), value == countTo(len(gpus)) && hidesSome:
+	case value == job.CountTo(len(gpus)) && hidesSome, value == job.Join(gpus):
 		return true
-	case value == countTo(len(gpus)):
+	case value == job.CountTo(len(gpus)):
 		// Slurm counts from 0 only where it hides the other GPUs, so it does that in a way that we cannot see.
 	case len(items) == len(gpus) && !slices.ContainsFunc(items, func(item string) bool { return !strings.HasPrefix(item, "MIG-") }):
 		// Without the hook, only Slurm's AutoDetect knows the instances' UUIDs.
@@ -93,7 +93,7 @@ func (s *share) meant(env job.Env, v vendors.Vendor, gpus []int) job.Env {
 	return func(name string) (string, bool) {
 		switch {
 		case name == v.Variable:
-			return join(indexes), true
+			return job.Join(indexes), true
 		case name == v.TileVariable:
 			return v.WholeCards, true
 		case slices.Contains(v.Overlays, name) && env.Get(name) == env.Get(v.Variable):
@@ -101,21 +101,4 @@ func (s *share) meant(env job.Env, v vendors.Vendor, gpus []int) job.Env {
 		}
 		return env(name)
 	}
-}
-
-func join(numbers []int) string {
-	items := make([]string, len(numbers))
-	for i, n := range numbers {
-		items[i] = strconv.Itoa(n)
-	}
-	return strings.Join(items, ",")
-}
-
-// countTo returns "0,1,2" for 3.
-func countTo(count int) string {
-	numbers := make([]int, count)
-	for i := range numbers {
-		numbers[i] = i
-	}
-	return join(numbers)
 }

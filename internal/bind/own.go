@@ -1,71 +1,80 @@
 package bind
 
 import (
-	"context"
-	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/job"
 	"github.com/gresgen/gresgen/internal/plan"
+	"github.com/gresgen/gresgen/internal/vendors"
 )
 
-// Own is the place of this process.
-type Own struct {
+// place is where one rank belongs.
+type place struct {
 	plan.Rank
 	Among    job.Rank
 	Findings []gres.Finding
-
-	share *share
-	// order is all of the share's GPUs, with rank i's first one in place i.
-	order []int
+	// gpuVariables are the changes with which the runtime shows the rank its GPUs.
+	gpuVariables map[string]string
 }
 
-// Own plans for all ranks, and returns this one's part. index replaces the launcher's, unless it is negative.
-func (b Binder) Own(ctx context.Context, index int) (Own, error) {
-	launched, err := b.Env.Rank()
-	if err != nil && (index < 0 || b.Ranks == 0) {
-		return Own{}, err
+// own plans for all ranks, and returns one's part. launched is the rank as its launcher has it.
+func (s *share) own(b Binder, rank, launched job.Rank, allGPUs bool) (place, error) {
+	if err := s.narrow(b); err != nil {
+		return place{}, err
 	}
-	rank := launched
-	if b.Ranks > 0 {
-		rank.Count = b.Ranks
-	}
-	if index >= 0 {
-		rank.Index = index
-	}
-	if rank.Index >= rank.Count || rank.Count > plan.MaxRanks {
-		return Own{}, fmt.Errorf("there is no rank %d among %d, of at most %d on a node", rank.Index, rank.Count, plan.MaxRanks)
-	}
-	launched.Count = min(launched.Count, max(plan.MaxRanks, launched.Index+1))
-	s, err := b.look(ctx)
-	if err != nil {
-		return Own{}, err
-	}
-	err = s.takeOwn(b.Env, launched)
-	if err == nil {
-		err = s.narrow(b)
-	}
-	if err != nil {
-		return Own{}, err
-	}
+	own := place{Among: rank}
 	request, seats := s.request(b, rank.Count), []int{rank.Index}
-	if rank == launched && s.isDividedBySlurm(b.Env, rank) {
+	divided := rank == launched && s.isDividedBySlurm(b.Env, rank)
+	switch {
+	case rank.WorkersGPUs != "" && len(s.gpus) == rank.Count:
+		request.GPUs = s.byLocalRank(b.With(map[string]string{vendors.NVIDIA.Variable: rank.WorkersGPUs}), rank.Count)
+	case divided:
 		request, seats = s.followSlurm(b, rank)
+	}
+	if allGPUs && rank.WorkersGPUs == "" {
+		own.gpuVariables = s.showAll(b.Env, rank.Count)
+		if !divided && rank.Count > 1 {
+			request.GPUs = s.byLocalRank(b.With(own.gpuVariables), rank.Count)
+		}
 	}
 	p, err := plan.Make(s.view.Layout, request)
 	if err != nil {
-		return Own{}, err
+		return place{}, err
 	}
-	own := Own{Rank: p.Joined(s.view.Layout, seats), Among: rank, share: s, order: s.inRankOrder(p)}
-	own.Findings = s.ownRemarks(b.Env, p, own)
+	own.Rank = p.Joined(s.view.Layout, seats)
+	if !allGPUs && rank.WorkersGPUs == "" {
+		own.gpuVariables = s.showOnly(b.Env, own.Rank)
+	}
+	own.Findings = s.ownRemarks(b, p, own)
 	return own, nil
+}
+
+// byLocalRank returns, for each rank, the GPU that a program takes if it chooses by its local rank.
+func (s *share) byLocalRank(env job.Env, ranks int) []plan.GPU {
+	var order []int
+	for _, v := range vendors.All {
+		for _, g := range env.Visible(s.all, v) {
+			if i := slices.IndexFunc(s.gpus, func(index int) bool { return slices.Equal(s.devices[index].Files, g.Files) }); i >= 0 {
+				order = append(order, s.gpus[i])
+			}
+		}
+	}
+	if len(order) == 0 || len(s.names) > 0 { // Only Slurm knows what its variable names.
+		order = s.gpus
+	}
+	indexes := make([]int, ranks)
+	for i := range indexes {
+		indexes[i] = order[i%len(order)]
+	}
+	return s.devices.ForPlanner(s.view.Node, indexes)
 }
 
 // isDividedBySlurm reports whether the tasks of the step see different GPUs, as with --gpus-per-task.
 func (s *share) isDividedBySlurm(env job.Env, rank job.Rank) bool {
-	return rank.Launcher == job.Srun && rank.Count > 1 && env.GPUBinding().Kind != "" && len(s.gpus) < stepGPUCount(env)
+	return rank.Launcher == job.Srun && rank.Count > 1 && len(s.gpus) < stepGPUCount(env) &&
+		(env.GPUBinding().Kind != "" || len(s.devices.Usable()) < stepGPUCount(env))
 }
 
 func stepGPUCount(env job.Env) int {
@@ -93,7 +102,28 @@ func (s *share) followSlurm(b Binder, rank job.Rank) (plan.Request, []int) {
 	peers, cpus := s.peers(b.Env, rank, binding)
 	request := s.request(b, len(peers))
 	request.CPUs, request.SameGPUs = cpus, binding.Kind != "closest"
+	request.LeastCPUs = b.Number("SLURM_CPUS_PER_TASK")
+	if request.SameGPUs && !s.canDivideBlindly(cpus, len(peers), request.LeastCPUs) {
+		request.Ranks, request.AllCores = 1, true
+		return request, []int{0}
+	}
 	return request, []int{slices.Index(peers, rank.Index)}
+}
+
+// canDivideBlindly reports whether tasks that know only their own GPUs can divide some CPUs without overlap.
+// Each takes its turn's slice of the NUMA node near its GPU, so every node must have a large enough slice for every task.
+func (s *share) canDivideBlindly(cpus []int, tasks, leastCPUs int) bool {
+	cores, threads := map[int]int{}, map[int]int{}
+	for _, core := range s.view.Layout.Holding(cpus) {
+		cores[core.NUMA]++
+		threads[core.NUMA] += len(core.CPUs)
+	}
+	for numa := range cores {
+		if len(cores) > 1 && (cores[numa] < tasks || threads[numa] < tasks*leastCPUs) {
+			return false
+		}
+	}
+	return true
 }
 
 // stepGPUs returns the GPUs of all the step's tasks on this node, or nil. A task is told only its own, and how many there are in all.
@@ -146,16 +176,4 @@ func (s *share) peers(env job.Env, rank job.Rank, binding job.GPUBinding) (tasks
 	}
 	slices.Sort(cpus)
 	return tasks, plan.Common(s.cpus, cpus)
-}
-
-// inRankOrder serves programs that take the GPU with their local rank's number.
-func (s *share) inRankOrder(p plan.Plan) []int {
-	var order []int
-	for _, r := range p.Ranks {
-		if r.Turn == 0 && !slices.Contains(order, r.GPUs[0].Index) {
-			order = append(order, r.GPUs[0].Index)
-		}
-	}
-	rest := slices.DeleteFunc(slices.Clone(s.gpus), func(index int) bool { return slices.Contains(order, index) })
-	return append(plan.Common(order, s.gpus), rest...)
 }

@@ -1,6 +1,8 @@
 package bind
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -39,16 +41,11 @@ func (r Row) Line(ranks int, node string) string {
 	return wording.Printable(line)
 }
 
-// Line says where the rank is.
-func (o Own) Line() string {
-	return NewRow(o.Among.Index, o.Rank).Line(o.Among.Count, o.share.view.Node.Name)
-}
-
 // Rows describes every rank.
 func (t Table) Rows() []Row {
 	rows := make([]Row, len(t.Ranks))
 	for i, r := range t.Ranks {
-		rows[i] = NewRow(i, r)
+		rows[i] = NewRow(*cmp.Or(t.onlyRank, &i), r)
 	}
 	return rows
 }
@@ -65,6 +62,9 @@ func (t Table) Text(s render.Style) string {
 // Srun returns the flags with which srun alone binds the ranks to their CPUs and GPUs.
 func (t Table) Srun() (string, error) {
 	const slurmsMaskBits = 31 // It reads a GPU mask into an int.
+	if t.onlyRank != nil {
+		return "", errors.New("this task sees only its own GPUs; run `gresgen bind` in the batch script, or with --gpu-bind=none")
+	}
 	var cpuMasks, gpuMasks, gpuMap []string
 	highest := 0
 	for _, r := range t.Ranks {
@@ -73,7 +73,7 @@ func (t Table) Srun() (string, error) {
 			gpus[i] = slices.Index(t.renumbered, gpus[i])
 		}
 		highest = max(highest, slices.Max(gpus))
-		cpuMasks, gpuMasks, gpuMap = append(cpuMasks, job.Mask(r.CPUs())), append(gpuMasks, "0x"+job.Mask(gpus)), append(gpuMap, join(gpus))
+		cpuMasks, gpuMasks, gpuMap = append(cpuMasks, job.Mask(r.CPUs())), append(gpuMasks, "0x"+job.Mask(gpus)), append(gpuMap, job.Join(gpus))
 	}
 	binding := "map_gpu:" + strings.Join(gpuMap, ",")
 	if slices.ContainsFunc(t.Ranks, func(r plan.Rank) bool { return len(r.GPUs) > 1 }) {

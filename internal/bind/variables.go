@@ -1,7 +1,6 @@
 package bind
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -9,7 +8,6 @@ import (
 
 	"github.com/gresgen/gresgen/internal/job"
 	"github.com/gresgen/gresgen/internal/plan"
-	"github.com/gresgen/gresgen/internal/vendors"
 )
 
 // variables collects the changes to an environment.
@@ -18,6 +16,8 @@ type variables struct {
 	changes map[string]string
 }
 
+func newVariables(env job.Env) variables { return variables{env, map[string]string{}} }
+
 // offer sets a variable, unless the user has set it or one that it would overrule.
 func (v variables) offer(name, value string, rivals ...string) {
 	if name != "" && value != "" && !v.env.Has(name) && !slices.ContainsFunc(rivals, v.env.Has) {
@@ -25,86 +25,10 @@ func (v variables) offer(name, value string, rivals ...string) {
 	}
 }
 
-// Variables returns what the rank's environment must change. With allGPUs, all of the job's GPUs stay visible.
-func (o Own) Variables(env job.Env, allGPUs bool) map[string]string {
-	v := variables{env, map[string]string{}}
-	gpus := o.Indexes()
-	if allGPUs {
-		gpus = o.order
-	}
-	for _, vendor := range vendors.All {
-		o.chooseGPUs(v, vendor, gpus, !allGPUs)
-	}
-	o.chooseCards(v)
-	v.offer("OMP_NUM_THREADS", strconv.Itoa(len(o.Cores)))
-	if !allGPUs { // OpenMP would pin the main thread to one core, and PyTorch's data loaders would inherit that.
-		o.placeThreads(v)
-	}
-	return v.changes
-}
-
-func (o Own) chooseGPUs(v variables, vendor vendors.Vendor, gpus []int, divideTiles bool) {
-	var items []string
-	for _, index := range gpus {
-		if string(o.share.devices[index].Vendor) == vendor.Name {
-			items = append(items, o.items(v, vendor, index, divideTiles)...)
-		}
-	}
-	if items == nil {
-		return
-	}
-	v.changes[vendor.Variable] = strings.Join(items, ",")
-	v.offer(vendor.OrderVariable, vendor.BusOrder)
-	// These count within the main variable, and what they chose is in that now.
-	for _, name := range slices.Concat(vendor.Overlays, vendor.OtherOverlays) {
-		if v.env.Has(name) {
-			v.changes[name] = countTo(len(items))
-		}
-	}
-}
-
-// items returns what the vendor's variable calls a GPU, or the rank's tiles of it.
-func (o Own) items(v variables, vendor vendors.Vendor, index int, divideTiles bool) []string {
-	g := o.share.devices[index]
-	name := cmp.Or(o.share.names[index], strconv.Itoa(g.RuntimeIndex))
-	if g.MIG != nil && g.UniqueID != "" {
-		return []string{g.UniqueID} // An index names an instance only if a cgroup hides all others.
-	}
-	tiles := vendor.Tiles(g.DeviceID)
-	if tiles == 1 {
-		return []string{name}
-	}
-	first, end := 0, tiles
-	if divideTiles && o.Sharers >= tiles {
-		first = o.Turn * tiles / o.Sharers
-		end = first + 1
-	}
-	v.offer(vendor.TileVariable, vendor.WholeCards)
-	var items []string
-	switch wholeCards := !v.env.Has(vendor.TileVariable) || v.env.Tiles(g) == 1; {
-	case wholeCards && end-first == tiles:
-		items = []string{name}
-	case wholeCards:
-		items = []string{fmt.Sprintf("%s.%d", name, first)}
-	default:
-		card, _ := strconv.Atoi(name) // Tiled cards go by number.
-		ahead := 0
-		for _, device := range v.env.Devices(o.share.all, vendor) {
-			if device.RuntimeIndex < card {
-				ahead++
-			}
-		}
-		for tile := first; tile < end; tile++ {
-			items = append(items, strconv.Itoa(ahead+tile))
-		}
-	}
-	return items
-}
-
 // chooseCards leaves plain Ethernet alone, where the right port depends on addresses and routes. NCCL and RCCL choose for themselves.
-func (o Own) chooseCards(v variables) {
+func (s *share) chooseCards(b Binder, v variables, cards []plan.Card) {
 	var ports, slingshot []string
-	for _, card := range o.Cards {
+	for _, card := range cards {
 		switch card.Kind {
 		case plan.InfiniBand, plan.RoCE:
 			ports = append(ports, fmt.Sprintf("%s:%d", card.Name, card.Port))
@@ -112,14 +36,60 @@ func (o Own) chooseCards(v variables) {
 			slingshot = append(slingshot, card.Name)
 		}
 	}
-	v.offer("UCX_NET_DEVICES", strings.Join(ports, ","))
+	if s.whyNotUCX(b, cards) == "" {
+		v.offer("UCX_NET_DEVICES", strings.Join(ports, ","))
+	}
 	v.offer("FI_CXI_DEVICE_NAME", strings.Join(slingshot, ","), "MPICH_OFI_NIC_POLICY", "MPICH_OFI_NIC_MAPPING")
 }
 
-func (o Own) placeThreads(v variables) {
-	places := make([]string, len(o.Cores))
-	for i, core := range o.Cores {
-		places[i] = "{" + join(core.CPUs) + "}"
+// whyNotUCX says why UCX might fail if it were confined to a rank's RDMA cards, or returns "".
+func (s *share) whyNotUCX(b Binder, cards []plan.Card) string {
+	if len(cards) == 0 {
+		return ""
+	}
+	// A site that names its RoCE cards vouches for the routes between them.
+	routed := cards[0].Kind == plan.RoCE && b.Inspector.Options.Cards != nil
+	switch {
+	case cards[0].Kind == plan.Slingshot || cards[0].Kind == plan.Ethernet:
+		return ""
+	case cards[0].Kind == plan.EFA || cards[0].Kind == plan.IWARP:
+		return "not every release of it can use " + cards[0].Kind + " cards"
+	case !s.view.Layout.OnOneSubnet() && !routed:
+		return "the cards are on different subnets"
+	case slices.ContainsFunc(cards, func(c plan.Card) bool { return c.Denied }):
+		return "the card's file in /dev/infiniband does not open"
+	case !allowsVerbs(b.Get("UCX_TLS")):
+		return "UCX_TLS leaves it no transport for RDMA cards"
+	}
+	return ""
+}
+
+// allowsVerbs reports whether a value of UCX_TLS is sure to leave the transports of InfiniBand and RoCE cards.
+func allowsVerbs(transports string) bool {
+	list, negated := strings.CutPrefix(strings.ToLower(transports), "^")
+	named := slices.ContainsFunc(strings.Split(list, ","), func(item string) bool {
+		family, _, _ := strings.Cut(strings.TrimPrefix(item, `\`), "_")
+		return slices.Contains([]string{"all", "ib", "rc", "ud", "dc"}, family)
+	})
+	return transports == "" || named != negated
+}
+
+// chooseThreads sets OpenMP's variables.
+func chooseThreads(task job.Task, v variables, own place, pin bool) {
+	const count = "OMP_NUM_THREADS"
+	switch {
+	case task.ThreadsAreTorchruns(own.Among):
+		v.changes[count] = strconv.Itoa(len(own.Cores))
+	case pin || own.Among.Count > 1: // A lone rank may be a launcher, whose workers would each start that many threads.
+		v.offer(count, strconv.Itoa(len(own.Cores)))
+	}
+	// With places, loading OpenMP pins the main thread to one core. Child processes inherit that, so it is only done on request.
+	if !pin {
+		return
+	}
+	places := make([]string, len(own.Cores))
+	for i, core := range own.Cores {
+		places[i] = "{" + job.Join(core.CPUs) + "}"
 	}
 	rivals := []string{"GOMP_CPU_AFFINITY", "KMP_AFFINITY"}
 	v.offer("OMP_PLACES", strings.Join(places, ","), rivals...)

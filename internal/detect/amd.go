@@ -63,7 +63,7 @@ func (amdSurveyor) survey(fsys sysfs.FS, in input) survey {
 		addresses[i] = addressOf(node, bus)
 		switch {
 		case packages[addresses[i]] != nil:
-		case in.Depth == Placing: // A rank goes by what the runtime will see.
+		case in.Depth == Placing && !s.confined: // A rank goes by what the runtime will see, unless partitions may be hidden.
 			packages[addresses[i]] = &amdPackage{}
 		default:
 			packages[addresses[i]] = s.readPackage(fsys, bus, addresses[i], node)
@@ -198,6 +198,10 @@ func (s *survey) addStragglers(fsys sysfs.FS, bus sysfs.Bus, packages map[string
 			g.Omitted = s.fail(g.PCI, kfd.Unreadable[0])
 		case kfd.Confined > 0:
 			g.Omitted = gres.OmitConfined
+			// The file's name lets a confined task find the other tasks' GPUs in gres.conf.
+			if minors, _ := sysfs.RenderMinors(fsys, g.PCI); len(minors) == 1 {
+				g.Files = []string{renderFile(minors[0])}
+			}
 		default:
 			g.Omitted = gres.OmitNotReady
 			s.report(gres.Warning, codes.NoKFDNode, g.PCI, "the GPU has the amdgpu driver but no KFD node, so ROCm cannot use it",

@@ -21,8 +21,8 @@ import (
 var services = []string{"nvidia-cuda-mps", "nv-hostengine", "nvidia-persiste", "rdcd", "Xorg"}
 
 func isService(pid int) bool {
-	info, found := process.Lookup(pid)
-	return found && slices.Contains(services, info.Name) && process.IsRoots(pid)
+	info, found := process.Table{}.Lookup(pid)
+	return found && slices.Contains(services, info.Name) && process.Table{}.IsRoots(pid)
 }
 
 // blame says whose leftovers count.
@@ -40,11 +40,11 @@ func (b blame) leftovers(use detect.Use) []gres.Finding {
 	out := verdicts{device: use.GPU.PCI}
 	name := filepath.Base(use.GPU.Files[len(use.GPU.Files)-1])
 	for _, pid := range slices.Sorted(maps.Keys(use.Processes)) {
-		owner := process.Job(pid)
+		owner := process.Table{}.Job(pid)
 		if isService(pid) || b.job != "" && owner != b.job && (owner != "" || b.shared) {
 			continue
 		}
-		if _, runs := process.Lookup(pid); runs {
+		if _, runs := (process.Table{}).Lookup(pid); runs {
 			out.add(gres.Error, codes.ProcessLeft, "end the process", "pid %d still holds %d bytes on %s", pid, use.Processes[pid], name)
 		} else {
 			out.add(gres.Error, codes.ProcessLeft, "reset the GPU", "pid %d is gone, and still holds %d bytes on %s", pid, use.Processes[pid], name)

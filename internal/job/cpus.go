@@ -12,16 +12,17 @@ var mpiDaemons = []string{"mpirun", "mpiexec", "mpirun.openmpi", "mpiexec.openmp
 
 // CPUs returns the CPUs of all the ranks on this node together, which is more than its own if the launcher has pinned the rank.
 // online is the node's CPUs.
-func (env Env) CPUs(rank Rank, online []int) ([]int, error) {
-	own, err := process.Affinity(0)
+func (t Task) CPUs(rank Rank, online []int) ([]int, error) {
+	own, err := t.Processes.Affinity(process.Self)
 	var all []int
 	switch rank.Launcher {
 	case Srun:
-		all = env.stepCPUs(rank, own, online)
+		all = t.stepCPUs(rank, own, online)
 	case MPI:
+		daemon, found := t.Processes.Ancestor(process.Self, func(p process.Info) bool { return slices.Contains(mpiDaemons, p.Name) })
 		// With mpirun --cpu-set, the user has chosen fewer than the daemon has.
-		if pid, found := process.Ancestor(mpiDaemons...); found && env.Get("OMPI_MCA_hwloc_base_cpu_set")+env.Get("OMPI_MCA_hwloc_base_cpu_list") == "" {
-			all, _ = process.Affinity(pid) // A daemon that has ended tells nothing.
+		if found && t.Get("OMPI_MCA_hwloc_base_cpu_set")+t.Get("OMPI_MCA_hwloc_base_cpu_list") == "" {
+			all, _ = t.Processes.Affinity(daemon.PID) // A daemon that has ended tells nothing.
 		}
 	case Torchrun: // It pins nothing.
 	}

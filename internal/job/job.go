@@ -137,3 +137,21 @@ func Distinct(devices []gres.GPU) []gres.GPU {
 	}
 	return gpus
 }
+
+// Join writes numbers as a GPU variable has them.
+func Join(numbers []int) string {
+	items := make([]string, len(numbers))
+	for i, n := range numbers {
+		items[i] = strconv.Itoa(n)
+	}
+	return strings.Join(items, ",")
+}
+
+// CountTo returns "0,1,2" for 3.
+func CountTo(count int) string {
+	numbers := make([]int, count)
+	for i := range numbers {
+		numbers[i] = i
+	}
+	return Join(numbers)
+}

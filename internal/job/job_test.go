@@ -20,15 +20,15 @@ func envOf(variables string) Env {
 func TestRank(t *testing.T) {
 	const srun = "SLURM_LOCALID=3 SLURM_STEP_TASKS_PER_NODE=8(x2),4 "
 	for variables, want := range map[string]string{
-		"":                                       "{ 0 1} <nil>",
-		"SLURM_LOCALID=0":                        "{ 0 1} <nil>",
-		srun + "SLURM_NODEID=1":                  "{srun 3 8} <nil>",
-		srun + "SLURM_NODEID=2":                  "{srun 3 4} <nil>",
+		"":                                       "{ 0 1 } <nil>",
+		"SLURM_LOCALID=0":                        "{ 0 1 } <nil>",
+		srun + "SLURM_NODEID=1":                  "{srun 3 8 } <nil>",
+		srun + "SLURM_NODEID=2":                  "{srun 3 4 } <nil>",
 		srun + "SLURM_NODEID=3":                  "name no rank",
-		srun + "LOCAL_RANK=3":                    "{srun 3 8} <nil>",
-		srun + "LOCAL_RANK=1 LOCAL_WORLD_SIZE=2": "{torchrun 1 2} <nil>",
-		srun + "MPI_LOCALRANKID=0 MPI_LOCALNRANKS=5":                "{mpirun 0 5} <nil>",
-		"OMPI_COMM_WORLD_LOCAL_RANK=1 OMPI_COMM_WORLD_LOCAL_SIZE=2": "{mpirun 1 2} <nil>",
+		srun + "LOCAL_RANK=3":                    "{srun 3 8 } <nil>",
+		srun + "LOCAL_RANK=1 LOCAL_WORLD_SIZE=2": "{torchrun 1 2 } <nil>",
+		srun + "MPI_LOCALRANKID=0 MPI_LOCALNRANKS=5":                "{mpirun 0 5 } <nil>",
+		"OMPI_COMM_WORLD_LOCAL_RANK=1 OMPI_COMM_WORLD_LOCAL_SIZE=2": "{mpirun 1 2 } <nil>",
 		"OMPI_COMM_WORLD_LOCAL_RANK=2 OMPI_COMM_WORLD_LOCAL_SIZE=2": "name no rank",
 		"PALS_LOCAL_RANKID=1": "PALS_LOCAL_SIZE is not",
 		"SLURM_LOCALID=x SLURM_STEP_TASKS_PER_NODE=8(x0),(x99999999999)": "name no rank",

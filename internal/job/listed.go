@@ -10,6 +10,7 @@ import (
 	"github.com/gresgen/gresgen/internal/check"
 	"github.com/gresgen/gresgen/internal/inspect"
 	"github.com/gresgen/gresgen/internal/rundir"
+	"github.com/gresgen/gresgen/internal/sysfs"
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
@@ -49,19 +50,29 @@ func followLinks(records []slurmconf.Record) []slurmconf.Record {
 }
 
 // Presumed stands in for a gres.conf that lists no GPU, as under AutoDetect: Slurm's order is taken to be the runtime's.
-// A confined job sees only its own GPUs, so those are taken to be the ones at its indexes.
 func Presumed(env Env, n *gres.Node, confined bool) []slurmconf.Record {
-	records := make([]slurmconf.Record, len(n.GPUs))
-	for i, g := range n.GPUs {
+	gpus := n.GPUs
+	hidden := slices.DeleteFunc(slices.Clone(n.LeftOut), func(g gres.GPU) bool { return g.Omitted != gres.OmitConfined || g.Integrated })
+	// The kernel does not list the hidden GPUs' partitions, so only whole ones can be counted.
+	countable := len(hidden) > 0 && !slices.ContainsFunc(n.All(), func(g gres.GPU) bool { return g.Files == nil || g.Mode() != "SPX" || g.MIG != nil })
+	if countable {
+		gpus = slices.Concat(gpus, hidden)
+		slices.SortStableFunc(gpus, func(a, b gres.GPU) int { return sysfs.CompareAddresses(a.PCI, b.PCI) })
+	}
+	records := make([]slurmconf.Record, len(gpus))
+	for i, g := range gpus {
 		records[i].Files = g.Files
 	}
 	indexes, _ := env.Given() // The caller reports the error.
-	if !confined || len(indexes) == 0 {
+	isOpen := func(index int) bool { return index < len(gpus) && gpus[index].Omitted == "" }
+	fits := !slices.ContainsFunc(indexes, func(index int) bool { return !isOpen(index) }) || env.Number("SLURM_GPUS_ON_NODE") > len(n.GPUs)
+	if !confined || len(indexes) == 0 || countable && fits {
 		return records
 	}
+	// The job's own GPUs are taken to be the ones at its indexes.
 	spread := make([]slurmconf.Record, slices.Max(indexes)+1)
-	for i := range min(len(indexes), len(records)) {
-		spread[indexes[i]] = records[i]
+	for i := range min(len(indexes), len(n.GPUs)) {
+		spread[indexes[i]].Files = n.GPUs[i].Files
 	}
 	return spread
 }

@@ -21,6 +21,8 @@ type Rank struct {
 	// Launcher is "" for a process that stands alone.
 	Launcher     Launcher
 	Index, Count int
+	// WorkersGPUs is set where torchrun has given each worker one GPU. It is CUDA_VISIBLE_DEVICES for all of them together.
+	WorkersGPUs string
 }
 
 // launchers are listed from the inside out: torchrun and mpirun inherit the variables of the Slurm task that they run in.
@@ -51,7 +53,7 @@ func (env Env) Rank() (Rank, error) {
 		case l.Launcher == Srun:
 			count = onNode(count, env.Get("SLURM_NODEID"))
 		}
-		r := Rank{l.Launcher, number(index), number(count)}
+		r := Rank{Launcher: l.Launcher, Index: number(index), Count: number(count)}
 		if r.Index < 0 || r.Index >= r.Count {
 			return Rank{}, fmt.Errorf("%s=%.20q and %s=%.40q name no rank on this node", l.index, index, l.count, env.Get(l.count))
 		}

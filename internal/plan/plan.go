@@ -3,6 +3,7 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -42,6 +43,11 @@ type Options struct {
 	ThreadsPerCore int
 }
 
+// Plus returns the options, and in addition the choices that others make.
+func (o Options) Plus(others Options) Options {
+	return Options{o.AllCores || others.AllCores, cmp.Or(others.ReserveCores, o.ReserveCores), cmp.Or(others.ThreadsPerCore, o.ThreadsPerCore)}
+}
+
 // Request is a job's share of a node.
 type Request struct {
 	Options
@@ -50,6 +56,8 @@ type Request struct {
 	Ranks int
 	// SameGPUs gives every rank all of the GPUs, so that only the cores are dealt out.
 	SameGPUs bool
+	// LeastCPUs is what the user has asked for each rank. Far cores make up for a lack of near ones.
+	LeastCPUs int
 }
 
 // Rank is what one rank gets.
@@ -87,6 +95,7 @@ func Make(l Layout, r Request) (Plan, error) {
 	}
 	p := Plan{Ranks: dealGPUs(r), Unreserved: unreserved, Crowded: r.Ranks > len(cores)}
 	l.dealCores(p.Ranks, cores, r.AllCores)
+	l.topUp(p.Ranks, cores, r.LeastCPUs)
 	l.giveCards(p.Ranks)
 	for i := range p.Ranks {
 		l.locate(&p.Ranks[i])

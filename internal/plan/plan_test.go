@@ -219,6 +219,16 @@ func TestChosenJobs(t *testing.T) {
 	}
 }
 
+func TestRanksKeepTheCPUsThatTheyAskedFor(t *testing.T) {
+	for least, want := range map[int]string{0: "[0:0 1:1 2:8-13]", 2: "[0:0,10 1:1,11 2:8-9,12-13]", 9: "[0:0,10 1:1,11 2:8-9,12-13]"} {
+		gpus := []GPU{{Index: 0, PCI: "0"}, {Index: 1, PCI: "1"}, {Index: 2, PCI: "2", NUMA: 1}}
+		p, err := Make(layoutOf(4, 2, 4), Request{GPUs: gpus, CPUs: []int{0, 1, 8, 9, 10, 11, 12, 13}, Ranks: 3, LeastCPUs: least})
+		if got := summary(p); err != nil || got != want {
+			t.Errorf("at least %d: %s, %v; want %s", least, got, err, want)
+		}
+	}
+}
+
 func TestCardsAreDealt(t *testing.T) {
 	under := func(numa int, route ...string) Place { return Place{NUMA: numa, Route: route} }
 	card := func(name, kind string, mbps int, place Place) Card {

@@ -122,3 +122,34 @@ func (l Layout) addSpare(pools []*pool) []*pool {
 	}
 	return append(used, spare...)
 }
+
+// topUp gives each rank cores for leastCPUs, as far as they go round. It takes the nearest that are idle, or that another rank can spare.
+func (l Layout) topUp(ranks []Rank, cores []Core, leastCPUs int) {
+	threads := len(cores[0].CPUs)
+	due := min((leastCPUs+threads-1)/threads, len(cores)/len(ranks))
+	if !slices.ContainsFunc(ranks, func(r Rank) bool { return len(r.Cores) < due }) {
+		return
+	}
+	without := func(cores, taken []Core) []Core {
+		return slices.DeleteFunc(slices.Clone(cores), func(c Core) bool {
+			return slices.ContainsFunc(taken, func(other Core) bool { return other.CPUs[0] == c.CPUs[0] })
+		})
+	}
+	idle := cores
+	var spare []Core
+	for _, r := range ranks {
+		idle = without(idle, r.Cores)
+		spare = append(spare, r.Cores[min(due, len(r.Cores)):]...)
+	}
+	free := slices.Concat(idle, spare)
+	for i := range ranks {
+		home := l.Home(ranks[i].GPUs[0].NUMA)
+		slices.SortStableFunc(free, func(a, b Core) int { return cmp.Compare(l.distance(home, a.NUMA), l.distance(home, b.NUMA)) })
+		taken := free[:max(due-len(ranks[i].Cores), 0)]
+		free = free[len(taken):]
+		for j := range ranks {
+			ranks[j].Cores = without(ranks[j].Cores, taken)
+		}
+		ranks[i].Cores = append(ranks[i].Cores, taken...)
+	}
+}

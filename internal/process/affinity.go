@@ -3,7 +3,6 @@ package process
 import (
 	"os"
 	"runtime"
-	"slices"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -12,18 +11,18 @@ import (
 // cpuSet has room for the 8192 CPUs that Linux allows, where unix.CPUSet has 1024.
 type cpuSet [128]uint64
 
-func (s *cpuSet) call(trap uintptr, pid int) error {
-	_, _, errno := unix.RawSyscall(trap, uintptr(pid), unsafe.Sizeof(*s), uintptr(unsafe.Pointer(s)))
+func (s *cpuSet) call(trap uintptr) error {
+	_, _, errno := unix.RawSyscall(trap, 0, unsafe.Sizeof(*s), uintptr(unsafe.Pointer(s)))
 	if errno != 0 {
 		return errno
 	}
 	return nil
 }
 
-// Affinity returns the CPUs that a process may run on. 0 is the calling thread.
-func Affinity(pid int) ([]int, error) {
+// threadAffinity returns the CPUs that the calling thread may run on.
+func threadAffinity() ([]int, error) {
 	var set cpuSet
-	err := set.call(unix.SYS_SCHED_GETAFFINITY, pid)
+	err := set.call(unix.SYS_SCHED_GETAFFINITY)
 	var cpus []int
 	for cpu := range len(set) * 64 {
 		if set[cpu/64]>>(cpu%64)&1 == 1 {
@@ -42,7 +41,7 @@ func Pin(cpus []int) error {
 			set[cpu/64] |= 1 << (cpu % 64)
 		}
 	}
-	return os.NewSyscallError("sched_setaffinity", set.call(unix.SYS_SCHED_SETAFFINITY, 0))
+	return os.NewSyscallError("sched_setaffinity", set.call(unix.SYS_SCHED_SETAFFINITY))
 }
 
 // Permitted returns those of some CPUs that the cpuset allows. It asks the kernel, and so needs no cgroup files.
@@ -51,19 +50,9 @@ func Permitted(cpus []int) []int {
 	go func() {
 		var permitted []int
 		if Pin(cpus) == nil { // The thread ends with the goroutine.
-			permitted, _ = Affinity(0)
+			permitted, _ = threadAffinity()
 		}
 		answer <- permitted
 	}()
 	return <-answer
-}
-
-// Ancestor returns the nearest process above this one that has one of the names.
-func Ancestor(names ...string) (pid int, found bool) {
-	for info, ok := Lookup(os.Getppid()); ok; info, ok = Lookup(info.Parent) {
-		if slices.Contains(names, info.Name) {
-			return info.PID, true
-		}
-	}
-	return 0, false
 }

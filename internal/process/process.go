@@ -3,13 +3,23 @@ package process
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gresgen/gresgen/internal/ranges"
 )
+
+// Table is the processes below Root/proc. The zero value is this machine's.
+type Table struct{ Root string }
+
+// Self stands for the calling process, where a method takes a process id.
+const Self = 0
 
 // ID tells one process from a later one that has been given the same number.
 type ID struct {
@@ -25,12 +35,17 @@ type Info struct {
 	Parent int
 }
 
-func path(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
+func (t Table) path(pid int, name string) string {
+	if pid == Self {
+		return t.Root + "/proc/self/" + name
+	}
+	return t.Root + "/proc/" + strconv.Itoa(pid) + "/" + name
+}
 
 // Lookup finds a process. One that has ended and only waits for its parent is not found.
-func Lookup(pid int) (Info, bool) {
-	const state, parent, started = 0, 1, 19   // among the fields after the name
-	stat, _ := os.ReadFile(path(pid, "stat")) // Without the file there is no such process.
+func (t Table) Lookup(pid int) (Info, bool) {
+	const state, parent, started = 0, 1, 19     // among the fields after the name
+	stat, _ := os.ReadFile(t.path(pid, "stat")) // Without the file there is no such process.
 	open, end := bytes.IndexByte(stat, '('), bytes.LastIndexByte(stat, ')')
 	fields := strings.Fields(string(stat[end+1:]))
 	if open < 0 || end < open || len(fields) <= started || fields[state] == "Z" {
@@ -42,46 +57,80 @@ func Lookup(pid int) (Info, bool) {
 	return info, true
 }
 
-// Runs reports whether the process is still there.
-func (id ID) Runs() bool {
-	info, found := Lookup(id.PID)
+// Runs reports whether a process is still there.
+func (t Table) Runs(id ID) bool {
+	info, found := t.Lookup(id.PID)
 	return found && info.ID == id
 }
 
 // IsRoots reports whether root runs a process, so that its name is not of a user's choosing.
-func IsRoots(pid int) bool {
+func (t Table) IsRoots(pid int) bool {
 	var stat unix.Stat_t
-	return unix.Stat(path(pid, ""), &stat) == nil && stat.Uid == 0
+	return unix.Stat(t.path(pid, ""), &stat) == nil && stat.Uid == 0
 }
 
 // Oldest finds the first of root's processes with a name.
-func Oldest(name string) (oldest ID, found bool) {
-	entries, _ := os.ReadDir("/proc") // Without it, none is found.
+func (t Table) Oldest(name string) (oldest ID, found bool) {
+	entries, _ := os.ReadDir(t.Root + "/proc") // Without it, none is found.
 	for _, entry := range entries {
 		pid, err := strconv.Atoi(entry.Name())
 		if err != nil {
 			continue
 		}
-		if info, ok := Lookup(pid); ok && info.Name == name && IsRoots(pid) && (!found || info.Started < oldest.Started) {
+		if info, ok := t.Lookup(pid); ok && info.Name == name && t.IsRoots(pid) && (!found || info.Started < oldest.Started) {
 			oldest, found = info.ID, true
 		}
 	}
 	return oldest, found
 }
 
+// Ancestor returns the nearest process above another that matches.
+func (t Table) Ancestor(pid int, matches func(Info) bool) (Info, bool) {
+	info, found := t.Lookup(pid)
+	for found && info.Parent != 0 {
+		info, found = t.Lookup(info.Parent)
+		if found && matches(info) {
+			return info, true
+		}
+	}
+	return Info{}, false
+}
+
+// Environment returns the variables with which a process was started. What it has set since does not show.
+func (t Table) Environment(pid int) (map[string]string, error) {
+	content, err := os.ReadFile(t.path(pid, "environ"))
+	variables := map[string]string{}
+	for variable := range strings.SplitSeq(string(content), "\x00") {
+		if name, value, found := strings.Cut(variable, "="); found {
+			variables[name] = value
+		}
+	}
+	return variables, err
+}
+
+// Affinity returns the CPUs that a process may run on.
+func (t Table) Affinity(pid int) ([]int, error) {
+	status, err := os.ReadFile(t.path(pid, "status"))
+	if err != nil {
+		return nil, err
+	}
+	lines := strings.Split(string(status), "\n")
+	const key = "Cpus_allowed_list:"
+	i := slices.IndexFunc(lines, func(line string) bool { return strings.HasPrefix(line, key) })
+	if i < 0 {
+		return nil, fmt.Errorf("%s lacks %s", t.path(pid, "status"), key)
+	}
+	return ranges.Parse(strings.TrimSpace(lines[i][len(key):]))
+}
+
 var jobCgroup = regexp.MustCompile(`/job_([0-9]+)/step_`)
 
 // Job returns the id of the Slurm job that a process belongs to, or "". The cgroup comes first, since a process cannot change it.
-func Job(pid int) string {
-	cgroups, _ := os.ReadFile(path(pid, "cgroup")) // What cannot be read tells nothing.
+func (t Table) Job(pid int) string {
+	cgroups, _ := os.ReadFile(t.path(pid, "cgroup")) // What cannot be read tells nothing.
 	if match := jobCgroup.FindSubmatch(cgroups); match != nil {
 		return string(match[1])
 	}
-	environment, _ := os.ReadFile(path(pid, "environ"))
-	for variable := range bytes.SplitSeq(environment, []byte{0}) {
-		if id, ok := bytes.CutPrefix(variable, []byte("SLURM_JOB_ID=")); ok {
-			return string(id)
-		}
-	}
-	return ""
+	variables, _ := t.Environment(pid)
+	return variables["SLURM_JOB_ID"]
 }

@@ -34,7 +34,7 @@ func (d Dir) InUse(cache *NodeCache) *gres.Node {
 
 func (d Dir) readInUse() (record inUse, valid bool) {
 	file, err := textfile.Read(filepath.Join(string(d), inUseName), MaxNodeMiB)
-	return record, err == nil && json.Unmarshal([]byte(file.Text), &record) == nil && record.Slurmd.Runs()
+	return record, err == nil && json.Unmarshal([]byte(file.Text), &record) == nil && process.Table{}.Runs(record.Slurmd)
 }
 
 // keepInUse returns the file that preserves the present node.json, if it is about to change under a slurmd that has read it.
@@ -47,7 +47,7 @@ func (d Dir) keepInUse(next []byte) []store.File {
 	if err != nil || bytes.Equal(present, next) || !d.fromThisBoot() {
 		return nil
 	}
-	slurmd, running := process.Oldest("slurmd")
+	slurmd, running := process.Table{}.Oldest("slurmd")
 	content, err := json.Marshal(inUse{"gresgen-in-use", 1, slurmd, present})
 	if !running || err != nil { // A damaged node.json is not worth keeping.
 		return nil

@@ -100,3 +100,8 @@ func (v Vendor) Tiles(deviceID string) int {
 	}
 	return max(v.Models[deviceID].Dies, 1)
 }
+
+// Variables returns all the variables that choose among the vendor's GPUs.
+func (v Vendor) Variables() []string {
+	return slices.Concat([]string{v.Variable}, v.Overlays, v.OtherOverlays)
+}

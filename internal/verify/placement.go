@@ -37,9 +37,32 @@ func (t Task) dealt(given []int) []int {
 	return p.Ranks[t.Rank.Index].Indexes()
 }
 
+// hasShare reports whether the rank sees just those of the given GPUs that exec or torchrun means it to have.
+func (t Task) hasShare(given, visible []int) bool {
+	if t.Rank.WorkersGPUs != "" {
+		return len(visible) == 1
+	}
+	return len(visible) > 0 && slices.Equal(visible, bind.OwnGPUs(t.Env)) || t.Rank.Count > 1 && slices.Equal(visible, t.dealt(given))
+}
+
+// chosen returns the GPUs that a rank takes which sees several, or nil if that is not known.
+func (t Task) chosen(visible []gres.GPU) []int {
+	if own := bind.OwnGPUs(t.Env); own != nil && len(plan.Common(own, t.indexesOf(visible))) == len(own) {
+		return own
+	}
+	if t.Rank.Launcher == job.Torchrun && t.Rank.Count > 1 && t.Rank.Count <= len(visible) { // PyTorch's programs go by LOCAL_RANK.
+		return t.indexesOf(visible[t.Rank.Index : t.Rank.Index+1])
+	}
+	return nil
+}
+
 // explain says what may make a correct job slow.
 func (r *Result) explain(t Task) {
 	given, visible := t.indexesOf(r.Given), t.indexesOf(r.Visible)
+	chosen := t.chosen(r.Visible)
+	if chosen != nil {
+		visible = chosen
+	}
 	rank := t.Layout.Describe(t.devices.ForPlanner(t.Node, visible), t.CPUs)
 	r.Placement = Placement{bind.NewRow(t.Rank.Index, rank), t.Rank.Count}
 	if chosen := t.Env.Cards(); chosen != nil {
@@ -47,7 +70,7 @@ func (r *Result) explain(t Task) {
 	}
 	if len(visible) > 0 {
 		r.checkCores(t, rank)
-		r.checkCrowding(t, given, visible)
+		r.checkCrowding(t, given, visible, chosen != nil)
 	}
 	if t.Rank.Index == 0 {
 		r.checkLinks(t, given)
@@ -70,13 +93,16 @@ func (r *Result) checkCores(t Task, rank plan.Rank) {
 	if far == nil || t.Rank.Count > 1 && !rank.Far {
 		return
 	}
+	remedy := "ask for more cores, or for whole nodes"
+	if bind.OwnGPUs(t.Env) == nil {
+		remedy = execRemedy + "; if the job has no core there, " + remedy
+	}
 	slices.Sort(nodes)
 	r.warn(codes.CoresFar, fmt.Sprintf("rank %d runs on CPUs %s (NUMA %d), far from GPU %s (NUMA %s)",
-		t.Rank.Index, r.Placement.CPUs, rank.NUMA, ranges.Format(far), ranges.Format(slices.Compact(nodes))),
-		execRemedy+"; if the job has no core there, ask for more cores or for whole nodes")
+		t.Rank.Index, r.Placement.CPUs, rank.NUMA, ranges.Format(far), ranges.Format(slices.Compact(nodes))), remedy)
 }
 
-func (r *Result) checkCrowding(t Task, given, visible []int) {
+func (r *Result) checkCrowding(t Task, given, visible []int, choosesWell bool) {
 	ranks, total := t.Rank.Count, max(t.Env.Number("SLURM_GPUS_ON_NODE"), len(given))
 	used, shared, known := t.Env.GPUBinding().Spread(ranks)
 	switch {
@@ -86,7 +112,7 @@ func (r *Result) checkCrowding(t Task, given, visible []int) {
 			r.warn(codes.RanksCrowded, fmt.Sprintf("--gpu-bind puts %d ranks on %s, and leaves %d idle", ranks, wording.Count(used, "GPU"), total-used),
 				"use --gpu-bind=none, and "+execRemedy)
 		}
-	case len(given) == total && slices.Equal(visible, t.dealt(given)):
+	case choosesWell, len(given) == total && t.hasShare(given, visible):
 	case len(visible) > 1 && ranks*len(visible) > total:
 		r.warn(codes.RanksCrowded, fmt.Sprintf("several of the %d ranks see GPU %s, and all take the first unless the program chooses by its rank", ranks, ranges.Format(visible)),
 			"if it does not, "+execRemedy)

@@ -19,7 +19,7 @@ type Verifier struct {
 	// GresConf is the file that slurmd read; "" is the one beside slurm.conf.
 	GresConf string
 	Dir      rundir.Dir
-	Env      job.Env
+	job.Task
 }
 
 // Run judges the job that this process is in.
@@ -39,8 +39,8 @@ func (v Verifier) Run(ctx context.Context) (inspect.View, Result, error) {
 		return view, Result{}, inspect.InputError{Err: err}
 	}
 	t := Task{Env: v.Env, Node: view.Node, Layout: view.Layout, Confined: view.Partial, Published: cmp.Or(published, &gres.Node{}), Listed: listed}
-	t.CPUs, _ = process.Affinity(0) // Without them, the cores are not judged.
-	t.Rank, err = v.Env.Rank()
+	t.CPUs, _ = v.Processes.Affinity(process.Self) // Without them, the cores are not judged.
+	t.Rank, err = v.Rank()
 	if err != nil {
 		t.Rank = job.Rank{Count: 1} // The GPUs can be verified all the same.
 	}

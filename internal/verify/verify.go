@@ -51,9 +51,9 @@ func Job(t Task) (Result, error) {
 	env, listed := t.Env, t.Listed
 	all := t.Node.All()
 	t.devices = job.Number(all, listed)
-	indexes, err := env.Given()
+	indexes, err := env.TaskGPUs(t.devices, all)
 	if err != nil {
-		return Result{}, fmt.Errorf("SLURM_STEP_GPUS or SLURM_JOB_GPUS: %w", err)
+		return Result{}, err
 	}
 	r := Result{Given: []gres.GPU{}, Visible: []gres.GPU{}, Findings: []gres.Finding{}}
 	for _, index := range indexes {
@@ -74,7 +74,7 @@ func Job(t Task) (Result, error) {
 	}
 	r.Visible = append(r.Visible, job.Distinct(devices)...)
 	// A rank that has only its share of the job's GPUs is as it should be.
-	hasShare := t.Rank.Count > 1 && slices.Equal(t.indexesOf(r.Visible), t.dealt(t.indexesOf(r.Given)))
+	hasShare := t.hasShare(t.indexesOf(r.Given), t.indexesOf(r.Visible))
 	if !hasShare || t.Rank.Count < 2*len(r.Given) { // Otherwise ranks divide a card's tiles.
 		r.checkTiles(env, devices, hasShare || isBound(env))
 	}

@@ -74,7 +74,11 @@ func enter(root string) error {
 	for _, dir := range []string{"/etc/slurm", "/etc/gresgen", "/etc/default", "/var/lib/gresgen"} {
 		errs = append(errs, os.RemoveAll(dir))
 	}
-	for _, name := range strings.Fields("null zero full random urandom tty") {
+	devices := strings.Fields("null zero full random urandom tty")
+	if UnderOwnKernel() {
+		devices = append(devices, "kmsg")
+	}
+	for _, name := range devices {
 		errs = append(errs, os.WriteFile(root+"/dev/"+name, nil, 0o666))
 		mount("/dev/"+name, root+"/dev/"+name, "", unix.MS_BIND, "")
 	}
@@ -87,8 +91,10 @@ func enter(root string) error {
 	for _, path := range []string{"/proc/cpuinfo", "/proc/driver", "/sys", "/dev"} {
 		mount(root+path, path, "", unix.MS_BIND|unix.MS_REC, "")
 	}
-	if os.Getenv(initVariable) != "" {
+	if os.Getenv(initVariable) != "" || UnderOwnKernel() {
 		mount("cgroup2", "/sys/fs/cgroup", "cgroup2", 0, "")
+	}
+	if os.Getenv(initVariable) != "" {
 		mount("tmpfs", "/usr/lib/systemd/system-generators", "tmpfs", 0, "")
 		errs = append(errs, os.MkdirAll("/run/units", 0o755))
 		for _, target := range strings.Fields("default sysinit basic shutdown multi-user") {

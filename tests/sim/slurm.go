@@ -42,6 +42,10 @@ SelectTypeParameters=CR_Core
 		plugin = "disabled"
 	}
 	h.Put(SlurmDir+"/cgroup.conf", "CgroupPlugin="+plugin)
+	if UnderOwnKernel() {
+		h.Put(SlurmDir+"/cgroup.conf", "CgroupPlugin=cgroup/v2\nIgnoreSystemd=yes\nConstrainCores=yes\nConstrainDevices=yes")
+		h.Replace(SlurmDir+"/slurm.conf", "proctrack/pgid\nTaskPlugin=task/none", "proctrack/cgroup\nTaskPlugin=task/cgroup,task/affinity")
+	}
 	h.Mkdir(SlurmDir + "/state")
 	h.Mkdir(SlurmDir + "/spool")
 	h.Env = append(h.Env, "SLURM_CONF="+SlurmDir+"/slurm.conf")
