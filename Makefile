@@ -18,7 +18,7 @@ PROGRAM      := bin/gresgen$(CROSS:%=-%)
 
 export CGO_ENABLED := 0
 
-.PHONY: build version demo test test-on golden fuzz bench lint install install-systemd dist rpm deb binaries release clean
+.PHONY: build version demo test test-on test-hardware golden fuzz bench lint install install-systemd dist rpm deb binaries release clean
 
 build:
 	$(GO_BUILD) -o bin/gresgen ./cmd/gresgen
@@ -40,6 +40,11 @@ test-on:
 	$(MAKE) deb ARCHES=$$(dpkg --print-architecture) BUILDDIR=$(CURDIR)/build/test-on
 	GRESGEN_TEST_DEBS=$(CURDIR)/build/test-on tests/on-debian $(RELEASE) go test -json -count=1 -timeout 14m -parallel 6 -skip 'Package|FromSource|Released|Arm64|Torchrun|RealKernel' ./tests ./internal/hook | \
 		go run ./tests/summary $(if $(NO_SKIPS),-no-skips)
+
+# Holds gresgen against nvidia-smi or amd-smi on this machine's GPUs. It needs neither root nor Slurm.
+test-hardware:
+	mkdir -p $(BUILDDIR)
+	go run ./tests/hardware $(BUILDDIR)/hardware.snapshot
 
 golden:
 	UPDATE_GOLDEN=1 go test -count=1 ./cmd/...

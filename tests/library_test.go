@@ -1,7 +1,6 @@
 package tests
 
 import (
-	"encoding/json"
 	"os"
 	"slices"
 	"strings"
@@ -9,7 +8,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/tests/sim"
 )
 
@@ -154,27 +152,4 @@ func TestSnapshotReplaysTheSame(t *testing.T) {
 		equal(t, command, elsewhere.Run(words("gresgen "+command+" --from /run/c1.snapshot")...).String(), h.Run(words("gresgen "+command)...).String())
 	}
 	elsewhere.Expect(0, words("gresgen detect --from /run/c1.snapshot --slurm-conf", sim.SlurmDir+"/slurm.conf"), "Gres=gpu:cpx:63")
-}
-
-// againstAMDSMI holds our GPUs against those of AMD's successor to rocm-smi.
-func againstAMDSMI(t *testing.T, h *sim.Host) {
-	var listed []struct {
-		BDF   string
-		KFDID int `json:"kfd_id"`
-	}
-	r := h.Run("amd-smi", "list", "--json")
-	_, list, _ := strings.Cut("\n"+r.Out, "\n[") // Its complaints about other hardware come first.
-	if err := json.NewDecoder(strings.NewReader("[" + list)).Decode(&listed); err != nil {
-		t.Fatal(err, r)
-	}
-	n, err := gres.Decode([]byte(h.Must(words("gresgen detect --format json --source kernel")...)))
-	if err != nil || len(listed) != len(n.GPUs) {
-		t.Fatalf("%v; amd-smi says %s", err, r)
-	}
-	for _, gpu := range listed {
-		// Releases without kfd_id take the address from an ioctl, which a simulated GPU does not answer.
-		if gpu.KFDID != 0 && gres.At(n.GPUs, gpu.BDF) == nil {
-			t.Errorf("we lack %s", gpu.BDF)
-		}
-	}
 }

@@ -3,7 +3,6 @@ package tests
 import (
 	"cmp"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -20,10 +19,6 @@ func TestNodesRegister(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			h := boot(t, name)
-			// Debian 12 has no amd-smi.
-			if _, err := exec.LookPath("amd-smi"); err == nil && slices.Contains(words("mi210 mi210-three-orders mi250x mi300x"), name) {
-				againstAMDSMI(t, h)
-			}
 			cluster(h)
 			line := h.Get("/run/gresgen/node.conf")
 			removeLibrary(h) // A newer slurmd -C loads it, and 5.2.3 spins on a five-digit PCI domain.

@@ -30,7 +30,7 @@ func (t *Tree) AddNVIDIA(gpus []NVIDIA) {
 			t.Put(dir+"/meminfo", fmt.Sprintf("Node %d MemTotal:       %d kB\nNode %[1]d MemFree:        7 kB", node, g.CoherentMiB<<10))
 		}
 		t.Device(fmt.Sprint("/dev/nvidia", g.Minor), 1+g.Minor)
-		lines := fmt.Sprintf("gpu %s %d %t %t %d\n", busID(g.PCI), g.Status, g.Unreachable, g.MIG, g.SwitchLinks)
+		lines := fmt.Sprintf("gpu %s %d %t %t %d\nminor %d\n", busID(g.PCI), g.Status, g.Unreachable, g.MIG, g.SwitchLinks, g.Minor)
 		for _, peer := range g.Peers {
 			lines += "peer " + busID(peer) + "\n"
 		}

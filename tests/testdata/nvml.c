@@ -17,7 +17,7 @@ struct nvmlDevice_st {
 	struct nvmlDevice_st *instances[MAX_INSTANCES];
 	unsigned gi, ci;
 	char profile[32];
-	unsigned transient, remap_pending, remap_failed, recovery, fabric_state, fabric_status, pid;
+	unsigned transient, remap_pending, remap_failed, recovery, fabric_state, fabric_status, pid, minor;
 	nvmlDeviceAttributes_t attributes;
 };
 
@@ -29,7 +29,7 @@ static int read_value(nvmlDevice_t gpu, const char *line)
 	return sscanf(line, "transient %u", &gpu->transient) == 1 || sscanf(line, "remap_pending %u", &gpu->remap_pending) == 1 ||
 	       sscanf(line, "remap_failed %u", &gpu->remap_failed) == 1 || sscanf(line, "recovery %u", &gpu->recovery) == 1 ||
 	       sscanf(line, "fabric_state %u", &gpu->fabric_state) == 1 || sscanf(line, "fabric_status %u", &gpu->fabric_status) == 1 ||
-	       sscanf(line, "pid %u", &gpu->pid) == 1;
+	       sscanf(line, "pid %u", &gpu->pid) == 1 || sscanf(line, "minor %u", &gpu->minor) == 1;
 }
 
 nvmlReturn_t nvmlInit_v2(void)
@@ -95,6 +95,7 @@ nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *gpu)
 static nvmlReturn_t fill(nvmlPciInfo_t *pci, const char *bus)
 {
 	memset(pci, 0x55, sizeof *pci);
+	sscanf(bus, "%x:%x:%x", &pci->domain, &pci->bus, &pci->device);
 	snprintf(pci->busId, sizeof pci->busId, "%s", bus);
 	return NVML_SUCCESS;
 }
@@ -246,6 +247,47 @@ nvmlReturn_t nvmlDeviceGetAttributes_v2(nvmlDevice_t instance, nvmlDeviceAttribu
 	*attributes = instance->attributes;
 	return NVML_SUCCESS;
 }
+
+/* Only Slurm's own plugin calls the rest. */
+
+const char *nvmlErrorString(nvmlReturn_t status) { return status == NVML_SUCCESS ? "success" : "an error of the stand-in"; }
+
+nvmlReturn_t nvmlSystemGetDriverVersion(char *version, unsigned size)
+{
+	snprintf(version, size, "570.86.15");
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetMinorNumber(nvmlDevice_t gpu, unsigned *minor)
+{
+	*minor = gpu->minor;
+	return gpu->status;
+}
+
+nvmlReturn_t nvmlDeviceGetCpuAffinity(nvmlDevice_t gpu, unsigned words, unsigned long *cpus)
+{
+	memset(cpus, 0, words * sizeof *cpus);
+	cpus[0] = 0xffffffff;
+	return gpu->status;
+}
+
+/* The label gives the function NVIDIA's name without its prototype. */
+#define UNSUPPORTED(name) \
+	nvmlReturn_t no_##name(void) __asm__(#name); \
+	nvmlReturn_t no_##name(void) { return NVML_ERROR_NOT_SUPPORTED; }
+
+UNSUPPORTED(nvmlDeviceGetApplicationsClock)
+UNSUPPORTED(nvmlDeviceGetClockInfo)
+UNSUPPORTED(nvmlDeviceGetGraphicsRunningProcesses_v3)
+UNSUPPORTED(nvmlDeviceGetProcessUtilization)
+UNSUPPORTED(nvmlDeviceGetSupportedGraphicsClocks)
+UNSUPPORTED(nvmlDeviceResetApplicationsClocks)
+UNSUPPORTED(nvmlDeviceResetGpuLockedClocks)
+UNSUPPORTED(nvmlDeviceResetMemoryLockedClocks)
+UNSUPPORTED(nvmlDeviceSetApplicationsClocks)
+UNSUPPORTED(nvmlDeviceSetGpuLockedClocks)
+UNSUPPORTED(nvmlDeviceSetMemoryLockedClocks)
+UNSUPPORTED(nvmlDeviceGetSupportedMemoryClocks)
 
 /* The sizes that internal/nvml relies on. */
 _Static_assert(sizeof(nvmlPciInfo_t) == 68, "nvmlPciInfo_t");
