@@ -109,7 +109,7 @@ func (s *share) narrow(b Binder) error {
 func (s *share) request(b Binder, ranks int) plan.Request {
 	r := plan.Request{Options: b.Options, GPUs: s.devices.ForPlanner(s.view.Node, s.gpus), CPUs: s.cpus, Ranks: ranks}
 	if r.ThreadsPerCore == 0 { // --hint=nomultithread sets this too.
-		r.ThreadsPerCore = max(b.Env.Number("SLURM_THREADS_PER_CORE"), 0)
+		r.ThreadsPerCore = max(b.Number("SLURM_THREADS_PER_CORE"), 0)
 	}
 	// Whoever asks srun for CPUs means to have them, unless a flag of ours says to use fewer.
 	if rank, _ := b.Env.Rank(); rank.Launcher == job.Srun && b.ThreadsPerCore == 0 {

@@ -85,7 +85,7 @@ func stepGPUCount(env job.Env) int {
 // followSlurm keeps the GPUs that Slurm has chosen for the task. It returns a request on which the tasks that it concerns agree,
 // and the ranks of its plan that make up this task.
 func (s *share) followSlurm(b Binder, rank job.Rank) (plan.Request, []int) {
-	binding := b.Env.GPUBinding()
+	binding := b.GPUBinding()
 	if _, shared, known := binding.Spread(rank.Count); known && !shared {
 		if gpus := s.stepGPUs(b.Env); gpus != nil {
 			// Deal the cores to the step's GPUs, and take those of our own.

@@ -24,7 +24,7 @@ type Verifier struct {
 
 // Run judges the job that this process is in.
 func (v Verifier) Run(ctx context.Context) (inspect.View, Result, error) {
-	if !site.InJob() && v.Env.Get("SLURM_STEP_GPUS")+v.Env.Get("SLURM_JOB_GPUS") == "" {
+	if !site.InJob() && v.Get("SLURM_STEP_GPUS")+v.Get("SLURM_JOB_GPUS") == "" {
 		return inspect.View{}, Result{}, inspect.InputError{Err: ErrNoJob}
 	}
 	v.Machine.Files.FS = sysfs.Host{OpenDevices: true}

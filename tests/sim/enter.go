@@ -94,6 +94,9 @@ func enter(root string) error {
 	if os.Getenv(initVariable) != "" || UnderOwnKernel() {
 		mount("cgroup2", "/sys/fs/cgroup", "cgroup2", 0, "")
 	}
+	if UnderOwnKernel() {
+		errs = append(errs, os.WriteFile(initScope, []byte("0"), 0))
+	}
 	if os.Getenv(initVariable) != "" {
 		mount("tmpfs", "/usr/lib/systemd/system-generators", "tmpfs", 0, "")
 		errs = append(errs, os.MkdirAll("/run/units", 0o755))

@@ -37,7 +37,6 @@ cd /host
 /busybox mount -t tmpfs tmp mnt
 # This is the layout in which Slurm expects to find itself where there is no systemd.
 /busybox mkdir sys/fs/cgroup/init.scope sys/fs/cgroup/system.slice
-echo 1 >sys/fs/cgroup/init.scope/cgroup.procs
 echo +cpuset +cpu +memory >sys/fs/cgroup/cgroup.subtree_control
 echo +cpuset +cpu +memory >sys/fs/cgroup/system.slice/cgroup.subtree_control
 exec /busybox switch_root /host /bin/sh %s
@@ -122,3 +121,6 @@ func (h *Host) Printk(text string) {
 	h.Put("/run/log.nft", fmt.Sprintf("flush ruleset\ntable ip sim { chain out { type filter hook output priority 0; udp dport 9 log prefix %q; }; }", text))
 	h.Must("bash", "-c", "nft -f /run/log.nft && echo >/dev/udp/127.0.0.1/9")
 }
+
+// initScope takes a node's first process and its slurmd. Newer releases refuse a cgroup with processes from outside the node.
+const initScope = "/sys/fs/cgroup/init.scope/cgroup.procs"

@@ -83,7 +83,11 @@ func (h *Host) StartController() {
 // StartSlurmd starts slurmd, and waits until the node is idle.
 func (h *Host) StartSlurmd(args ...string) {
 	h.t.Helper()
-	h.Start("/run/slurmd.log", append([]string{"slurmd", "-D"}, args...)...)
+	command := append([]string{"slurmd", "-D"}, args...)
+	if UnderOwnKernel() {
+		command = append([]string{"sh", "-c", "echo 0 >" + initScope + ` && exec "$@"`, "sh"}, command...)
+	}
+	h.Start("/run/slurmd.log", command...)
 	h.AwaitState("idle|")
 }
 
