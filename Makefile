@@ -38,7 +38,7 @@ test:
 RELEASE ?= trixie
 test-on:
 	$(MAKE) deb ARCHES=$$(dpkg --print-architecture) BUILDDIR=$(CURDIR)/build/test-on
-	GRESGEN_TEST_DEBS=$(CURDIR)/build/test-on tests/on-debian $(RELEASE) go test -json -count=1 -timeout 14m -parallel 6 -skip 'Package|FromSource|Released|Arm64|Torchrun|RealKernel' ./tests ./internal/hook | \
+	GRESGEN_TEST_DEBS=$(CURDIR)/build/test-on tests/on-debian $(RELEASE) go test -json -count=1 -timeout 14m -parallel 6 -skip 'Package|FromSource|Released|Arm64|Torchrun|RealKernel' ./tests ./internal/node/hook | \
 		go run ./tests/summary $(if $(NO_SKIPS),-no-skips)
 
 # Holds gresgen against nvidia-smi or amd-smi on this machine's GPUs. It needs neither root nor Slurm.

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"unsafe"
 
-	"github.com/gresgen/gresgen/internal/dl"
+	"github.com/gresgen/gresgen/internal/hardware/dl"
 )
 
 // ErrNotFound means that no rocm-smi-lib is installed where [Open] looked.

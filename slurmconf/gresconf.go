@@ -8,7 +8,7 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
-	"github.com/gresgen/gresgen/internal/textfile"
+	"github.com/gresgen/gresgen/internal/fileio"
 )
 
 // maxDeviceFiles bounds the files of one node; Slurm takes 1024 for each GRES.
@@ -163,7 +163,7 @@ func (c *GresConf) AutoDetect() (mode string, nodeLevel bool) {
 
 // Includes reports whether the file includes path, directly or not, even if that is missing.
 func (c *GresConf) Includes(path string) bool {
-	return slices.ContainsFunc(c.files, func(file string) bool { return textfile.Same(file, path) })
+	return slices.ContainsFunc(c.files, func(file string) bool { return fileio.Same(file, path) })
 }
 
 // GPUs returns a record for each GPU, in the order in which Slurm numbers them. d may be nil.

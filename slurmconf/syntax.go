@@ -15,8 +15,8 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
-	"github.com/gresgen/gresgen/internal/conftext"
-	"github.com/gresgen/gresgen/internal/textfile"
+	"github.com/gresgen/gresgen/internal/fileio"
+	"github.com/gresgen/gresgen/internal/slurm/conftext"
 )
 
 const (
@@ -72,8 +72,8 @@ func (s *source) problem(effect gres.Effect, pos gres.Position, code, message, r
 func (s *source) read(path string) error {
 	content, substituted := s.substitute(path)
 	if !substituted {
-		file, err := textfile.Read(path, maxTotalMiB)
-		var tooLarge *textfile.TooLargeError
+		file, err := fileio.Read(path, maxTotalMiB)
+		var tooLarge *fileio.TooLargeError
 		if errors.As(err, &tooLarge) {
 			return fmt.Errorf("%s is %w of %d MiB", path, ErrLimit, maxTotalMiB)
 		} else if err != nil {
@@ -207,7 +207,7 @@ func (s *source) substitute(path string) (content string, found bool) {
 		return content, true
 	}
 	for name, content := range s.substitutes {
-		if textfile.Same(name, path) {
+		if fileio.Same(name, path) {
 			return content, true
 		}
 	}

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gresgen/gresgen/internal/bind"
-	"github.com/gresgen/gresgen/internal/process"
+	"github.com/gresgen/gresgen/internal/hardware/process"
+	"github.com/gresgen/gresgen/internal/job/bind"
 	"github.com/gresgen/gresgen/internal/ranges"
 	"github.com/gresgen/gresgen/tests/sim"
 )

@@ -148,7 +148,7 @@ func TestLinksInTheManual(t *testing.T) {
 // Each name in the code has to be in the pages that list its kind.
 func TestManualIsComplete(t *testing.T) {
 	for _, c := range []struct{ sources, pattern, pages string }{
-		{"internal/metrics", `s\.(?:send|reading)\("(\w+)"`, "docs/reference.md"},
+		{"internal/health/metrics", `s\.(?:send|reading)\("(\w+)"`, "docs/reference.md"},
 		{"cmd/gresgen", `Use: +"(\w+)`, "docs/reference.md packaging/man/gresgen.1"},
 		{"cmd/gresgen", `[fF]lags(?:\(\))?\.(?:Bool|String|Func|Var)\w*\((?:&?[\w.]+, )?"([a-z-]+)"`, "docs/reference.md packaging/man/gresgen.1"},
 		{"cmd/gresgen", `(?m)^\t"([a-z-]+)": +"`, "docs/reference.md packaging/man/gresgen.1"},

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/bind"
+	"github.com/gresgen/gresgen/internal/job/bind"
 	"github.com/gresgen/gresgen/internal/ranges"
 	"github.com/gresgen/gresgen/tests/sim"
 )

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/dl"
-	"github.com/gresgen/gresgen/internal/nvml"
+	"github.com/gresgen/gresgen/internal/hardware/dl"
+	"github.com/gresgen/gresgen/internal/hardware/nvml"
 	"github.com/gresgen/gresgen/tests/sim"
 )
 

@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gresgen/gresgen/internal/health"
-	"github.com/gresgen/gresgen/internal/inspect"
-	"github.com/gresgen/gresgen/internal/render"
-	"github.com/gresgen/gresgen/internal/site"
+	"github.com/gresgen/gresgen/internal/node/inspect"
+	"github.com/gresgen/gresgen/internal/node/render"
+	"github.com/gresgen/gresgen/internal/slurm/site"
 	"github.com/gresgen/gresgen/internal/wording"
 )
 

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gresgen/gresgen/internal/fleet"
-	"github.com/gresgen/gresgen/internal/merge"
+	"github.com/gresgen/gresgen/internal/cluster/fleet"
+	"github.com/gresgen/gresgen/internal/cluster/merge"
 	"github.com/gresgen/gresgen/internal/wording"
 )
 

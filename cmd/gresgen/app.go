@@ -12,15 +12,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/answers"
-	"github.com/gresgen/gresgen/internal/detect"
+	"github.com/gresgen/gresgen/internal/cluster/answers"
+	"github.com/gresgen/gresgen/internal/hardware/detect"
+	"github.com/gresgen/gresgen/internal/hardware/probe"
+	"github.com/gresgen/gresgen/internal/hardware/snapshot"
+	"github.com/gresgen/gresgen/internal/hardware/sysfs"
 	"github.com/gresgen/gresgen/internal/health"
-	"github.com/gresgen/gresgen/internal/inspect"
-	"github.com/gresgen/gresgen/internal/probe"
-	"github.com/gresgen/gresgen/internal/scontrol"
-	"github.com/gresgen/gresgen/internal/site"
-	"github.com/gresgen/gresgen/internal/snapshot"
-	"github.com/gresgen/gresgen/internal/sysfs"
+	"github.com/gresgen/gresgen/internal/node/inspect"
+	"github.com/gresgen/gresgen/internal/slurm/scontrol"
+	"github.com/gresgen/gresgen/internal/slurm/site"
 )
 
 // app is one run of the program.

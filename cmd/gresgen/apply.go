@@ -12,8 +12,8 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
-	"github.com/gresgen/gresgen/internal/hook"
-	"github.com/gresgen/gresgen/internal/site"
+	"github.com/gresgen/gresgen/internal/node/hook"
+	"github.com/gresgen/gresgen/internal/slurm/site"
 )
 
 func (a *app) applyCommand() *cobra.Command {

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/bind"
-	"github.com/gresgen/gresgen/internal/plan"
+	"github.com/gresgen/gresgen/internal/job/bind"
+	"github.com/gresgen/gresgen/internal/job/plan"
 	"github.com/gresgen/gresgen/internal/ranges"
 )
 

@@ -11,12 +11,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/answers"
-	"github.com/gresgen/gresgen/internal/check"
-	"github.com/gresgen/gresgen/internal/fleet"
-	"github.com/gresgen/gresgen/internal/merge"
-	"github.com/gresgen/gresgen/internal/render"
-	"github.com/gresgen/gresgen/internal/textfile"
+	"github.com/gresgen/gresgen/internal/cluster/answers"
+	"github.com/gresgen/gresgen/internal/cluster/fleet"
+	"github.com/gresgen/gresgen/internal/cluster/merge"
+	"github.com/gresgen/gresgen/internal/fileio"
+	"github.com/gresgen/gresgen/internal/node/check"
+	"github.com/gresgen/gresgen/internal/node/render"
 )
 
 // checkFlags are those of check that are no settings.
@@ -93,7 +93,7 @@ func (a *app) checkAnswers(ctx context.Context, s *settings, flags checkFlags, m
 	switch {
 	case err == nil:
 		return a.checkNode(ctx, session{s, s.replaySnapshot(snap, flags.askSlurm)}, flags)
-	case errors.Is(err, answers.ErrNotOneSnapshot), errors.As(err, new(*textfile.TooLargeError)):
+	case errors.Is(err, answers.ErrNotOneSnapshot), errors.As(err, new(*fileio.TooLargeError)):
 		return a.checkFleet(ctx, s, flags, func(c *merge.Cluster) error { return c.Read(ctx, a.from, io.MultiReader(&start, f)) })
 	}
 	return err

@@ -19,9 +19,9 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/fileio"
 	"github.com/gresgen/gresgen/internal/health"
-	"github.com/gresgen/gresgen/internal/metrics"
-	"github.com/gresgen/gresgen/internal/store"
+	"github.com/gresgen/gresgen/internal/health/metrics"
 )
 
 func (a *app) daemonCommand() *cobra.Command {
@@ -71,7 +71,7 @@ func (d *daemon) run(ctx context.Context) error {
 		return err
 	}
 	release, err := s.health().Claim(ctx)
-	if errors.Is(err, store.ErrLocked) {
+	if errors.Is(err, fileio.ErrLocked) {
 		return fmt.Errorf("another gresgen daemon is already running on %s", s.stateDir)
 	} else if err != nil { // The passes say so too, and keep their state in memory.
 		d.log.Debug("cannot claim the state folder: ", err)

@@ -7,9 +7,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/detect"
-	"github.com/gresgen/gresgen/internal/doctor"
-	"github.com/gresgen/gresgen/internal/inspect"
+	"github.com/gresgen/gresgen/internal/hardware/detect"
+	"github.com/gresgen/gresgen/internal/health/doctor"
+	"github.com/gresgen/gresgen/internal/node/inspect"
 )
 
 func (a *app) doctorCommand() *cobra.Command {

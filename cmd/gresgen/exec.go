@@ -14,8 +14,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gresgen/gresgen/internal/bind"
-	"github.com/gresgen/gresgen/internal/process"
+	"github.com/gresgen/gresgen/internal/hardware/process"
+	"github.com/gresgen/gresgen/internal/job/bind"
 )
 
 // exec's own exit codes, which are those of a shell.

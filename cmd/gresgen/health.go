@@ -8,8 +8,8 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/health"
-	"github.com/gresgen/gresgen/internal/metrics"
-	"github.com/gresgen/gresgen/internal/render"
+	"github.com/gresgen/gresgen/internal/health/metrics"
+	"github.com/gresgen/gresgen/internal/node/render"
 )
 
 var healthFlags = []string{"dir", "state-dir", "drain", "undrain", "textfile", "kernel-log"}

@@ -10,7 +10,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/render"
+	"github.com/gresgen/gresgen/internal/node/render"
 	"github.com/gresgen/gresgen/internal/wording"
 )
 

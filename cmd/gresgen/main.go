@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gresgen/gresgen/internal/probe"
+	"github.com/gresgen/gresgen/internal/hardware/probe"
 )
 
 // version is set by the Makefile.

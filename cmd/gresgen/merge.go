@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gresgen/gresgen/internal/merge"
-	"github.com/gresgen/gresgen/internal/patch"
+	"github.com/gresgen/gresgen/internal/cluster/merge"
+	"github.com/gresgen/gresgen/internal/cluster/patch"
 	"github.com/gresgen/gresgen/slurmconf"
 )
 

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/render"
+	"github.com/gresgen/gresgen/internal/node/render"
 )
 
 // format is the value of --format.

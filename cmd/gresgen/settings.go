@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/detect"
+	"github.com/gresgen/gresgen/internal/hardware/detect"
 	"github.com/gresgen/gresgen/internal/health"
-	"github.com/gresgen/gresgen/internal/rundir"
-	"github.com/gresgen/gresgen/internal/site"
+	"github.com/gresgen/gresgen/internal/node/stored"
+	"github.com/gresgen/gresgen/internal/slurm/site"
 	"github.com/gresgen/gresgen/internal/vendors"
 )
 
@@ -21,7 +21,7 @@ type settings struct {
 	health.Rules
 	nodeName, slurmConf, scontrol string
 	followSlurm                   bool
-	runDir                        rundir.Dir
+	runDir                        stored.Dir
 	stateDir                      string
 	// timeout is 0 and wait is nil unless they were set, as their defaults depend on the command.
 	timeout                   time.Duration

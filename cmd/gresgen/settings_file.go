@@ -12,8 +12,7 @@ import (
 
 	"gopkg.in/ini.v1"
 
-	"github.com/gresgen/gresgen/internal/textfile"
-	"github.com/gresgen/gresgen/internal/trust"
+	"github.com/gresgen/gresgen/internal/fileio"
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
@@ -43,7 +42,7 @@ func readSettings(named string) *settings {
 			s.slips = append(s.slips, slip{err: fmt.Errorf("%s is not read, because %s", path, objection), skipped: true})
 			continue
 		}
-		file, err := textfile.Read(path, maxSettingsMiB)
+		file, err := fileio.Read(path, maxSettingsMiB)
 		switch {
 		case err == nil:
 			s.parse(path, file.Text)
@@ -66,7 +65,7 @@ func objectionTo(path string) string {
 		return ""
 	}
 	// The file may be a link, which anyone who can write to conf.d could have made.
-	return cmp.Or(trust.Objection(file), trust.Objection(resolve(filepath.Dir(path))))
+	return cmp.Or(fileio.Objection(file), fileio.Objection(resolve(filepath.Dir(path))))
 }
 
 // err returns the first slip that is an error.

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/inspect"
+	"github.com/gresgen/gresgen/internal/node/inspect"
 )
 
 func (a *app) snapshotCommand() *cobra.Command {

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/snapshot"
+	"github.com/gresgen/gresgen/internal/hardware/snapshot"
 	"github.com/gresgen/gresgen/tests/sim"
 )
 

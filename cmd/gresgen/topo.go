@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gresgen/gresgen/internal/inspect"
-	"github.com/gresgen/gresgen/internal/render"
+	"github.com/gresgen/gresgen/internal/node/inspect"
+	"github.com/gresgen/gresgen/internal/node/render"
 )
 
 func (a *app) topoCommand() *cobra.Command {

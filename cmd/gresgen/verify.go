@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gresgen/gresgen/internal/job"
-	"github.com/gresgen/gresgen/internal/verify"
+	"github.com/gresgen/gresgen/internal/job/verify"
+	"github.com/gresgen/gresgen/internal/slurm/jobenv"
 )
 
 func (a *app) verifyCommand() *cobra.Command {
@@ -21,7 +21,7 @@ func (a *app) verifyCommand() *cobra.Command {
 	gresConf := cmd.Flags().String("gres-conf", "", "the `FILE` that slurmd read (default: gres.conf beside slurm.conf, else the fragment)")
 	addSettingFlags(cmd, "dir")
 	return a.nodeCommand(cmd, func(ctx context.Context, s session) error {
-		view, result, err := verify.Verifier{Inspector: s.inJob(), GresConf: *gresConf, Dir: s.runDir, Task: job.Task{Env: os.LookupEnv}}.Run(ctx)
+		view, result, err := verify.Verifier{Inspector: s.inJob(), GresConf: *gresConf, Dir: s.runDir, Task: jobenv.Task{Env: os.LookupEnv}}.Run(ctx)
 		if err != nil {
 			a.logView(view)
 			return withExitCode(err)

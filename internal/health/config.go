@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/detect"
-	"github.com/gresgen/gresgen/internal/rundir"
-	"github.com/gresgen/gresgen/internal/site"
-	"github.com/gresgen/gresgen/internal/store"
+	"github.com/gresgen/gresgen/internal/fileio"
+	"github.com/gresgen/gresgen/internal/hardware/detect"
+	"github.com/gresgen/gresgen/internal/node/stored"
+	"github.com/gresgen/gresgen/internal/slurm/site"
 )
 
 // Rules are the site's thresholds and permissions.
@@ -39,7 +39,7 @@ type Config struct {
 	Slurm      site.Slurm
 	Controller Controller
 	StateDir   string
-	RunDir     rundir.Dir
+	RunDir     stored.Dir
 	// Interval is the time between a daemon's passes, or 0 outside the daemon.
 	Interval time.Duration
 }
@@ -58,7 +58,7 @@ func (c Config) lock(ctx context.Context) (release func(), err error) {
 	if err != nil {
 		return func() {}, err
 	}
-	return store.Lock(ctx, path, c.Timeout)
+	return fileio.Lock(ctx, path, c.Timeout)
 }
 
 // Claim makes this process the only daemon of the state folder.
@@ -67,7 +67,7 @@ func (c Config) Claim(ctx context.Context) (release func(), err error) {
 	if err != nil {
 		return func() {}, err
 	}
-	return store.Lock(ctx, path, 0)
+	return fileio.Lock(ctx, path, 0)
 }
 
 // Shielded reports whether draining is on, and the controller confirms that the node is drained and has jobs.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/scontrol"
+	"github.com/gresgen/gresgen/internal/slurm/scontrol"
 	"github.com/gresgen/gresgen/internal/wording"
 )
 

@@ -11,10 +11,10 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
-	"github.com/gresgen/gresgen/internal/detect"
-	"github.com/gresgen/gresgen/internal/inspect"
-	"github.com/gresgen/gresgen/internal/job"
-	"github.com/gresgen/gresgen/internal/process"
+	"github.com/gresgen/gresgen/internal/hardware/detect"
+	"github.com/gresgen/gresgen/internal/hardware/process"
+	"github.com/gresgen/gresgen/internal/node/inspect"
+	"github.com/gresgen/gresgen/internal/slurm/jobenv"
 )
 
 // services hold GPUs on behalf of the whole node.
@@ -81,7 +81,7 @@ type Aftermath struct {
 }
 
 // jobsGPUs returns the GPUs that the environment of a prolog or an epilog names.
-func (m *Monitor) jobsGPUs(ctx context.Context, env job.Env) (*observation, []gres.GPU, error) {
+func (m *Monitor) jobsGPUs(ctx context.Context, env jobenv.Env) (*observation, []gres.GPU, error) {
 	ctx, cancel := context.WithTimeout(ctx, m.Timeout)
 	defer cancel()
 	o := &observation{evidence: evidence{fragment: m.RunDir.InUse(nil), policy: m.Options.Policy}}
@@ -92,7 +92,7 @@ func (m *Monitor) jobsGPUs(ctx context.Context, env job.Env) (*observation, []gr
 	if err != nil {
 		return o, nil, inspect.InputError{Err: fmt.Errorf("SLURM_JOB_GPUS: %w", err)}
 	}
-	listed, err := job.Listed(env, inspect.View{Result: o.result, Site: o.here}, "", m.RunDir)
+	listed, err := jobenv.Listed(env, inspect.View{Result: o.result, Site: o.here}, "", m.RunDir)
 	all := o.now.All()
 	var gpus []gres.GPU
 	for _, index := range indexes {
@@ -107,7 +107,7 @@ func (m *Monitor) jobsGPUs(ctx context.Context, env job.Env) (*observation, []gr
 }
 
 // Prolog notes which GPUs a job holds, for the metrics.
-func (m *Monitor) Prolog(ctx context.Context, env job.Env) error {
+func (m *Monitor) Prolog(ctx context.Context, env jobenv.Env) error {
 	if env.Get("SLURM_JOB_GPUS") == "" {
 		return nil
 	}
@@ -120,7 +120,7 @@ func (m *Monitor) Prolog(ctx context.Context, env job.Env) error {
 }
 
 // Epilog waits for a finished job's processes and memory to leave its GPUs. If they do not, it drains as the rules allow.
-func (m *Monitor) Epilog(ctx context.Context, env job.Env) (Aftermath, error) {
+func (m *Monitor) Epilog(ctx context.Context, env jobenv.Env) (Aftermath, error) {
 	id := env.Get("SLURM_JOB_ID")
 	m.RunDir.ForgetJob(id)
 	if env.Get("SLURM_JOB_GPUS") == "" {

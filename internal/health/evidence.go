@@ -6,7 +6,7 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
-	"github.com/gresgen/gresgen/internal/detect"
+	"github.com/gresgen/gresgen/internal/hardware/detect"
 )
 
 // unseen says why a pass that found no fault is still no evidence that f has ended, or returns "".

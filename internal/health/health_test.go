@@ -14,13 +14,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/detect"
-	"github.com/gresgen/gresgen/internal/hook"
-	"github.com/gresgen/gresgen/internal/inspect"
-	"github.com/gresgen/gresgen/internal/rundir"
-	"github.com/gresgen/gresgen/internal/scontrol"
-	"github.com/gresgen/gresgen/internal/site"
-	"github.com/gresgen/gresgen/internal/sysfs"
+	"github.com/gresgen/gresgen/internal/hardware/detect"
+	"github.com/gresgen/gresgen/internal/hardware/sysfs"
+	"github.com/gresgen/gresgen/internal/node/hook"
+	"github.com/gresgen/gresgen/internal/node/inspect"
+	"github.com/gresgen/gresgen/internal/node/stored"
+	"github.com/gresgen/gresgen/internal/slurm/scontrol"
+	"github.com/gresgen/gresgen/internal/slurm/site"
 	"github.com/gresgen/gresgen/tests/sim"
 )
 
@@ -74,7 +74,7 @@ func newRig(t *testing.T, n sim.Node, declaredGres string) *rig {
 	r.Monitor = &Monitor{Config: Config{
 		Rules:   Rules{Drain: true, Undrain: true, Sightings: 2, UncorrectableLimit: 1, CorrectableLimit: 1, RetiredPageLimit: 1, KernelLog: r.Root + "/dev/kmsg"},
 		Machine: detect.Machine{Files: &sysfs.Guard{FS: r, Patience: time.Minute}}, Options: detect.Options{Source: detect.Kernel}, Timeout: time.Minute,
-		Slurm: site.Locate(r.Root+"/slurm.conf", "c1", scontrol.Client{Timeout: time.Minute}), Controller: r.slurm, StateDir: t.TempDir(), RunDir: rundir.Dir(t.TempDir())}}
+		Slurm: site.Locate(r.Root+"/slurm.conf", "c1", scontrol.Client{Timeout: time.Minute}), Controller: r.slurm, StateDir: t.TempDir(), RunDir: stored.Dir(t.TempDir())}}
 	t.Cleanup(func() { r.Close() })
 	return r
 }

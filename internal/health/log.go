@@ -5,7 +5,7 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
-	"github.com/gresgen/gresgen/internal/kmsg"
+	"github.com/gresgen/gresgen/internal/hardware/kmsg"
 )
 
 // assessLog applies the rules to the kernel's events since the boot, or since `accept`. In its result, an error is a fault.

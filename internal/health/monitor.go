@@ -10,9 +10,9 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
-	"github.com/gresgen/gresgen/internal/detect"
-	"github.com/gresgen/gresgen/internal/kmsg"
-	"github.com/gresgen/gresgen/internal/rundir"
+	"github.com/gresgen/gresgen/internal/hardware/detect"
+	"github.com/gresgen/gresgen/internal/hardware/kmsg"
+	"github.com/gresgen/gresgen/internal/node/stored"
 )
 
 // Monitor runs passes, and counts how many in a row have seen each fault.
@@ -26,7 +26,7 @@ type Monitor struct {
 	log       kmsg.Log
 	rest      libraryRest
 
-	fragment, accepted rundir.NodeCache
+	fragment, accepted stored.NodeCache
 }
 
 // Report is the outcome of a pass. Among its findings, an error is a fault that has been seen often enough.

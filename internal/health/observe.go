@@ -9,10 +9,10 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
-	"github.com/gresgen/gresgen/internal/detect"
-	"github.com/gresgen/gresgen/internal/kmsg"
-	"github.com/gresgen/gresgen/internal/probe"
-	"github.com/gresgen/gresgen/internal/site"
+	"github.com/gresgen/gresgen/internal/hardware/detect"
+	"github.com/gresgen/gresgen/internal/hardware/kmsg"
+	"github.com/gresgen/gresgen/internal/hardware/probe"
+	"github.com/gresgen/gresgen/internal/slurm/site"
 )
 
 // observation is all that one pass has read.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
-	"github.com/gresgen/gresgen/internal/detect"
+	"github.com/gresgen/gresgen/internal/hardware/detect"
 )
 
 // assessCards compares the network ports with the accepted record, since ports that were never cabled are down on healthy nodes.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
-	"github.com/gresgen/gresgen/internal/detect"
-	"github.com/gresgen/gresgen/internal/rundir"
+	"github.com/gresgen/gresgen/internal/hardware/detect"
+	"github.com/gresgen/gresgen/internal/node/stored"
 	"github.com/gresgen/gresgen/internal/vendors"
 	"github.com/gresgen/gresgen/internal/wording"
 )
@@ -29,7 +29,7 @@ type evidence struct {
 func (e evidence) expected() []gres.GPU {
 	var standing, listed []gres.GPU
 	if e.fragment != nil {
-		standing, listed = rundir.Expected(e.fragment), e.fragment.GPUs
+		standing, listed = stored.Expected(e.fragment), e.fragment.GPUs
 	}
 	if e.accepted != nil {
 		standing = e.accepted.GPUs

@@ -11,8 +11,8 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
-	"github.com/gresgen/gresgen/internal/rundir"
-	"github.com/gresgen/gresgen/internal/store"
+	"github.com/gresgen/gresgen/internal/fileio"
+	"github.com/gresgen/gresgen/internal/node/stored"
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
@@ -20,7 +20,7 @@ const acceptedFile = "accepted.json" // a node's JSON
 
 // readRecord adds the accepted record to an observation, if it is meant for this node.
 func (m *Monitor) readRecord(o *observation) {
-	record, err := rundir.ReadNode(filepath.Join(m.StateDir, acceptedFile), &m.accepted)
+	record, err := stored.ReadNode(filepath.Join(m.StateDir, acceptedFile), &m.accepted)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
@@ -107,7 +107,7 @@ func (m *Monitor) writeRecord(ctx context.Context, n *gres.Node, change func(*st
 	if errors.Is(err, errNewerState) { // Any other damage is mended by this write.
 		return err
 	}
-	if _, err := store.Write(m.StateDir, store.File{Name: acceptedFile, Content: append(record, '\n')}); err != nil || change == nil {
+	if _, err := fileio.Write(m.StateDir, fileio.File{Name: acceptedFile, Content: append(record, '\n')}); err != nil || change == nil {
 		return err
 	}
 	change(s)

@@ -16,7 +16,7 @@ import (
 
 	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/ranges"
-	"github.com/gresgen/gresgen/internal/scontrol"
+	"github.com/gresgen/gresgen/internal/slurm/scontrol"
 	"github.com/gresgen/gresgen/tests/sim"
 )
 

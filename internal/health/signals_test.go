@@ -12,7 +12,7 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
-	"github.com/gresgen/gresgen/internal/inspect"
+	"github.com/gresgen/gresgen/internal/node/inspect"
 	"github.com/gresgen/gresgen/tests/sim"
 )
 

@@ -12,9 +12,8 @@ import (
 	"time"
 
 	"github.com/gresgen/gresgen/internal/codes"
-	"github.com/gresgen/gresgen/internal/kmsg"
-	"github.com/gresgen/gresgen/internal/store"
-	"github.com/gresgen/gresgen/internal/textfile"
+	"github.com/gresgen/gresgen/internal/fileio"
+	"github.com/gresgen/gresgen/internal/hardware/kmsg"
 )
 
 const (
@@ -76,7 +75,7 @@ var errNewerState = errors.New("written by a newer gresgen")
 func loadState(dir string) (*state, error) {
 	path := filepath.Join(dir, stateFile)
 	s := &state{}
-	file, err := textfile.Read(path, 1)
+	file, err := fileio.Read(path, 1)
 	if err == nil {
 		err = s.decode(file.Text)
 	}
@@ -140,13 +139,13 @@ func (s *state) save(dir string) error {
 	if err != nil {
 		return err
 	}
-	_, err = store.Write(dir, store.File{Name: stateFile, Content: append(data, '\n')})
+	_, err = fileio.Write(dir, fileio.File{Name: stateFile, Content: append(data, '\n')})
 	return err
 }
 
 // lockFile makes a file that only its owner can open, and so only its owner can lock.
 func lockFile(dir, name string) (string, error) {
-	if err := store.MakeDir(dir); err != nil {
+	if err := fileio.MakeDir(dir); err != nil {
 		return "", err
 	}
 	f, err := os.OpenFile(filepath.Join(dir, name), os.O_CREATE|os.O_RDONLY, 0o600)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
-	"github.com/gresgen/gresgen/internal/scontrol"
+	"github.com/gresgen/gresgen/internal/slurm/scontrol"
 )
 
 // undrain is for a pass that found no fault. It also says what a drained node is waiting for.

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gresgen/gresgen/internal/sysfs"
+	"github.com/gresgen/gresgen/internal/hardware/sysfs"
 )
 
 // amdGPU has the members of all of amd-smi's answers. In place of any object or number there may be "N/A".

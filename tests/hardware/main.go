@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/detect"
-	"github.com/gresgen/gresgen/internal/probe"
-	"github.com/gresgen/gresgen/internal/snapshot"
-	"github.com/gresgen/gresgen/internal/sysfs"
+	"github.com/gresgen/gresgen/internal/hardware/detect"
+	"github.com/gresgen/gresgen/internal/hardware/probe"
+	"github.com/gresgen/gresgen/internal/hardware/snapshot"
+	"github.com/gresgen/gresgen/internal/hardware/sysfs"
 )
 
 // tool is a vendor's own program.

@@ -6,9 +6,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gresgen/gresgen/internal/detect"
-	"github.com/gresgen/gresgen/internal/process"
-	"github.com/gresgen/gresgen/internal/sysfs"
+	"github.com/gresgen/gresgen/internal/hardware/detect"
+	"github.com/gresgen/gresgen/internal/hardware/process"
+	"github.com/gresgen/gresgen/internal/hardware/sysfs"
 )
 
 // Process writes the files of a process, for a test that reads the tree. It starts pid seconds after the boot.

@@ -289,7 +289,7 @@ UNSUPPORTED(nvmlDeviceSetGpuLockedClocks)
 UNSUPPORTED(nvmlDeviceSetMemoryLockedClocks)
 UNSUPPORTED(nvmlDeviceGetSupportedMemoryClocks)
 
-/* The sizes that internal/nvml relies on. */
+/* The sizes that internal/hardware/nvml relies on. */
 _Static_assert(sizeof(nvmlPciInfo_t) == 68, "nvmlPciInfo_t");
 _Static_assert(sizeof(nvmlMemory_t) == 24, "nvmlMemory_t");
 _Static_assert(sizeof(nvmlDeviceAttributes_t) == 40, "nvmlDeviceAttributes_t");

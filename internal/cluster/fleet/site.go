@@ -1,0 +1,83 @@
+// Package fleet holds a site's slurm.conf and gres.conf against many nodes' answers.
+package fleet
+
+import (
+	"cmp"
+	"os"
+	"slices"
+
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/node/check"
+	"github.com/gresgen/gresgen/slurmconf"
+)
+
+// Site is a site's files, read once.
+type Site struct {
+	// Config and Declared are nil if there is only a gres.conf.
+	Config   *slurmconf.Config
+	Declared map[string]*gres.Declared
+	Gres     *slurmconf.GresFile
+	// GresPath is where gres.conf is, or would be. Fragment is where the hook writes.
+	GresPath, Fragment string
+	Policy             gres.Policy
+	// Constrains is set under ConstrainDevices=yes.
+	Constrains bool
+}
+
+// Open reads the files. Either path may be "", and gresConf then stands beside slurmConf.
+func Open(slurmConf, gresConf, fragment string, p gres.Policy) (*Site, error) {
+	s := &Site{GresPath: gresConf, Fragment: fragment, Policy: p}
+	var err error
+	switch {
+	case gresConf != "":
+		_, err = os.Stat(gresConf) // Only the file that nobody has named may be missing.
+	case slurmConf == "":
+		err = check.ErrNoGresConf
+	}
+	if err == nil && slurmConf != "" {
+		err = s.readConfig(slurmConf)
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.Gres, err = slurmconf.ReadGresFile(s.GresPath, fragment)
+	return s, err
+}
+
+func (s *Site) readConfig(path string) (err error) {
+	s.Config, err = slurmconf.ReadConfig(path)
+	if err != nil {
+		return err
+	}
+	s.GresPath = cmp.Or(s.GresPath, s.Config.Beside("gres.conf"))
+	s.Declared, err = s.Config.Nodes()
+	if err != nil {
+		return err
+	}
+	s.Constrains, err = s.Config.ConstrainsDevices()
+	return err
+}
+
+// Follow returns a copy of a node, as its hook would make it under a declaration.
+func (s *Site) Follow(answer *gres.Node, declared *gres.Declared) *gres.Node {
+	n := *answer
+	n.GPUs, n.Findings = slices.Clone(n.GPUs), hardwareFindings(answer)
+	n.Follow(declared, s.Policy)
+	return &n
+}
+
+// hardwareFindings leaves out the libraries, which no file of Slurm's depends on, and the Slurm that the node saw.
+func hardwareFindings(n *gres.Node) []gres.Finding {
+	steps := []codes.Step{codes.StepBus, codes.StepDriver, codes.StepKFD, codes.StepDeviceFiles, codes.StepGPUs}
+	return slices.DeleteFunc(slices.Clone(n.Findings), func(f gres.Finding) bool { return !slices.Contains(steps, codes.Table[f.Code].Step) })
+}
+
+// ownLines returns where the lines stand that name a node, and what they say apart from the names.
+func (s *Site) ownLines(node string) (says []string, starts []gres.Position) {
+	if s.Config != nil {
+		says, starts = s.Config.Own(node)
+	}
+	more, places := s.Gres.Own(node)
+	return slices.Concat(says, []string{"gres.conf"}, more), append(starts, places...)
+}

@@ -1,0 +1,146 @@
+package patch
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/cluster/fleet"
+	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/slurmconf"
+)
+
+// learnSpelling remembers the type under which a model is declared, for nodes whose own line does not tell.
+func (m *maker) learnSpelling(n *gres.Node) {
+	for _, g := range n.GPUs {
+		if m.spelling[g.DefaultType()] == "" && slices.Contains(n.Declared.GPUTypes(), g.Type) && !g.SoldAsWhole() {
+			m.spelling[g.DefaultType()] = g.Type
+		}
+	}
+}
+
+func gpuItems(list []gres.Resource) []gres.Resource {
+	return slices.DeleteFunc(slices.Clone(list), func(r gres.Resource) bool { return r.Name != "gpu" })
+}
+
+// rightGPUs returns the GPU items that Gres= needs, or nil if it has them, and the node under that declaration.
+func (m *maker) rightGPUs(v fleet.Verdict, declared *gres.Declared) (*gres.Node, []gres.Resource) {
+	under := func(gpus []gres.Resource) *gres.Node {
+		d := *declared
+		d.Gres = slices.Concat(gpus, slices.DeleteFunc(slices.Clone(d.Gres), func(r gres.Resource) bool { return r.Name == "gpu" }))
+		return m.site.Follow(v.Node, &d)
+	}
+	have := gpuItems(declared.Gres)
+	n := under(have)
+	untyped := len(have) > 0 && len(declared.GPUTypes()) == 0
+	want := gpuItems(n.Slurm.Gres)
+	if untyped {
+		want = []gres.Resource{{Name: "gpu", Count: len(n.GPUs)}}
+	}
+	// The hook takes a type from Gres= alone, so one that stood only in gres.conf must move there.
+	if spelt := m.respell(v, n, untyped); spelt != nil && (declared.Listed || fleet.IsUndeclared(v)) {
+		if trial := under(spelt); slices.Equal(gpuItems(trial.Slurm.Gres), spelt) && !fleet.Has(trial.Findings, codes.SlicesAsWhole) {
+			return trial, spelt
+		}
+	}
+	if m.fits(have, n) && !fleet.Has(v.Findings, codes.LetterCase) {
+		return n, nil
+	}
+	return under(want), want
+}
+
+// fits reports whether Slurm gets all of a node's GPUs under some items, in an order that does no harm.
+func (m *maker) fits(items []gres.Resource, n *gres.Node) bool {
+	left := map[string]int{}
+	for _, r := range items {
+		left[r.Type] += r.Count
+	}
+	if count, untyped := left[""]; untyped {
+		return len(left) == 1 && count == len(n.GPUs)
+	}
+	for _, g := range n.GPUs {
+		left[g.Type]--
+	}
+	ordered := slices.IsSortedFunc(n.GPUs, func(a, b gres.GPU) int { return n.Declared.CompareTypes(a.Type, b.Type) })
+	return (ordered || m.site.Constrains || n.GPUs[0].MIG != nil) && !slices.ContainsFunc(slices.Collect(maps.Values(left)), func(count int) bool { return count != 0 })
+}
+
+// respell returns the node's GPU items with the site's word for each type that Gres= lacks, or nil if there is none.
+func (m *maker) respell(v fleet.Verdict, n *gres.Node, untyped bool) []gres.Resource {
+	items, own := gpuItems(n.Slurm.Gres), (&slurmconf.GresConf{Records: m.sitesGPUs(v)}).GPUs(nil)
+	changed := false
+	for i, item := range items {
+		first := slices.IndexFunc(n.GPUs, func(g gres.GPU) bool { return g.Type == item.Type })
+		if first < 0 || slices.Contains(n.Declared.GPUTypes(), item.Type) {
+			continue
+		}
+		word := ""
+		if !untyped {
+			word = m.spelling[n.GPUs[first].DefaultType()]
+		}
+		if line := lineOf(own, n.GPUs[first], len(items) == 1); gres.IsWord(line.Type) && (word == "" || len(n.Declared.GPUTypes()) == 0) {
+			word = line.Type
+		}
+		if word != "" && word != item.Type {
+			items[i].Type, changed = word, true
+		}
+	}
+	if !changed {
+		return nil
+	}
+	return items
+}
+
+// lineOf returns the site's line for a GPU. On a node with one type any line will do, as its File may be stale.
+func lineOf(own []slurmconf.Record, g gres.GPU, oneType bool) slurmconf.Record {
+	if i := slices.IndexFunc(own, func(r slurmconf.Record) bool { return oneType || r.Names(g) }); i >= 0 {
+		return own[i]
+	}
+	return slurmconf.Record{}
+}
+
+// withGPUs returns a value of Gres= whose GPU items are replaced. The other items keep their place and spelling.
+func withGPUs(value, gpus string) string {
+	var items []string
+	for item := range strings.SplitSeq(value, ",") {
+		switch name, _, _ := strings.Cut(item, ":"); {
+		case item == "":
+		case !strings.EqualFold(name, "gpu"):
+			items = append(items, item)
+		case !slices.Contains(items, gpus):
+			items = append(items, gpus)
+		}
+	}
+	if !slices.Contains(items, gpus) {
+		items = slices.Insert(items, 0, gpus)
+	}
+	return strings.Join(items, ",")
+}
+
+// featureKinds are those of our features of which a node has one for each model.
+var featureKinds = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(?:(gfx[0-9a-f]+|sm_?[0-9]+)|(vram[0-9]+g)|([sdtqc]px)|(nps[0-9]))$`)
+})
+
+func kindOfFeature(feature string) int {
+	if match := featureKinds().FindStringSubmatch(feature); match != nil {
+		return slices.Index(match[1:], feature)
+	}
+	return -1
+}
+
+// withFeatures replaces those of our own features that no longer hold. It adds none.
+func withFeatures(value string, right []string) string {
+	items := strings.Split(value, ",")
+	for i, item := range items {
+		if kind := kindOfFeature(item); kind >= 0 && !slices.Contains(right, item) {
+			if j := slices.IndexFunc(right, func(f string) bool { return kindOfFeature(f) == kind && !slices.Contains(items, f) }); j >= 0 {
+				items[i] = right[j]
+			}
+		}
+	}
+	return strings.Join(items, ",")
+}

@@ -1,0 +1,143 @@
+package patch
+
+import (
+	"strings"
+
+	udiff "github.com/aymanbagabas/go-udiff"
+
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/slurm/conftext"
+	"github.com/gresgen/gresgen/slurmconf"
+)
+
+// statement is one logical line, with the physical lines that it is written on.
+type statement struct {
+	gres.Position
+	file *file
+	// raw has the comments and backslashes, and starts at offset start of the file. body has neither.
+	start     int
+	raw, body string
+	pairs     []conftext.Pair
+}
+
+func (f *file) statement(place gres.Position) *statement {
+	s := &statement{Position: place, file: f, start: f.lineStarts[place.Line-1]}
+	end := s.start
+	for physical := range strings.Lines(f.text[s.start:]) {
+		body, continued := conftext.Strip(physical, nil)
+		s.body, end = s.body+body, end+len(physical)
+		if !continued {
+			break
+		}
+	}
+	s.raw = f.text[s.start:end]
+	s.pairs, _ = conftext.Pairs(s.body) // A line with junk declares no node, and so is not edited for one.
+	return s
+}
+
+// places returns where each byte of the body stands in raw.
+func (s *statement) places() []int {
+	var all []int
+	offset := 0
+	for physical := range strings.Lines(s.raw) {
+		var places []int
+		conftext.Strip(physical, &places)
+		for _, place := range places {
+			all = append(all, offset+place)
+		}
+		offset += len(physical)
+	}
+	return all
+}
+
+// key is a key of Slurm's, and then its other names.
+type key []string
+
+func (s *statement) pair(k key) (conftext.Pair, bool) {
+	for _, name := range k {
+		if p, found := conftext.Last(s.pairs, strings.ToLower(name)); found {
+			return p, true
+		}
+	}
+	return conftext.Pair{}, false
+}
+
+func (s *statement) get(k key) string {
+	p, _ := s.pair(k)
+	return p.Value
+}
+
+func (s *statement) startsWith(k key) bool {
+	return len(s.pairs) > 0 && strings.EqualFold(s.pairs[0].Key, k[0])
+}
+
+// change gives a key a value.
+type change struct {
+	key   key
+	value string
+}
+
+// with returns the text with some values replaced, and the keys that it lacks added. All else stays, byte for byte.
+func (s *statement) with(changes ...change) string {
+	places := s.places()
+	end := places[len(strings.TrimRight(s.body, conftext.Spaces))-1] + 1
+	var edits []udiff.Edit
+	for _, c := range changes {
+		if p, found := s.pair(c.key); !found {
+			edits = append(edits, udiff.Edit{Start: end, End: end, New: " " + c.key[0] + "=" + c.value})
+		} else if p.Value == "" { // as in Key=""
+			edits = append(edits, udiff.Edit{Start: places[p.ValueStart], End: places[p.ValueStart], New: c.value})
+		} else {
+			edits = append(edits, udiff.Edit{Start: places[p.ValueStart], End: places[p.ValueStart+len(p.Value)-1] + 1, New: c.value})
+		}
+	}
+	text, _ := udiff.Apply(s.raw, edits) // Each key has a place of its own.
+	return text
+}
+
+// prefixed returns the text with a pair before its first.
+func (s *statement) prefixed(c change) string {
+	first := s.places()[s.pairs[0].Start]
+	return s.raw[:first] + c.key[0] + "=" + c.value + " " + s.raw[first:]
+}
+
+// comments returns what remains when the statement goes.
+func (s *statement) comments() []string {
+	var comments []string
+	for physical := range strings.Lines(s.raw) {
+		if i := strings.IndexByte(physical, '#'); i >= 0 {
+			comments = append(comments, physical[i:])
+		}
+	}
+	return comments
+}
+
+// replace puts any number of texts in the statement's place.
+func (s *statement) replace(texts ...string) {
+	for i, text := range texts {
+		if !strings.HasSuffix(text, "\n") {
+			texts[i] += s.file.newline
+		}
+	}
+	s.file.edits = append(s.file.edits, udiff.Edit{Start: s.start, End: s.start + len(s.raw), New: strings.Join(texts, "")})
+}
+
+// hosts returns the items of a host list, or nil if Slurm could not read it.
+func (s *statement) hosts(k key) []string {
+	list, _ := slurmconf.ParseHostList(s.get(k)) // Reading the file has reported any mistake.
+	names, _ := list.Expand()
+	return names
+}
+
+// foldInOrder folds names without sorting them, since a node's address goes by its place in the list.
+func foldInOrder(names []string) string {
+	var runs []string
+	for len(names) > 0 {
+		n := 1
+		for n < len(names) && slurmconf.CompareHosts(names[n-1], names[n]) < 0 {
+			n++
+		}
+		runs, names = append(runs, slurmconf.Fold(names[:n])), names[n:]
+	}
+	return strings.Join(runs, ",")
+}

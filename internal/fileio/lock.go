@@ -1,0 +1,36 @@
+package fileio
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// ErrLocked means that another process held a lock for as long as the caller would wait.
+var ErrLocked = errors.New("locked by another process")
+
+// Lock takes the lock on an existing file or folder, which ends with release or with the process.
+func Lock(ctx context.Context, path string, wait time.Duration) (release func(), err error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return func() {}, err
+	}
+	for deadline := time.Now().Add(wait); ; time.Sleep(10 * time.Millisecond) {
+		err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+		if err == nil {
+			return func() { _ = f.Close() }, nil
+		}
+		if errors.Is(err, unix.EWOULDBLOCK) {
+			if ctx.Err() == nil && time.Now().Before(deadline) {
+				continue
+			}
+			err = ErrLocked
+		}
+		_ = f.Close()
+		return func() {}, fmt.Errorf("%s: %w", path, err)
+	}
+}

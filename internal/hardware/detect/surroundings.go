@@ -1,0 +1,99 @@
+package detect
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/hardware/sysfs"
+	"github.com/gresgen/gresgen/internal/job/plan"
+)
+
+// surroundings is the rest of the machine, and the GPUs with their places in it.
+type surroundings struct {
+	survey
+	processors sysfs.Processors
+	memoryMiB  int
+	nics       []gres.NIC
+	ports      []gres.Port
+	cards      []plan.Card
+	layout     plan.Layout
+}
+
+// startSurroundings reads, beside the survey of the GPUs, all that does not depend on it. The function that it returns waits for that.
+func startSurroundings(ctx context.Context, m Machine, bus sysfs.Bus, o Options) func() (surroundings, error) {
+	var result surroundings
+	var failure error
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		result, failure = Read(ctx, m, func(fsys sysfs.FS) surroundings {
+			var s surroundings
+			var err error
+			s.processors, err = sysfs.ReadProcessors(fsys, o.Depth == Placing)
+			s.layout.Cores = s.processors.All
+			s.unreadable("", "the processors", err)
+			if o.Depth.readsDetails() {
+				s.memoryMiB, err = sysfs.ReadMemory(fsys)
+				s.unreadable("", "the memory size", err)
+			}
+			s.cards = s.readCards(fsys, bus, o)
+			return s
+		})
+	}()
+	return func() (surroundings, error) {
+		<-done
+		return result, failure
+	}
+}
+
+// withGPUs returns the surroundings with the GPUs placed in them, and the network cards dealt out.
+func (s surroundings) withGPUs(fsys sysfs.FS, gpus []gres.GPU, depth Depth) surroundings {
+	s.gpus, s.findings = slices.Clone(gpus), slices.Clone(s.findings)
+	places := map[bool][]plan.Place{} // by whether the GPU is integrated
+	var nodes []int
+	for i := range s.gpus {
+		g := &s.gpus[i]
+		if first := slices.IndexFunc(s.gpus, func(other gres.GPU) bool { return other.PCI == g.PCI }); first < i {
+			g.Lanes, g.NUMA, g.LocalCores = s.gpus[first].Lanes, s.gpus[first].NUMA, s.gpus[first].LocalCores
+			continue
+		}
+		place := s.place(fsys, g)
+		if g.Omitted == "" && depth.readsDetails() && !sysfs.Asleep(fsys, g.PCI) {
+			g.Lanes = sysfs.ReadWidth(fsys, g.PCI).Lanes
+		}
+		places[g.Integrated], nodes = append(places[g.Integrated], place), append(nodes, g.NUMA)
+	}
+	slices.Sort(nodes)
+	s.layout.Distances = sysfs.ReadDistances(fsys, slices.Compact(nodes))
+	s.layout.Cards = map[string]plan.Dealt{}
+	for _, group := range places { // Integrated graphics must not take a card from the others.
+		// A confined job knows only the addresses of the other GPUs, and must deal the cards out in the same way.
+		slices.SortFunc(group, func(a, b plan.Place) int { return sysfs.CompareAddresses(a.PCI, b.PCI) })
+		maps.Copy(s.layout.Cards, s.layout.DealCards(group, s.cards))
+	}
+	for i, g := range s.gpus {
+		if dealt := s.layout.Cards[g.PCI].Cards; len(dealt) > 0 {
+			s.gpus[i].NIC = dealt[0].Name
+		}
+	}
+	return s
+}
+
+// place fills in a GPU's NUMA node and nearest cores.
+func (s *surroundings) place(fsys sysfs.FS, g *gres.GPU) plan.Place {
+	place, err := sysfs.ReadPlace(fsys, g.PCI)
+	g.NUMA = place.NUMA
+	if i := slices.IndexFunc(s.processors.NUMA, func(n gres.NUMANode) bool { return n.ID == g.NUMA }); i >= 0 {
+		g.LocalCores = s.processors.NUMA[i].Cores
+	} else {
+		cpus, cpusErr := sysfs.ReadLocalCPUs(fsys, g.PCI)
+		g.LocalCores, err = s.processors.Cores(cpus), cmp.Or(err, cpusErr)
+	}
+	if g.Omitted == "" {
+		s.unreadable(g.PCI, "its nearest cores", err)
+	}
+	return place
+}

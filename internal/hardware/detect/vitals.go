@@ -1,0 +1,95 @@
+package detect
+
+import (
+	"context"
+	"slices"
+
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/hardware/nvml"
+	"github.com/gresgen/gresgen/internal/hardware/sysfs"
+)
+
+// Vitals are the changing values of one physical GPU. All but PCI are empty while it is Asleep.
+type Vitals struct {
+	PCI    string
+	Asleep bool
+	sysfs.RAS
+	sysfs.Sensors
+	Width    sysfs.Width
+	Recovery nvml.Recovery
+}
+
+// Card is the changing values of one network card for RDMA.
+type Card struct {
+	Name, PCI string
+	Ports     []gres.Port
+	Width     sysfs.Width
+	// Err is set if some port could not be read.
+	Err error
+}
+
+// Readings are all the values that change while a node runs.
+type Readings struct {
+	GPUs  []Vitals
+	Cards []Card
+}
+
+// ReadVitals reads the GPUs that a detection has selected, and the network cards.
+func ReadVitals(ctx context.Context, m Machine, result Result) (Readings, error) {
+	return Read(ctx, m, func(fsys sysfs.FS) Readings {
+		var r Readings
+		for _, address := range gres.Addresses(result.Node.GPUs) {
+			r.GPUs = append(r.GPUs, vitalsOf(fsys, gres.At(result.Node.GPUs, address)[0], result))
+		}
+		for _, address := range result.bus.NICs {
+			if name, class := sysfs.NICName(fsys, address); name != "" && class != "net" {
+				card := Card{Name: name, PCI: address}
+				card.Ports, card.Err = sysfs.ReadPorts(fsys, address, name, class)
+				if slices.ContainsFunc(card.Ports, func(p gres.Port) bool { return p.Up }) {
+					card.Width = sysfs.ReadWidth(fsys, address)
+				}
+				r.Cards = append(r.Cards, card)
+			}
+		}
+		return r
+	})
+}
+
+func vitalsOf(fsys sysfs.FS, g gres.GPU, result Result) Vitals {
+	_, answered := result.Readings[g.PCI] // A library wakes the GPUs that it reads.
+	if !answered && sysfs.Asleep(fsys, g.PCI) {
+		return Vitals{PCI: g.PCI, Asleep: true}
+	}
+	v := surveyors[g.Vendor].vitals(fsys, g.PCI, result)
+	v.PCI, v.Width = g.PCI, sysfs.ReadWidth(fsys, g.PCI)
+	return v
+}
+
+// Use is what is going on on one GPU, partition or instance.
+type Use struct {
+	GPU gres.GPU
+	// Processes holds, by process id, the bytes that each has there.
+	Processes map[int]int
+	// Bytes is the memory in use on the whole physical GPU, or 0 if unknown.
+	Bytes int
+	// Err is set if the processes are unknown.
+	Err error
+}
+
+// ReadUse tells who is using some of the GPUs that a detection has found.
+func ReadUse(ctx context.Context, m Machine, result Result, gpus []gres.GPU) ([]Use, error) {
+	return Read(ctx, m, func(fsys sysfs.FS) []Use {
+		uses := make([]Use, len(gpus))
+		for i, g := range gpus {
+			uses[i].GPU = g
+			uses[i].Processes, uses[i].Err = surveyors[g.Vendor].processes(fsys, g, result)
+			if g.MIG != nil || g.Mode() != "SPX" {
+				continue
+			}
+			if inUse := vitalsOf(fsys, g, result).MemoryInUse; inUse != nil {
+				uses[i].Bytes = int(*inUse)
+			}
+		}
+		return uses
+	})
+}

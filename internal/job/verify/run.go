@@ -1,0 +1,52 @@
+package verify
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/hardware/process"
+	"github.com/gresgen/gresgen/internal/hardware/sysfs"
+	"github.com/gresgen/gresgen/internal/node/inspect"
+	"github.com/gresgen/gresgen/internal/node/stored"
+	"github.com/gresgen/gresgen/internal/slurm/jobenv"
+	"github.com/gresgen/gresgen/internal/slurm/site"
+)
+
+// Verifier is one run of `gresgen verify`.
+type Verifier struct {
+	inspect.Inspector
+	// GresConf is the file that slurmd read; "" is the one beside slurm.conf.
+	GresConf string
+	Dir      stored.Dir
+	jobenv.Task
+}
+
+// Run judges the job that this process is in.
+func (v Verifier) Run(ctx context.Context) (inspect.View, Result, error) {
+	if !site.InJob() && v.Get("SLURM_STEP_GPUS")+v.Get("SLURM_JOB_GPUS") == "" {
+		return inspect.View{}, Result{}, inspect.InputError{Err: ErrNoJob}
+	}
+	v.Machine.Files.FS = sysfs.Host{OpenDevices: true}
+	published := v.Dir.Node(nil)
+	v.Options.Previous = published
+	view, err := v.Look(ctx, inspect.InJob)
+	if err != nil {
+		return view, Result{}, err
+	}
+	listed, err := jobenv.Listed(v.Env, view, v.GresConf, v.Dir)
+	if err != nil {
+		return view, Result{}, inspect.InputError{Err: err}
+	}
+	t := Task{Env: v.Env, Node: view.Node, Layout: view.Layout, Confined: view.Partial, Published: cmp.Or(published, &gres.Node{}), Listed: listed}
+	t.CPUs, _ = v.Processes.Affinity(process.Self) // Without them, the cores are not judged.
+	t.Rank, err = v.Rank()
+	if err != nil {
+		t.Rank = jobenv.Rank{Count: 1} // The GPUs can be verified all the same.
+	}
+	result, err := Job(t)
+	if err != nil {
+		return view, result, inspect.InputError{Err: err}
+	}
+	return view, result, nil
+}

@@ -1,0 +1,142 @@
+// Package verify compares, inside a job, the GPUs that Slurm gave with those that the runtime will use,
+// and says what in a rank's place may make it slow.
+package verify
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/job/plan"
+	"github.com/gresgen/gresgen/internal/slurm/jobenv"
+	"github.com/gresgen/gresgen/internal/vendors"
+	"github.com/gresgen/gresgen/internal/wording"
+	"github.com/gresgen/gresgen/slurmconf"
+)
+
+// Result is the two lists of GPUs, and what is wrong between them.
+type Result struct {
+	Given     []gres.GPU     `json:"given"`
+	Visible   []gres.GPU     `json:"visible"`
+	Placement Placement      `json:"placement"`
+	Findings  []gres.Finding `json:"findings"`
+}
+
+// Task is a process in a job.
+type Task struct {
+	Env  jobenv.Env
+	Rank jobenv.Rank
+	// CPUs are those that it may run on.
+	CPUs []int
+	// Node is the node as the task sees it. Confined is set if that may not be all of it.
+	Node     *gres.Node
+	Layout   plan.Layout
+	Confined bool
+	// Published is the node as the hook saw it. It has no GPUs if there is no hook.
+	Published *gres.Node
+	// Listed is gres.conf's GPUs in Slurm's order.
+	Listed []slurmconf.Record
+
+	devices jobenv.Numbered
+}
+
+// ErrNoJob means that there is nothing to verify.
+var ErrNoJob = errors.New("not inside a Slurm job; run `srun --gpus=2 gresgen verify`")
+
+// Job judges a task.
+func Job(t Task) (Result, error) {
+	env, listed := t.Env, t.Listed
+	all := t.Node.All()
+	t.devices = jobenv.Number(all, listed)
+	indexes, err := env.TaskGPUs(t.devices, all)
+	if err != nil {
+		return Result{}, err
+	}
+	r := Result{Given: []gres.GPU{}, Visible: []gres.GPU{}, Findings: []gres.Finding{}}
+	for _, index := range indexes {
+		if index >= len(listed) {
+			r.fail(codes.JobGPUUnknown, "", fmt.Sprintf("the job has GPU %d, and gres.conf lists %d", index, len(listed)), "restart slurmd if gres.conf has changed")
+		} else if g, found := t.devices[index]; found {
+			r.Given = append(r.Given, g)
+		} else {
+			r.fail(codes.JobGPUUnusable, "", fmt.Sprintf("the job cannot use its GPU %d (%s)", index, cmp.Or(wording.List(listed[index].Files), "unknown")), "run `gresgen check` on the node")
+		}
+	}
+	var devices []gres.GPU
+	for _, vendor := range vendors.All {
+		// A program for the job's GPUs does not use the other vendor's runtime.
+		if len(r.Given) == 0 || slices.ContainsFunc(r.Given, func(g gres.GPU) bool { return string(g.Vendor) == vendor.Name }) {
+			devices = append(devices, env.Visible(all, vendor)...)
+		}
+	}
+	r.Visible = append(r.Visible, jobenv.Distinct(devices)...)
+	// A rank that has only its share of the job's GPUs is as it should be.
+	hasShare := t.hasShare(t.indexesOf(r.Given), t.indexesOf(r.Visible))
+	if !hasShare || t.Rank.Count < 2*len(r.Given) { // Otherwise ranks divide a card's tiles.
+		r.checkTiles(env, devices, hasShare || isBound(env))
+	}
+	r.compare(hasShare || isBound(env))
+	if len(indexes) == 0 {
+		r.fail(codes.JobNoGPUs, "", "the job was given no GPU", "ask for some, as in `srun --gpus=2 gresgen verify`")
+	}
+	r.checkCUDAOrder(env, all)
+	r.explain(t)
+	return r, nil
+}
+
+func (r *Result) fail(code, device, message, remedy string) {
+	r.Findings = append(r.Findings, gres.Finding{Severity: gres.Error, Code: code, Device: device, Message: message, Remedy: remedy})
+}
+
+func (r *Result) compare(narrowed bool) {
+	const remedy = "run `gresgen check` on the node, and see that the job does not set *_VISIBLE_DEVICES itself"
+	for _, g := range r.Visible {
+		if jobenv.Count(r.Given, g) == 0 {
+			r.fail(codes.JobGPUForeign, g.PCI, "the runtime will use "+wording.List(g.Files)+", which the job was not given", remedy)
+		}
+	}
+	if narrowed && len(r.Visible) > 0 {
+		return
+	}
+	for _, g := range r.Given {
+		if jobenv.Count(r.Visible, g) == 0 {
+			r.fail(codes.JobGPUUnusable, g.PCI, "the job was given "+wording.List(g.Files)+", which the runtime will not use", remedy)
+		}
+	}
+}
+
+func (r *Result) checkCUDAOrder(env jobenv.Env, all []gres.GPU) {
+	v, models := vendors.NVIDIA, map[string]bool{}
+	for _, g := range all {
+		if g.Vendor == gres.NVIDIA && g.RuntimeIndex >= 0 {
+			models[g.DeviceID] = true
+		}
+	}
+	if len(models) > 1 && env.Get(v.OrderVariable) != v.BusOrder {
+		r.warn(codes.CUDAOrder, "the cards differ, and CUDA counts the fastest first, so it may use others than these", "export "+v.OrderVariable+"="+v.BusOrder)
+	}
+}
+
+// checkTiles finds a job whose runtime counts tiles, while Slurm's indexes count cards.
+func (r *Result) checkTiles(env jobenv.Env, devices []gres.GPU, narrowed bool) {
+	cards := r.Given
+	if narrowed {
+		cards = r.Visible
+	}
+	for _, g := range cards {
+		v := vendors.Named(g.Vendor)
+		if tiles := env.Tiles(g); tiles > 1 && jobenv.Count(devices, g) < tiles {
+			r.fail(codes.Tiles, "", fmt.Sprintf("the runtime takes %s=%s for tiles, of which each card has %d, and Slurm means whole cards", v.Variable, env.Get(v.Variable), tiles),
+				"export "+v.TileVariable+"="+v.WholeCards)
+			return
+		}
+	}
+}
+
+// isBound reports whether the task is meant to see only some of the step's GPUs.
+func isBound(env jobenv.Env) bool {
+	return env.GPUBinding().Kind != "" && env.Get("SLURM_STEP_GPUS") != ""
+}

@@ -1,0 +1,102 @@
+// Package check holds Slurm's files against a node, and chooses the fragment that they can best live with.
+package check
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/node/inspect"
+	"github.com/gresgen/gresgen/internal/node/stored"
+	"github.com/gresgen/gresgen/slurmconf"
+)
+
+// Checker is one run of `gresgen check`.
+type Checker struct {
+	inspect.Inspector
+	// GresConf is the file to check; "" is the one beside slurm.conf.
+	GresConf string
+	Dir      stored.Dir
+	// Live is false for a snapshot, whose own fragment then stands in for this machine's.
+	Live bool
+}
+
+// Run returns what is wrong with the node and its configuration.
+func (c Checker) Run(ctx context.Context) (inspect.View, []gres.Finding, error) {
+	view, err := c.Look(ctx, inspect.Check)
+	if err != nil {
+		return view, nil, err
+	}
+	if view.Site.FilesErr != nil {
+		return view, nil, inspect.InputError{Err: view.Site.FilesErr}
+	}
+	devices := Live(c.Machine)
+	var substitutes map[string]string
+	if !c.Live {
+		devices = Replayed(c.Machine, view.Node)
+		best := Judge{View: view, Policy: c.Options.Policy, Devices: devices, Path: c.Dir.Fragment(), GresConf: c.GresConf}.Best(ctx)
+		substitutes = map[string]string{c.Dir.Fragment(): best.Fragment}
+	}
+	conf, err := GresConf(view, c.GresConf, substitutes)
+	if err != nil {
+		return view, nil, inspect.InputError{Err: err}
+	}
+	findings, err := Files(ctx, devices, view, conf)
+	if err == nil && dependsOnRelease(ctx, devices, view, conf, findings) {
+		c.AskRelease(ctx, &view)
+		findings, err = Files(ctx, devices, view, conf)
+	}
+	if c.Live && conf.Includes(c.Dir.Fragment()) {
+		findings = append(findings, Upgraded(c.Dir.Node(nil), view.Node)...)
+	}
+	return view, append(Background(view, conf.Includes(c.Dir.Fragment())), findings...), err
+}
+
+// dependsOnRelease reports whether a controller newer than the installed Slurm would judge the files otherwise.
+func dependsOnRelease(ctx context.Context, devices Devices, view inspect.View, conf *slurmconf.GresConf, findings []gres.Finding) bool {
+	future := *view.Node
+	future.SlurmRelease = "99.12"
+	view.Node = &future
+	later, _ := Files(ctx, devices, view, conf) // The same files have just been read.
+	return !slices.EqualFunc(findings, later, func(a, b gres.Finding) bool { return a.Code == b.Code && a.Effect == b.Effect })
+}
+
+// Upgraded notices a Slurm that has passed a quirk since the hook wrote the fragment. written may be nil.
+func Upgraded(written, now *gres.Node) []gres.Finding {
+	if written == nil || written.SlurmRelease == "" {
+		return nil
+	}
+	was, is := written.SlurmRelease, now.SlurmRelease
+	f := gres.Finding{Severity: gres.Info, Code: codes.SlurmUpgraded, Message: fmt.Sprintf("the fragment was written for Slurm %s, and this is %s", was, is)}
+	switch {
+	case !was.SortsLinksBackwards() && is.SortsLinksBackwards() && !written.Slurm.OmitLinks && now.Slurm.OmitLinks:
+		f.Severity, f.Remedy = gres.Warning, "restart slurmd, whose hook then leaves Links out"
+		f.Message += ", which sorts by its Links backwards"
+	case !was.SortsLinksBackwards() && is.SortsLinksBackwards(), !was.NeedsWholeSockets() && is.NeedsWholeSockets(), !was.NeedsOneSocket() && is.NeedsOneSocket():
+		f.Message += "; it still suits"
+	default:
+		return nil
+	}
+	return []gres.Finding{f}
+}
+
+// Background returns what is wrong apart from the files: with the hardware, which explains a count that is too low,
+// and with the way the fragment is made, if it is used. Our own choice of GPUs is left out, since the files make their own.
+func Background(view inspect.View, fragmentUsed bool) []gres.Finding {
+	findings := slices.DeleteFunc(slices.Clone(view.Hardware), func(f gres.Finding) bool {
+		return f.Severity == gres.Info || codes.Table[f.Code].Class == codes.Choice
+	})
+	for _, f := range view.Node.Findings {
+		aboutFragment := f.Code == codes.ShardsRaised || f.Code == codes.SlicesAsWhole
+		if aboutFragment && fragmentUsed || f.Code == codes.ConfLeftover {
+			findings = append(findings, f)
+		}
+	}
+	if view.Site.Config == nil && (view.Site.Declared == nil || !view.Site.Declared.Listed) {
+		findings = append(findings, gres.Finding{Severity: gres.Warning, Code: codes.NoSlurm,
+			Message: "without slurm.conf, Gres= and the declared sockets are unchecked", Remedy: "name it with --slurm-conf"})
+	}
+	return findings
+}

@@ -1,0 +1,41 @@
+package stored
+
+import (
+	"fmt"
+
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/fileio"
+)
+
+// MaxNodeMiB bounds a node's JSON. A node with 64 partitions takes 40 KiB.
+const MaxNodeMiB = 8
+
+// NodeCache spares the daemon the decoding of an unchanged file, which would be a third of a pass.
+type NodeCache struct {
+	text string
+	node *gres.Node
+}
+
+// ReadNode reads a file with one node's JSON. With a cache, which may be nil, the node must not be changed.
+func ReadNode(path string, cache *NodeCache) (*gres.Node, error) {
+	file, err := fileio.Read(path, MaxNodeMiB)
+	if err != nil {
+		return nil, err
+	}
+	n, err := cache.decode(file.Text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return n, nil
+}
+
+func (c *NodeCache) decode(text string) (*gres.Node, error) {
+	if c != nil && c.node != nil && c.text == text {
+		return c.node, nil
+	}
+	n, err := gres.Decode([]byte(text))
+	if c != nil && err == nil {
+		*c = NodeCache{text, n}
+	}
+	return n, err
+}

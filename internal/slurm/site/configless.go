@@ -1,0 +1,143 @@
+package site
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/slurm/scontrol"
+	"github.com/gresgen/gresgen/slurmconf"
+)
+
+// askConfigless learns the declaration from the best source that a configless node has:
+// the files that the controller hands out, its record of the node, slurmd's last copy of the files, or the hook's memory.
+func (s Slurm) askConfigless(ctx context.Context, inquiry Inquiry) Site {
+	a, err := s.askController(ctx)
+	if err != nil && !s.isSetUp(err) {
+		return s.fallBack(err)
+	}
+	if err != nil {
+		if site, ok := s.earlier(ctx, "", err); ok {
+			return site
+		}
+		if inquiry == Patiently && !errors.Is(err, scontrol.ErrNoSlurm) {
+			a, err = s.awaitController(ctx, err)
+		}
+	}
+	if err != nil {
+		return s.fallBack(err)
+	}
+	site := s.fromAnswer(ctx, a, inquiry)
+	site.Release, site.ControllersRelease, site.SpoolDir = a.config.Release, a.config.Release != "", a.config.SlurmdSpoolDir
+	return site
+}
+
+// answer is what the controller says. node.Name is "" if it does not know the node.
+type answer struct {
+	name   string
+	config scontrol.Config
+	node   scontrol.Node
+}
+
+func (s Slurm) askController(ctx context.Context) (answer, error) {
+	ctx, cancel := context.WithTimeout(ctx, s.Control.Timeout)
+	defer cancel()
+	var a answer
+	var configErr, err error
+	var wg sync.WaitGroup
+	wg.Go(func() { a.config, configErr = s.Controller().Config(ctx) })
+	a.name, err = s.AskName(ctx)
+	if err == nil {
+		a.node, err = s.Controller().Node(ctx, a.name)
+	}
+	wg.Wait()
+	if errors.Is(err, scontrol.ErrUnknownNode) {
+		err = nil
+	}
+	return a, cmp.Or(err, configErr)
+}
+
+// awaitController asks again and again, as slurmd would, and leaves a little of ctx for the rest of the work.
+func (s Slurm) awaitController(ctx context.Context, err error) (answer, error) {
+	deadline, limited := ctx.Deadline()
+	if !limited {
+		return answer{}, err
+	}
+	ctx, cancel := context.WithDeadline(ctx, deadline.Add(-min(2*time.Second, time.Until(deadline)/5)))
+	defer cancel()
+	for {
+		select {
+		case <-ctx.Done():
+			return answer{}, err
+		case <-time.After(500 * time.Millisecond):
+		}
+		if a, err := s.askController(ctx); err == nil {
+			return a, nil
+		}
+	}
+}
+
+func (s Slurm) fromAnswer(ctx context.Context, a answer, inquiry Inquiry) Site {
+	spoolDir := a.config.SlurmdSpoolDir
+	fresh := (inquiry == BeforeSlurmd || inquiry == Patiently) && s.fetchFiles(ctx, spoolDir)
+	files, hasFiles := s.readCache(ctx, spoolDir)
+	if fresh && hasFiles && files.Declared.Listed {
+		return files
+	}
+	// Once a node has registered, the controller shows that registration in place of the declaration, even a refused one.
+	if a.node.Is("INVALID_REG") {
+		distrust := errors.New("the node is invalid, so the controller shows its last registration and not its declaration")
+		if site, ok := s.earlier(ctx, spoolDir, distrust); ok {
+			return site
+		}
+		site := s.fallBack(distrust)
+		site.Name = a.name
+		return site
+	}
+	site := Site{Name: a.name, Declared: &gres.Declared{Position: gres.Position{File: "controller"}, GresConfUnread: true}}
+	slurmconf.SetParameters(site.Declared, a.config.SlurmdParameters, a.config.SlurmctldParameters)
+	if d := site.Declared; a.node.Name != "" {
+		d.Listed, d.Geometry, d.RealMemory, d.Gres = true, a.node.Geometry, a.node.RealMemory, a.node.Gres
+	}
+	if hasFiles {
+		site.Config, site.Declared.AutoDetect = files.Config, files.Declared.AutoDetect
+	}
+	return site
+}
+
+func (s Slurm) readCache(ctx context.Context, spoolDir string) (site Site, ok bool) {
+	site, _ = s.readFiles(ctx, s.cache(spoolDir)) // Only a file that the user named gives an error.
+	if site.Config == nil {
+		return site, false
+	}
+	site.Declared.GresConfUnread = true // The controller's may have changed by the time that slurmd fetches it.
+	return site, true
+}
+
+// earlier returns the declaration that slurmd or the hook had last, when the controller cannot tell it because of cause.
+func (s Slurm) earlier(ctx context.Context, spoolDir string, cause error) (Site, bool) {
+	site, ok := s.readCache(ctx, spoolDir)
+	if !ok {
+		return s.remembered(cause)
+	}
+	site.Findings = append(site.Findings, standIn(cause, "slurmd's copy of slurm.conf"))
+	if memory := s.Memory(); memory != nil && memory.ControllersRelease {
+		site.Release, site.ControllersRelease = memory.Node.SlurmRelease, true
+	}
+	return site, true
+}
+
+// AskName returns the controller's name for this machine, or else its host name.
+func (s Slurm) AskName(ctx context.Context) (string, error) {
+	if s.Name != "" {
+		return s.Name, nil
+	}
+	alias, err := s.Controller().Alias(ctx)
+	if !gres.IsNodeName(alias) {
+		alias = s.Hardware().Name
+	}
+	return alias, err
+}

@@ -1,0 +1,124 @@
+// Package site finds out what the local Slurm has declared for this node.
+package site
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/slurm/scontrol"
+	"github.com/gresgen/gresgen/slurmconf"
+)
+
+// Site is the node as Slurm has it.
+type Site struct {
+	Name string
+	// Declared is nil if there is no Slurm to consult; Config is nil if no file was read.
+	Declared *gres.Declared
+	Config   *slurmconf.Config
+	// GresConf is the file beside Config, or nil if it could not be read.
+	GresConf *slurmconf.GresConf
+	Findings []gres.Finding
+	// Unknown is set if there is a Slurm, but what it declares could not be learnt.
+	Unknown bool
+	// FilesErr is set if there is a slurm.conf that could not be read.
+	FilesErr error
+	// Unfollowed is set if the fragment is to ignore Declared. It is still judged against it.
+	Unfollowed bool
+
+	// Release is the controller's if ControllersRelease is set, and else that of the installed Slurm.
+	Release            gres.Release
+	ControllersRelease bool
+	// SpoolDir is SlurmdSpoolDir, if a configless node has learnt it.
+	SpoolDir string
+}
+
+// Hardware returns a site that consults no Slurm.
+func (s Slurm) Hardware() Site { return Site{Name: cmp.Or(s.Name, shortHostname())} }
+
+// Inquiry is how far a command goes to learn what Slurm declares.
+type Inquiry int
+
+// The inquiries.
+const (
+	// Usual reads the local files or, without any, asks the controller.
+	Usual Inquiry = iota
+	// FilesOnly runs no program, so that a thousand nodes or tasks do not flood the controller.
+	FilesOnly
+	// SlurmConfOnly is FilesOnly without gres.conf.
+	SlurmConfOnly
+	// FilesFirst prefers the files of a running configless slurmd, and holds whatever follow_slurm says.
+	FilesFirst
+	// BeforeSlurmd is Usual, and has a configless node fetch the files that slurmd is about to get.
+	BeforeSlurmd
+	// Patiently is BeforeSlurmd, and waits for the controller if nothing else tells the declaration.
+	Patiently
+)
+
+// Learn finds out what Slurm declares. It fails only if a slurm.conf that the user named is unreadable.
+func (s Slurm) Learn(ctx context.Context, inquiry Inquiry) (Site, error) {
+	if inquiry == FilesOnly || inquiry == SlurmConfOnly {
+		s.skipGresConf = inquiry == SlurmConfOnly
+		return s.readFiles(ctx, cmp.Or(s.Conf, firstFile(runningCache)))
+	}
+	installed := make(chan gres.Release, 1)
+	go func() { installed <- s.installedRelease(ctx) }()
+	site, err := s.declaration(ctx, inquiry)
+	site.Release = cmp.Or(site.Release, <-installed)
+	if s.leftover != "" && os.Getenv("SLURM_CONF") != runningCache {
+		site.Findings = append(site.Findings, gres.Finding{Severity: gres.Warning, Code: codes.ConfLeftover, Position: gres.Position{File: s.leftover},
+			Message: "slurmd and gresgen ignore this file because of --conf-server, but scontrol and srun on this node use it", Remedy: "remove the file"})
+	}
+	return site, err
+}
+
+func (s Slurm) declaration(ctx context.Context, inquiry Inquiry) (Site, error) {
+	switch {
+	case s.Unfollowed && inquiry == Usual:
+		return s.Hardware(), nil
+	case s.Unfollowed && inquiry != FilesFirst:
+		site, _ := s.readFiles(ctx, cmp.Or(s.Conf, s.cache(""))) // The files only serve to judge the fragment.
+		site.Unfollowed, site.Unknown, site.Findings = true, false, nil
+		return site, nil
+	case s.Conf != "":
+		return s.readFiles(ctx, s.Conf)
+	case inquiry == FilesFirst && firstFile(runningCache) != "":
+		return s.readFiles(ctx, runningCache)
+	}
+	return s.askConfigless(ctx, inquiry), nil
+}
+
+// ControllerRelease asks the controller for its release. Without an answer, it returns the last one that the hook knew, or "".
+func (s Slurm) ControllerRelease(ctx context.Context) gres.Release {
+	if s.Unfollowed || s.Conf == "" && firstFile(runningCache) == "" { // A configless node has asked already.
+		return ""
+	}
+	if config, err := s.Controller().Config(ctx); err == nil {
+		return config.Release
+	}
+	if memory := s.Memory(); memory != nil && memory.ControllersRelease {
+		return memory.Node.SlurmRelease
+	}
+	return ""
+}
+
+func (s Slurm) fallBack(cause error) Site {
+	site := s.Hardware()
+	f := gres.Finding{Severity: gres.Info, Code: codes.NoSlurm, Message: cause.Error() + "; going by the hardware alone"}
+	if s.isSetUp(cause) {
+		f.Severity, f.Code = gres.Warning, codes.SlurmUnreachable
+		f.Message = "cannot learn what Slurm declares (" + cause.Error() + "); going by the hardware alone"
+		f.Remedy = "restart slurmd once Slurm answers; names under [types] in the settings hold without it"
+		site.Declared, site.Unknown = &gres.Declared{GresConfUnread: true}, true
+	}
+	site.Findings = []gres.Finding{f}
+	return site
+}
+
+// isSetUp tells a Slurm that fails from a machine that has none.
+func (s Slurm) isSetUp(failure error) bool {
+	return s.Conf != "" || s.Control.Server != "" || os.Getenv("SLURM_CONF_SERVER") != "" || !errors.Is(failure, scontrol.ErrNoSlurm)
+}
