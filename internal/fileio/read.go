@@ -14,6 +14,9 @@ import (
 	"golang.org/x/text/transform"
 )
 
+// MaxNodeMiB bounds a node's JSON. A node with 64 partitions takes 40 KiB.
+const MaxNodeMiB = 8
+
 // Decode strips a byte-order mark from r, and turns UTF-16 that has one into UTF-8.
 func Decode(r io.Reader) (decoded io.Reader, hadBOM bool) {
 	buffered := bufio.NewReader(r)

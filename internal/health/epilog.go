@@ -14,6 +14,7 @@ import (
 	"github.com/gresgen/gresgen/internal/hardware/detect"
 	"github.com/gresgen/gresgen/internal/hardware/process"
 	"github.com/gresgen/gresgen/internal/node/inspect"
+	"github.com/gresgen/gresgen/internal/node/listed"
 	"github.com/gresgen/gresgen/internal/slurm/jobenv"
 )
 
@@ -92,13 +93,13 @@ func (m *Monitor) jobsGPUs(ctx context.Context, env jobenv.Env) (*observation, [
 	if err != nil {
 		return o, nil, inspect.InputError{Err: fmt.Errorf("SLURM_JOB_GPUS: %w", err)}
 	}
-	listed, err := jobenv.Listed(env, inspect.View{Result: o.result, Site: o.here}, "", m.RunDir)
+	records, err := listed.Records(env, inspect.View{Result: o.result, Site: o.here}, "", m.RunDir)
 	all := o.now.All()
 	var gpus []gres.GPU
 	for _, index := range indexes {
 		// A GPU that is gone is for health to report.
-		if index < len(listed) {
-			if i := slices.IndexFunc(all, listed[index].Names); i >= 0 {
+		if index < len(records) {
+			if i := slices.IndexFunc(all, records[index].Names); i >= 0 {
 				gpus = append(gpus, all[i])
 			}
 		}

@@ -69,3 +69,11 @@ func Highest(list string) int {
 	}
 	return highest
 }
+
+// Common returns the numbers of a list that are also in a sorted one.
+func Common(list, sorted []int) []int {
+	return slices.DeleteFunc(slices.Clone(list), func(n int) bool {
+		_, found := slices.BinarySearch(sorted, n)
+		return !found
+	})
+}

@@ -14,11 +14,10 @@ import (
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/fileio"
 	"github.com/gresgen/gresgen/internal/hardware/snapshot"
-	"github.com/gresgen/gresgen/internal/node/stored"
 )
 
 const (
-	maxRecordBytes = stored.MaxNodeMiB << 20
+	maxRecordBytes = fileio.MaxNodeMiB << 20
 	maxOpenBytes   = 256 << 20 // all unfinished records together
 	maxOpenRecords = 1 << 17
 	maxDepth       = 32
@@ -107,7 +106,7 @@ func Split(name string, r io.Reader, sink Sink) (err error) {
 			idle = 0
 		}
 		if idle > maxRecordBytes || s.open[label] != nil && len(s.open[label].Data) > maxRecordBytes {
-			return fmt.Errorf("%s: a line or record is past the limit of %d MiB", at, stored.MaxNodeMiB)
+			return fmt.Errorf("%s: a line or record is past the limit of %d MiB", at, fileio.MaxNodeMiB)
 		}
 		if s.openBytes+m.heldBytes > maxOpenBytes || len(s.open)+len(s.headless) > maxOpenRecords {
 			return fmt.Errorf("%s: unfinished records are past the limit of %d MiB or %d nodes", at, maxOpenBytes>>20, maxOpenRecords)

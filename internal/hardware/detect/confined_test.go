@@ -10,6 +10,7 @@ import (
 	"github.com/gresgen/gresgen/internal/hardware/detect"
 	"github.com/gresgen/gresgen/internal/hardware/sysfs"
 	"github.com/gresgen/gresgen/internal/job/verify"
+	"github.com/gresgen/gresgen/internal/node/listed"
 	"github.com/gresgen/gresgen/internal/slurm/jobenv"
 	"github.com/gresgen/gresgen/tests/sim"
 )
@@ -41,7 +42,7 @@ func TestConfinedIsNotMissing(t *testing.T) {
 	for visible, wantError := range map[string]bool{"0,1": false, "9,10": true, "1": true, "1,0,7": false} {
 		variables := map[string]string{"SLURM_STEP_GPUS": "9,10", "ROCR_VISIBLE_DEVICES": visible}
 		env := func(name string) (string, bool) { return variables[name], variables[name] != "" }
-		result, err := verify.Job(verify.Task{Env: env, Rank: jobenv.Rank{Count: 1}, Node: n, Published: n, Listed: jobenv.Presumed(env, n, true)})
+		result, err := verify.Job(verify.Task{Env: env, Rank: jobenv.Rank{Count: 1}, Node: n, Published: n, Listed: listed.Presumed(env, n, true)})
 		if err != nil || gres.HasError(result.Findings) != wantError {
 			t.Errorf("ROCR_VISIBLE_DEVICES=%s: %v, %v", visible, err, result.Findings)
 		}

@@ -13,10 +13,10 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/hardware/layout"
 	"github.com/gresgen/gresgen/internal/hardware/nvml"
 	"github.com/gresgen/gresgen/internal/hardware/probe"
 	"github.com/gresgen/gresgen/internal/hardware/sysfs"
-	"github.com/gresgen/gresgen/internal/job/plan"
 	"github.com/gresgen/gresgen/internal/vendors"
 )
 
@@ -42,7 +42,7 @@ func Read[T any](ctx context.Context, m Machine, job func(sysfs.FS) T) (T, error
 type Result struct {
 	Node *gres.Node
 	// Layout is the processors and network cards, as the planner needs them.
-	Layout plan.Layout
+	Layout layout.Layout
 	// Partial is set when a cgroup or an unreadable file may hide GPUs.
 	Partial bool
 	// Tried is where libraries were looked for in vain.

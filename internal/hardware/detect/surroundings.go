@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/hardware/layout"
 	"github.com/gresgen/gresgen/internal/hardware/sysfs"
-	"github.com/gresgen/gresgen/internal/job/plan"
 )
 
 // surroundings is the rest of the machine, and the GPUs with their places in it.
@@ -18,8 +18,8 @@ type surroundings struct {
 	memoryMiB  int
 	nics       []gres.NIC
 	ports      []gres.Port
-	cards      []plan.Card
-	layout     plan.Layout
+	cards      []layout.Card
+	layout     layout.Layout
 }
 
 // startSurroundings reads, beside the survey of the GPUs, all that does not depend on it. The function that it returns waits for that.
@@ -52,7 +52,7 @@ func startSurroundings(ctx context.Context, m Machine, bus sysfs.Bus, o Options)
 // withGPUs returns the surroundings with the GPUs placed in them, and the network cards dealt out.
 func (s surroundings) withGPUs(fsys sysfs.FS, gpus []gres.GPU, depth Depth) surroundings {
 	s.gpus, s.findings = slices.Clone(gpus), slices.Clone(s.findings)
-	places := map[bool][]plan.Place{} // by whether the GPU is integrated
+	places := map[bool][]layout.Place{} // by whether the GPU is integrated
 	var nodes []int
 	for i := range s.gpus {
 		g := &s.gpus[i]
@@ -68,10 +68,10 @@ func (s surroundings) withGPUs(fsys sysfs.FS, gpus []gres.GPU, depth Depth) surr
 	}
 	slices.Sort(nodes)
 	s.layout.Distances = sysfs.ReadDistances(fsys, slices.Compact(nodes))
-	s.layout.Cards = map[string]plan.Dealt{}
+	s.layout.Cards = map[string]layout.Dealt{}
 	for _, group := range places { // Integrated graphics must not take a card from the others.
 		// A confined job knows only the addresses of the other GPUs, and must deal the cards out in the same way.
-		slices.SortFunc(group, func(a, b plan.Place) int { return sysfs.CompareAddresses(a.PCI, b.PCI) })
+		slices.SortFunc(group, func(a, b layout.Place) int { return sysfs.CompareAddresses(a.PCI, b.PCI) })
 		maps.Copy(s.layout.Cards, s.layout.DealCards(group, s.cards))
 	}
 	for i, g := range s.gpus {
@@ -83,7 +83,7 @@ func (s surroundings) withGPUs(fsys sysfs.FS, gpus []gres.GPU, depth Depth) surr
 }
 
 // place fills in a GPU's NUMA node and nearest cores.
-func (s *surroundings) place(fsys sysfs.FS, g *gres.GPU) plan.Place {
+func (s *surroundings) place(fsys sysfs.FS, g *gres.GPU) layout.Place {
 	place, err := sysfs.ReadPlace(fsys, g.PCI)
 	g.NUMA = place.NUMA
 	if i := slices.IndexFunc(s.processors.NUMA, func(n gres.NUMANode) bool { return n.ID == g.NUMA }); i >= 0 {

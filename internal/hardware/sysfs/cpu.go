@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/job/plan"
+	"github.com/gresgen/gresgen/internal/hardware/layout"
 	"github.com/gresgen/gresgen/internal/ranges"
 )
 
@@ -23,7 +23,7 @@ const (
 type Processors struct {
 	gres.CPU
 	// All holds the cores by their logical indexes.
-	All    []plan.Core
+	All    []layout.Core
 	coreOf map[int]int // CPU number to logical core index
 }
 
@@ -81,7 +81,7 @@ func ReadProcessors(fsys FS, quick bool) (Processors, error) {
 	for index, first := range order {
 		cache := cmp.Or(caches[first], numa[first])
 		p.coreOf[first] = index
-		p.All = append(p.All, plan.Core{Socket: slices.Index(sockets, packages[first].first), NUMA: numaID[first], L3: cache.first})
+		p.All = append(p.All, layout.Core{Socket: slices.Index(sockets, packages[first].first), NUMA: numaID[first], L3: cache.first})
 	}
 	for _, cpu := range online {
 		p.coreOf[cpu] = p.coreOf[cores[cpu].first]
@@ -219,7 +219,7 @@ func numaNodes(fsys FS, online []int) (map[int][]int, error) {
 func ReadDistances(fsys FS, from []int) map[[2]int]int {
 	ids, _ := numbered(fsys, numaDir, "node")
 	distances := map[[2]int]int{}
-	for _, id := range plan.Common(from, ids) {
+	for _, id := range ranges.Common(from, ids) {
 		row, _ := fsys.Read(File, fmt.Sprintf("%s/node%d/distance", numaDir, id))
 		fields := strings.Fields(row)
 		for i := 0; len(fields) == len(ids) && i < len(ids); i++ {

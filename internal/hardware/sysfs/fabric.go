@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gresgen/gresgen/internal/job/plan"
+	"github.com/gresgen/gresgen/internal/hardware/layout"
 )
 
 const (
@@ -21,12 +21,12 @@ func SubnetPrefix(gid string) string {
 }
 
 // ReadSubnet returns a text that is equal for cards on one subnet, or "" if the kernel does not tell.
-func ReadSubnet(fsys FS, card plan.Card) string {
+func ReadSubnet(fsys FS, card layout.Card) string {
 	gid, err := readText(fsys, pciPath(card.PCI, fmt.Sprintf("infiniband/%s/ports/%d/gids/0", card.Name, card.Port)))
 	if err != nil && !Absent(err) {
 		return "unknown for " + card.Name
 	}
-	if card.Kind != plan.RoCE {
+	if card.Kind != layout.RoCE {
 		return SubnetPrefix(gid)
 	}
 	// A RoCE port's first GID is link-local, so its IP network decides.

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/job/plan"
+	"github.com/gresgen/gresgen/internal/hardware/layout"
 )
 
 // NICName returns what users call a network card and the class that gives the name, or "" if no driver has named it.
@@ -57,7 +57,7 @@ func ReadPorts(fsys FS, address, name, class string) ([]gres.Port, error) {
 			return nil, ignoreAbsent(err)
 		}
 		speed, _ := readText(fsys, pciPath(address, speedFile)) // Only some drivers have it.
-		port.Kind, port.Up, port.Mbps = plan.Slingshot, link == "up", mbps(speed)
+		port.Kind, port.Up, port.Mbps = layout.Slingshot, link == "up", mbps(speed)
 	default:
 		dir := pciPath(address, "net/"+name)
 		state, err := readText(fsys, dir+"/operstate")
@@ -65,7 +65,7 @@ func ReadPorts(fsys FS, address, name, class string) ([]gres.Port, error) {
 			return nil, ignoreAbsent(err)
 		}
 		speed, _ := readInt(fsys, dir+"/speed") // It fails while the link is down.
-		port.Kind, port.Up, port.Mbps = plan.Ethernet, state == "up", max(speed, 0)
+		port.Kind, port.Up, port.Mbps = layout.Ethernet, state == "up", max(speed, 0)
 	}
 	return []gres.Port{port}, nil
 }
@@ -102,13 +102,13 @@ func rdmaKind(fsys FS, port gres.Port, portDir string) string {
 	layer, _ := readText(fsys, portDir+"link_layer") // Kernels without the file know only InfiniBand.
 	switch layer {
 	case "Unknown":
-		return plan.EFA
+		return layout.EFA
 	case "Ethernet":
 		nodeType, _ := readText(fsys, pciPath(port.PCI, "infiniband/"+port.NIC+"/node_type"))
 		if strings.Contains(nodeType, "RNIC") {
-			return plan.IWARP
+			return layout.IWARP
 		}
-		return plan.RoCE
+		return layout.RoCE
 	}
-	return plan.InfiniBand
+	return layout.InfiniBand
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/job/plan"
+	"github.com/gresgen/gresgen/internal/hardware/layout"
 	"github.com/gresgen/gresgen/internal/vendors"
 )
 
@@ -113,14 +113,14 @@ func (b Bus) GPU(address string) (PCIGPU, bool) {
 }
 
 // ReadPlace returns as much as it could read of where a function sits, with the error for the rest.
-func ReadPlace(fsys FS, address string) (plan.Place, error) {
+func ReadPlace(fsys FS, address string) (layout.Place, error) {
 	numa, numaErr := readInt(fsys, pciPath(address, "numa_node"))
 	if numaErr != nil || numa < 0 {
-		numa = plan.Unknown
+		numa = layout.Unknown
 	}
 	route, routeErr := readRoute(fsys, address)
 	// A kernel without NUMA has no such file.
-	return plan.Place{PCI: address, NUMA: numa, Route: route}, cmp.Or(ignoreAbsent(numaErr), routeErr)
+	return layout.Place{PCI: address, NUMA: numa, Route: route}, cmp.Or(ignoreAbsent(numaErr), routeErr)
 }
 
 // ReadLocalCPUs returns the CPUs that the kernel holds to be near a function.

@@ -12,6 +12,7 @@ import (
 	"github.com/gresgen/gresgen/internal/hardware/sysfs"
 	"github.com/gresgen/gresgen/internal/job/plan"
 	"github.com/gresgen/gresgen/internal/node/inspect"
+	"github.com/gresgen/gresgen/internal/node/listed"
 	"github.com/gresgen/gresgen/internal/node/stored"
 	"github.com/gresgen/gresgen/internal/ranges"
 	"github.com/gresgen/gresgen/internal/slurm/jobenv"
@@ -37,7 +38,7 @@ type share struct {
 	view    inspect.View
 	all     []gres.GPU
 	listed  []slurmconf.Record
-	devices jobenv.Numbered
+	devices listed.GPUs
 	gpus    []int // Slurm's indexes, in rising order
 	cpus    []int
 	// names holds what the vendor's variable must call a GPU, where that is not its index in the runtime.
@@ -64,9 +65,9 @@ func (b Binder) look(ctx context.Context) (*share, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.listed, err = jobenv.Listed(b.Env, s.view, "", b.Dir)
+	s.listed, err = listed.Records(b.Env, s.view, "", b.Dir)
 	s.all = s.view.Node.All()
-	s.devices = jobenv.Number(s.all, s.listed)
+	s.devices = listed.Number(s.all, s.listed)
 	return s, err
 }
 
@@ -97,7 +98,7 @@ func (s *share) narrow(b Binder) error {
 		if n.wanted == nil || len(*n.have) == 0 {
 			continue
 		}
-		kept := plan.Common(*n.have, n.wanted)
+		kept := ranges.Common(*n.have, n.wanted)
 		if len(kept) == 0 {
 			return fmt.Errorf("%s %s names none of those at hand, which are %s", n.flag, ranges.Format(n.wanted), ranges.Format(*n.have))
 		}
@@ -107,7 +108,7 @@ func (s *share) narrow(b Binder) error {
 }
 
 func (s *share) request(b Binder, ranks int) plan.Request {
-	r := plan.Request{Options: b.Options, GPUs: s.devices.ForPlanner(s.view.Node, s.gpus), CPUs: s.cpus, Ranks: ranks}
+	r := plan.Request{Options: b.Options, GPUs: plan.GPUs(s.devices, s.view.Node, s.gpus), CPUs: s.cpus, Ranks: ranks}
 	if r.ThreadsPerCore == 0 { // --hint=nomultithread sets this too.
 		r.ThreadsPerCore = max(b.Number("SLURM_THREADS_PER_CORE"), 0)
 	}
@@ -168,7 +169,7 @@ func (b Binder) Replayed(ctx context.Context) (Table, error) {
 		return Table{}, err
 	}
 	b.Env = jobenv.NoVariables
-	s := &share{view: view, devices: jobenv.Number(view.Node.GPUs, jobenv.Presumed(b.Env, view.Node, false))}
+	s := &share{view: view, devices: listed.Number(view.Node.GPUs, listed.Presumed(b.Env, view.Node, false))}
 	s.takeWholeNode()
 	return b.table(s)
 }

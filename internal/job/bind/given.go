@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/job/plan"
 	"github.com/gresgen/gresgen/internal/ranges"
 	"github.com/gresgen/gresgen/internal/slurm/jobenv"
 	"github.com/gresgen/gresgen/internal/vendors"
@@ -15,8 +14,8 @@ import (
 
 // takeGivenGPUs narrows the share to the GPUs that Slurm gave, and then to those that the user has left visible.
 func (s *share) takeGivenGPUs(env jobenv.Env) error {
-	given, err := env.TaskGPUs(s.devices, s.all)
-	switch usable := plan.Common(given, s.gpus); {
+	given, err := s.devices.OfTask(env, s.all)
+	switch usable := ranges.Common(given, s.gpus); {
 	case err != nil:
 		return err
 	case len(usable) < len(given):

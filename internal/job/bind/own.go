@@ -6,6 +6,8 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/job/plan"
+	"github.com/gresgen/gresgen/internal/node/listed"
+	"github.com/gresgen/gresgen/internal/ranges"
 	"github.com/gresgen/gresgen/internal/slurm/jobenv"
 	"github.com/gresgen/gresgen/internal/vendors"
 )
@@ -68,7 +70,7 @@ func (s *share) byLocalRank(env jobenv.Env, ranks int) []plan.GPU {
 	for i := range indexes {
 		indexes[i] = order[i%len(order)]
 	}
-	return s.devices.ForPlanner(s.view.Node, indexes)
+	return plan.GPUs(s.devices, s.view.Node, indexes)
 }
 
 // isDividedBySlurm reports whether the tasks of the step see different GPUs, as with --gpus-per-task.
@@ -134,19 +136,19 @@ func (s *share) stepGPUs(env jobenv.Env) []plan.GPU {
 		everyIndex[i] = i
 	}
 	for _, indexes := range [][]int{given, env.BatchGPUs(), everyIndex} {
-		if len(indexes) != stepGPUCount(env) || len(plan.Common(s.gpus, indexes)) < len(s.gpus) {
+		if len(indexes) != stepGPUCount(env) || len(ranges.Common(s.gpus, indexes)) < len(s.gpus) {
 			continue
 		}
 		devices := maps.Clone(s.devices)
 		if !devices.Has(indexes) && s.published() != nil { // KFD hides the other tasks' GPUs.
-			devices = jobenv.Number(s.published().All(), s.listed)
+			devices = listed.Number(s.published().All(), s.listed)
 		}
 		for index, g := range devices {
 			g.Links = nil // With one rank for each GPU they play no part.
 			devices[index] = g
 		}
 		if devices.Has(indexes) {
-			return devices.ForPlanner(s.view.Node, indexes)
+			return plan.GPUs(devices, s.view.Node, indexes)
 		}
 	}
 	return nil
@@ -175,5 +177,5 @@ func (s *share) peers(env jobenv.Env, rank jobenv.Rank, binding jobenv.GPUBindin
 		}
 	}
 	slices.Sort(cpus)
-	return tasks, plan.Common(s.cpus, cpus)
+	return tasks, ranges.Common(s.cpus, cpus)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/hardware/layout"
 	"github.com/gresgen/gresgen/internal/job/plan"
 	"github.com/gresgen/gresgen/internal/ranges"
 	"github.com/gresgen/gresgen/internal/wording"
@@ -34,9 +35,9 @@ func (s *share) remarks(p plan.Plan, b Binder) []gres.Finding {
 		findings = append(findings, warning(codes.CoresFar, "no allowed core is free near the GPU of rank "+ranges.Format(far)+", so the nearest others are taken", nearRemedy))
 	}
 	slices.Sort(used)
-	layout := s.view.Layout
-	idle := slices.DeleteFunc(layout.Holding(s.cpus), func(c plan.Core) bool {
-		return slices.ContainsFunc(layout.Holding(used), func(other plan.Core) bool { return other.NUMA == c.NUMA })
+	l := s.view.Layout
+	idle := slices.DeleteFunc(l.Holding(s.cpus), func(c layout.Core) bool {
+		return slices.ContainsFunc(l.Holding(used), func(other layout.Core) bool { return other.NUMA == c.NUMA })
 	})
 	if len(idle) > 0 {
 		findings = append(findings, gres.Finding{Severity: gres.Info, Code: codes.CoresUnused,
@@ -54,7 +55,7 @@ func (s *share) generalRemarks(p plan.Plan, b Binder) []gres.Finding {
 	if p.Unreserved {
 		findings = append(findings, warning(codes.CoresShared, "--reserve-cores would leave no core, so none is reserved", "ask for more cores"))
 	}
-	isUp := func(port gres.Port) bool { return port.Up && port.Kind != plan.Ethernet }
+	isUp := func(port gres.Port) bool { return port.Up && port.Kind != layout.Ethernet }
 	n, named := s.view.Node, b.Inspector.Options.Cards
 	switch {
 	case len(s.view.Layout.Cards) > 0 || named != nil && len(named) == 0:

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gresgen/gresgen/internal/job/plan"
+	"github.com/gresgen/gresgen/internal/hardware/layout"
 	"github.com/gresgen/gresgen/internal/slurm/jobenv"
 )
 
@@ -26,13 +26,13 @@ func (v variables) offer(name, value string, rivals ...string) {
 }
 
 // chooseCards leaves plain Ethernet alone, where the right port depends on addresses and routes. NCCL and RCCL choose for themselves.
-func (s *share) chooseCards(b Binder, v variables, cards []plan.Card) {
+func (s *share) chooseCards(b Binder, v variables, cards []layout.Card) {
 	var ports, slingshot []string
 	for _, card := range cards {
 		switch card.Kind {
-		case plan.InfiniBand, plan.RoCE:
+		case layout.InfiniBand, layout.RoCE:
 			ports = append(ports, fmt.Sprintf("%s:%d", card.Name, card.Port))
-		case plan.Slingshot:
+		case layout.Slingshot:
 			slingshot = append(slingshot, card.Name)
 		}
 	}
@@ -43,20 +43,20 @@ func (s *share) chooseCards(b Binder, v variables, cards []plan.Card) {
 }
 
 // whyNotUCX says why UCX might fail if it were confined to a rank's RDMA cards, or returns "".
-func (s *share) whyNotUCX(b Binder, cards []plan.Card) string {
+func (s *share) whyNotUCX(b Binder, cards []layout.Card) string {
 	if len(cards) == 0 {
 		return ""
 	}
 	// A site that names its RoCE cards vouches for the routes between them.
-	routed := cards[0].Kind == plan.RoCE && b.Inspector.Options.Cards != nil
+	routed := cards[0].Kind == layout.RoCE && b.Inspector.Options.Cards != nil
 	switch {
-	case cards[0].Kind == plan.Slingshot || cards[0].Kind == plan.Ethernet:
+	case cards[0].Kind == layout.Slingshot || cards[0].Kind == layout.Ethernet:
 		return ""
-	case cards[0].Kind == plan.EFA || cards[0].Kind == plan.IWARP:
+	case cards[0].Kind == layout.EFA || cards[0].Kind == layout.IWARP:
 		return "not every release of it can use " + cards[0].Kind + " cards"
 	case !s.view.Layout.OnOneSubnet() && !routed:
 		return "the cards are on different subnets"
-	case slices.ContainsFunc(cards, func(c plan.Card) bool { return c.Denied }):
+	case slices.ContainsFunc(cards, func(c layout.Card) bool { return c.Denied }):
 		return "the card's file in /dev/infiniband does not open"
 	case !allowsVerbs(b.Get("UCX_TLS")):
 		return "UCX_TLS leaves it no transport for RDMA cards"

@@ -3,6 +3,9 @@ package plan
 import (
 	"cmp"
 	"slices"
+
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/node/listed"
 )
 
 // dealGPUs makes the ranks, each with its GPUs.
@@ -93,4 +96,28 @@ func closeness(gpus []GPU) [][]int {
 		}
 	}
 	return ties
+}
+
+// GPUs returns some of the GPUs of n, by Slurm's indexes, as a request takes them.
+func GPUs(d listed.GPUs, n *gres.Node, indexes []int) []GPU {
+	columns := make([]int, len(indexes)) // their places in Links
+	for i, index := range indexes {
+		files := d[index].Files
+		columns[i] = slices.IndexFunc(n.GPUs, func(g gres.GPU) bool { return slices.Equal(g.Files, files) })
+	}
+	gpus := make([]GPU, len(indexes))
+	for i, index := range indexes {
+		g := d[index]
+		gpus[i] = GPU{Index: index, PCI: g.PCI, NUMA: g.NUMA}
+		if g.Links == nil {
+			continue
+		}
+		gpus[i].Links = make([]int, slices.Max(indexes)+1)
+		for j, column := range columns {
+			if column >= 0 {
+				gpus[i].Links[indexes[j]] = max(g.Links[column], 0)
+			}
+		}
+	}
+	return gpus
 }

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/gresgen/gresgen/internal/hardware/layout"
 )
 
 // MaxRanks bounds the ranks on one node.
@@ -63,10 +65,10 @@ type Request struct {
 // Rank is what one rank gets.
 type Rank struct {
 	GPUs  []GPU
-	Cores []Core
+	Cores []layout.Core
 	// NUMA is the node with most of its cores.
 	NUMA  int
-	Cards []Card
+	Cards []layout.Card
 	// Far is set if none of its cores is near one of its GPUs.
 	Far bool
 	// Sharers is the number of ranks on its GPU, and Turn its place among them.
@@ -83,8 +85,8 @@ type Plan struct {
 }
 
 // Make plans. It fails only if there is no rank, no GPU or no CPU.
-func Make(l Layout, r Request) (Plan, error) {
-	cores, unreserved := l.usable(r)
+func Make(l layout.Layout, r Request) (Plan, error) {
+	cores, unreserved := usable(l, r)
 	switch {
 	case r.Ranks < 1 || r.Ranks > MaxRanks:
 		return Plan{}, fmt.Errorf("%d ranks on one node; the number must be from 1 to %d", r.Ranks, MaxRanks)
@@ -94,19 +96,19 @@ func Make(l Layout, r Request) (Plan, error) {
 		return Plan{}, errors.New("there is no CPU to bind to")
 	}
 	p := Plan{Ranks: dealGPUs(r), Unreserved: unreserved, Crowded: r.Ranks > len(cores)}
-	l.dealCores(p.Ranks, cores, r.AllCores)
-	l.topUp(p.Ranks, cores, r.LeastCPUs)
-	l.giveCards(p.Ranks)
+	dealCores(l, p.Ranks, cores, r.AllCores)
+	topUp(l, p.Ranks, cores, r.LeastCPUs)
+	giveCards(l, p.Ranks)
 	for i := range p.Ranks {
-		l.locate(&p.Ranks[i])
+		locate(l, &p.Ranks[i])
 	}
 	return p, nil
 }
 
 // usable returns the cores that may be dealt out.
-func (l Layout) usable(r Request) (cores []Core, unreserved bool) {
+func usable(l layout.Layout, r Request) (cores []layout.Core, unreserved bool) {
 	// The first cores of the cache are reserved, and not the job's first: Slurm may have withheld them already.
-	var free Layout
+	var free layout.Layout
 	passed := map[int]int{}
 	for _, core := range l.Cores {
 		passed[core.L3]++
@@ -127,28 +129,28 @@ func (l Layout) usable(r Request) (cores []Core, unreserved bool) {
 }
 
 // Joined returns one rank that has all that some of the plan's ranks have.
-func (p Plan) Joined(l Layout, ranks []int) Rank {
+func (p Plan) Joined(l layout.Layout, ranks []int) Rank {
 	joined := p.Ranks[ranks[0]]
 	for _, i := range ranks[1:] {
 		r := p.Ranks[i]
 		joined.GPUs = slices.Concat(joined.GPUs, r.GPUs)
-		joined.Cores = l.Holding(cpusOf(slices.Concat(joined.Cores, r.Cores)))
-		joined.Cards = slices.Concat(joined.Cards, slices.DeleteFunc(slices.Clone(r.Cards), func(c Card) bool { return slices.Contains(joined.CardNames(), c.Name) }))
+		joined.Cores = l.Holding(layout.CPUsOf(slices.Concat(joined.Cores, r.Cores)))
+		joined.Cards = slices.Concat(joined.Cards, slices.DeleteFunc(slices.Clone(r.Cards), func(c layout.Card) bool { return slices.Contains(joined.CardNames(), c.Name) }))
 	}
-	l.locate(&joined)
+	locate(l, &joined)
 	return joined
 }
 
 // Describe returns a rank that has been placed by other means.
-func (l Layout) Describe(gpus []GPU, cpus []int) Rank {
+func Describe(l layout.Layout, gpus []GPU, cpus []int) Rank {
 	ranks := []Rank{{GPUs: gpus, Cores: l.Holding(cpus), Sharers: 1}}
-	l.giveCards(ranks)
-	l.locate(&ranks[0])
+	giveCards(l, ranks)
+	locate(l, &ranks[0])
 	return ranks[0]
 }
 
 // locate fills in NUMA and Far. Among nodes with equally many cores, that of the first GPU wins.
-func (l Layout) locate(r *Rank) {
+func locate(l layout.Layout, r *Rank) {
 	count := map[int]int{}
 	var candidates []int
 	for _, g := range r.GPUs {
@@ -159,17 +161,17 @@ func (l Layout) locate(r *Rank) {
 		count[core.NUMA]++
 		candidates = append(candidates, core.NUMA)
 	}
-	r.NUMA = Unknown
+	r.NUMA = layout.Unknown
 	for _, numa := range candidates {
 		if count[numa] > count[r.NUMA] {
 			r.NUMA = numa
 		}
 	}
-	r.Far = homes > 0 && !slices.ContainsFunc(candidates[:homes], func(home int) bool { return home == Unknown || count[home] > 0 })
+	r.Far = homes > 0 && !slices.ContainsFunc(candidates[:homes], func(home int) bool { return home == layout.Unknown || count[home] > 0 })
 }
 
 // CPUs returns the rank's CPUs, in rising order.
-func (r Rank) CPUs() []int { return cpusOf(r.Cores) }
+func (r Rank) CPUs() []int { return layout.CPUsOf(r.Cores) }
 
 // Indexes returns the numbers of the rank's GPUs.
 func (r Rank) Indexes() []int {

@@ -5,48 +5,48 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"slices"
-	"strings"
 	"testing"
 
+	"github.com/gresgen/gresgen/internal/hardware/layout"
 	"github.com/gresgen/gresgen/internal/ranges"
 )
 
 // layoutOf makes two threads to a core, and two NUMA nodes to a socket.
-func layoutOf(nodes, caches, cores int) Layout {
-	var l Layout
+func layoutOf(nodes, caches, cores int) layout.Layout {
+	var l layout.Layout
 	total := nodes * caches * cores
 	for i := range total {
 		numa := i / (caches * cores)
-		l.Cores = append(l.Cores, Core{CPUs: []int{i, i + total}, Socket: numa / 2, NUMA: numa, L3: i / cores})
+		l.Cores = append(l.Cores, layout.Core{CPUs: []int{i, i + total}, Socket: numa / 2, NUMA: numa, L3: i / cores})
 	}
 	return l
 }
 
 // randomJob returns a node with GPUs and cards in odd places, and a share of it.
-func randomJob(random *rand.Rand) (Layout, []Card, Request) {
+func randomJob(random *rand.Rand) (layout.Layout, []layout.Card, Request) {
 	nodes := 1 << random.IntN(4)
 	l := layoutOf(nodes, 1+random.IntN(4), 1+random.IntN(8))
 	r := Request{Options: Options{AllCores: random.IntN(3) == 0, ReserveCores: random.IntN(4) / 3}}
 	count := 1 + random.IntN(10)
-	var places []Place
+	var places []layout.Place
 	for i := range count {
 		g := GPU{Index: i, PCI: fmt.Sprint("gpu", i), NUMA: random.IntN(nodes), Links: make([]int, count)}
 		if random.IntN(40) == 0 {
-			g.NUMA = Unknown
+			g.NUMA = layout.Unknown
 		}
 		g.Links[random.IntN(count)] = random.IntN(5)
-		places = append(places, Place{PCI: g.PCI, NUMA: g.NUMA})
+		places = append(places, layout.Place{PCI: g.PCI, NUMA: g.NUMA})
 		if len(r.GPUs) == 0 || random.IntN(4) > 0 {
 			r.GPUs = append(r.GPUs, g)
 		}
 	}
-	var cards []Card
+	var cards []layout.Card
 	for i := range random.IntN(6) {
-		cards = append(cards, Card{Place: Place{PCI: fmt.Sprint(i, ".0"), NUMA: random.IntN(nodes)}, Name: fmt.Sprint("card", i), Kind: []string{Ethernet, InfiniBand, InfiniBand}[random.IntN(3)], Up: random.IntN(4) > 0})
+		cards = append(cards, layout.Card{Place: layout.Place{PCI: fmt.Sprint(i, ".0"), NUMA: random.IntN(nodes)}, Name: fmt.Sprint("card", i), Kind: []string{layout.Ethernet, layout.InfiniBand, layout.InfiniBand}[random.IntN(3)], Up: random.IntN(4) > 0})
 	}
 	l.Cards = l.DealCards(places, cards)
 	keep := []float64{1, 1, 0.6, 0.15}[random.IntN(4)]
-	r.CPUs = cpusOf(slices.DeleteFunc(slices.Clone(l.Cores), func(c Core) bool { return c.CPUs[0] > 0 && random.Float64() > keep }))
+	r.CPUs = layout.CPUsOf(slices.DeleteFunc(slices.Clone(l.Cores), func(c layout.Core) bool { return c.CPUs[0] > 0 && random.Float64() > keep }))
 	r.Ranks = []int{len(r.GPUs), 1 + random.IntN(len(r.GPUs)), 1 + random.IntN(40)}[random.IntN(3)]
 	return l, cards, r
 }
@@ -93,19 +93,19 @@ func gpuRules(r Request, p Plan) string {
 	return ""
 }
 
-func coreRules(l Layout, r Request, p Plan) string {
-	usable, _ := l.usable(r)
+func coreRules(l layout.Layout, r Request, p Plan) string {
+	usable, _ := usable(l, r)
 	owners, coresOn, ranksNear := map[int]int{}, map[int]int{}, map[int]int{}
 	for _, core := range usable {
 		coresOn[core.NUMA]++
 	}
 	for i, rank := range p.Ranks {
-		if len(rank.Cores) == 0 || len(Common(rank.CPUs(), r.CPUs)) < len(rank.CPUs()) {
+		if len(rank.Cores) == 0 || len(ranges.Common(rank.CPUs(), r.CPUs)) < len(rank.CPUs()) {
 			return fmt.Sprint("no CPU, or a forbidden one, for rank ", i)
 		}
 		for _, core := range rank.Cores {
 			owners[core.CPUs[0]]++
-			first := slices.IndexFunc(l.Cores, func(c Core) bool { return c.L3 == core.L3 })
+			first := slices.IndexFunc(l.Cores, func(c layout.Core) bool { return c.L3 == core.L3 })
 			if len(core.CPUs) != 2 || !p.Unreserved && core.CPUs[0] < first+r.ReserveCores {
 				return fmt.Sprint("half a core, or a reserved one, for rank ", i)
 			}
@@ -114,7 +114,7 @@ func coreRules(l Layout, r Request, p Plan) string {
 			ranksNear[g.NUMA]++
 		}
 	}
-	roomy := ranksNear[Unknown] == 0
+	roomy := ranksNear[layout.Unknown] == 0
 	for numa, count := range ranksNear {
 		roomy = roomy && count <= coresOn[numa]
 	}
@@ -138,13 +138,13 @@ func coreRules(l Layout, r Request, p Plan) string {
 }
 
 // cacheRules holds for whole nodes: a NUMA node's ranks have equal shares in their order, within the caches' borders where that is equal.
-func cacheRules(l Layout, p Plan) string {
+func cacheRules(l layout.Layout, p Plan) string {
 	last := map[int]int{}
 	nodes := l.Cores[len(l.Cores)-1].NUMA + 1
 	caches, cores := (l.Cores[len(l.Cores)-1].L3+1)/nodes, len(l.Cores)/nodes
 	for i, rank := range p.Ranks {
 		first, end := rank.Cores[0], rank.Cores[len(rank.Cores)-1]
-		spanned := slices.DeleteFunc(slices.Clone(l.Cores), func(c Core) bool { return c.L3 < first.L3 || c.L3 > end.L3 })
+		spanned := slices.DeleteFunc(slices.Clone(l.Cores), func(c layout.Core) bool { return c.L3 < first.L3 || c.L3 > end.L3 })
 		neighbours := len(slices.DeleteFunc(slices.Clone(p.Ranks), func(r Rank) bool { return r.NUMA != rank.NUMA }))
 		if size := len(rank.Cores); size < cores/neighbours || size > (cores+neighbours-1)/neighbours {
 			return fmt.Sprint("an unequal share for rank ", i)
@@ -158,9 +158,9 @@ func cacheRules(l Layout, p Plan) string {
 	return ""
 }
 
-func cardRules(l Layout, cards []Card, p Plan) string {
-	hasRDMA := slices.ContainsFunc(cards, func(c Card) bool { return c.Kind != Ethernet })
-	good := slices.DeleteFunc(slices.Clone(cards), func(c Card) bool { return !c.Up || hasRDMA && c.Kind == Ethernet })
+func cardRules(l layout.Layout, cards []layout.Card, p Plan) string {
+	hasRDMA := slices.ContainsFunc(cards, func(c layout.Card) bool { return c.Kind != layout.Ethernet })
+	good := slices.DeleteFunc(slices.Clone(cards), func(c layout.Card) bool { return !c.Up || hasRDMA && c.Kind == layout.Ethernet })
 	for i, rank := range p.Ranks {
 		ownIsDown := slices.ContainsFunc(rank.GPUs, func(g GPU) bool { return l.Cards[g.PCI].Down != "" })
 		if (len(rank.Cards) == 0) != (len(good) == 0) && !ownIsDown {
@@ -168,8 +168,8 @@ func cardRules(l Layout, cards []Card, p Plan) string {
 		}
 		for _, card := range rank.Cards {
 			from := rank.GPUs[0].NUMA
-			nearer := func(c Card) bool { return l.distance(from, c.NUMA) < l.distance(from, card.NUMA) }
-			if !slices.ContainsFunc(good, func(c Card) bool { return c.Name == card.Name }) || len(rank.GPUs) == 1 && !ownIsDown && slices.ContainsFunc(good, nearer) {
+			nearer := func(c layout.Card) bool { return l.Distance(from, c.NUMA) < l.Distance(from, card.NUMA) }
+			if !slices.ContainsFunc(good, func(c layout.Card) bool { return c.Name == card.Name }) || len(rank.GPUs) == 1 && !ownIsDown && slices.ContainsFunc(good, nearer) {
 				return fmt.Sprint("a dead, slow or far card for rank ", i)
 			}
 		}
@@ -209,7 +209,7 @@ func TestChosenJobs(t *testing.T) {
 		"a scrap of a cache is no fair share":  {on(0, 0), "3-7", 2, "[0:3-5 1:6-7]"},
 		"the same socket is nearest":           {on(3), "0-1,16-17", 1, "[0:16-17]"},
 		"a far core beats a shared one":        {on(0, 0), "0,8-9", 2, "[0:0 1:8-9]"},
-		"GPUs without a NUMA node":             {on(Unknown, Unknown), "0-31", 2, "[0:0-15 1:16-31]"},
+		"GPUs without a NUMA node":             {on(layout.Unknown, layout.Unknown), "0-31", 2, "[0:0-15 1:16-31]"},
 	} {
 		cpus, _ := ranges.Parse(c.cpus)
 		p, err := Make(layoutOf(4, 2, 4), Request{GPUs: c.gpus, CPUs: cpus, Ranks: c.ranks})
@@ -225,35 +225,6 @@ func TestRanksKeepTheCPUsThatTheyAskedFor(t *testing.T) {
 		p, err := Make(layoutOf(4, 2, 4), Request{GPUs: gpus, CPUs: []int{0, 1, 8, 9, 10, 11, 12, 13}, Ranks: 3, LeastCPUs: least})
 		if got := summary(p); err != nil || got != want {
 			t.Errorf("at least %d: %s, %v; want %s", least, got, err, want)
-		}
-	}
-}
-
-func TestCardsAreDealt(t *testing.T) {
-	under := func(numa int, route ...string) Place { return Place{NUMA: numa, Route: route} }
-	card := func(name, kind string, mbps int, place Place) Card {
-		place.PCI = strings.TrimSuffix(name, "'") + ".0" // a' is the second port of a.
-		return Card{Place: place, Name: name, Kind: kind, Mbps: mbps, Up: mbps > 0}
-	}
-	near, beside, far := under(0, "host", "port", "switch"), under(0, "host", "other"), under(2, "host2")
-	for want, cards := range map[string][]Card{
-		"[a] [b]":       {card("a", InfiniBand, 200, near), card("b", InfiniBand, 200, near), card("c", InfiniBand, 200, beside)},
-		"[a c] [b d]":   {card("a", RoCE, 200, near), card("b", RoCE, 200, near), card("c", RoCE, 200, near), card("d", RoCE, 200, near)},
-		"[]a []a":       {card("a", InfiniBand, 0, near), card("storage", InfiniBand, 200, far)},
-		"[]b []b":       {card("b", InfiniBand, 0, near), card("storage", RoCE, 200, beside)},
-		"[b]a [b]":      {card("a", InfiniBand, 0, near), card("b", InfiniBand, 200, near), card("storage", InfiniBand, 200, near)},
-		"[a'] [a']":     {card("a", InfiniBand, 0, near), card("a'", InfiniBand, 200, near)},
-		"[c] [c]":       {card("unused", RoCE, 0, near), card("c", InfiniBand, 200, far)},
-		"[ib] [ib]":     {card("eth", Ethernet, 400, near), card("roce", RoCE, 25, near), card("slow", InfiniBand, 40, near), card("ib", InfiniBand, 200, far)},
-		"[]down []down": {card("eth", Ethernet, 10, near), card("down", Slingshot, 0, near)},
-		"[eth] [eth]":   {card("bmc", Ethernet, 1, near), card("eth", Ethernet, 100, far)},
-	} {
-		first, second := near, near
-		first.PCI, second.PCI = "1", "2"
-		dealt := layoutOf(4, 1, 1).DealCards([]Place{first, second}, cards)
-		show := func(d Dealt) string { return fmt.Sprint(Rank{Cards: d.Cards}.CardNames(), d.Down) }
-		if got := show(dealt["1"]) + " " + show(dealt["2"]); got != want {
-			t.Errorf("got %s, want %s", got, want)
 		}
 	}
 }

@@ -3,12 +3,15 @@ package plan
 import (
 	"cmp"
 	"slices"
+
+	"github.com/gresgen/gresgen/internal/hardware/layout"
+	"github.com/gresgen/gresgen/internal/ranges"
 )
 
 // pool is the usable cores of a NUMA node, and the ranks that are to share them.
 type pool struct {
 	numa   int
-	cores  []Core
+	cores  []layout.Core
 	claims []claim
 }
 
@@ -16,7 +19,7 @@ type pool struct {
 type claim struct{ rank, weight int }
 
 // dealCores gives every rank at least one of the cores.
-func (l Layout) dealCores(ranks []Rank, cores []Core, allCores bool) {
+func dealCores(l layout.Layout, ranks []Rank, cores []layout.Core, allCores bool) {
 	homes := make([][]int, len(ranks))
 	for i, r := range ranks {
 		for _, g := range r.GPUs {
@@ -24,9 +27,9 @@ func (l Layout) dealCores(ranks []Rank, cores []Core, allCores bool) {
 		}
 	}
 	pools := makePools(cores, slices.Concat(homes...))
-	l.stake(pools, homes, (len(ranks)+len(cores)-1)/len(cores))
+	stake(l, pools, homes, (len(ranks)+len(cores)-1)/len(cores))
 	if allCores {
-		pools = l.addSpare(pools)
+		pools = addSpare(l, pools)
 	}
 	for _, p := range pools {
 		for i, share := range split(p.cores, p.claims) {
@@ -37,13 +40,13 @@ func (l Layout) dealCores(ranks []Rank, cores []Core, allCores bool) {
 }
 
 // makePools sorts cores by NUMA node. GPUs without a known node get, as one pool, the nodes that no other GPU has.
-func makePools(cores []Core, homes []int) []*pool {
+func makePools(cores []layout.Core, homes []int) []*pool {
 	var pools []*pool
 	homes = slices.Compact(slices.Sorted(slices.Values(homes)))
 	for _, core := range cores {
 		numa := core.NUMA
-		if homes[0] == Unknown && !slices.Contains(homes, numa) {
-			numa = Unknown
+		if homes[0] == layout.Unknown && !slices.Contains(homes, numa) {
+			numa = layout.Unknown
 		}
 		i := slices.IndexFunc(pools, func(p *pool) bool { return p.numa == numa })
 		if i < 0 {
@@ -55,13 +58,13 @@ func makePools(cores []Core, homes []int) []*pool {
 }
 
 // stake enters each rank in the pools of its GPUs or, where those are full, in the nearest that is not.
-func (l Layout) stake(pools []*pool, homes [][]int, ranksPerCore int) {
+func stake(l layout.Layout, pools []*pool, homes [][]int, ranksPerCore int) {
 	hasRoom := func(p *pool) bool { return len(p.claims) < len(p.cores)*ranksPerCore }
 	// join enters a rank in up to limit more of its own pools, and reports whether it entered any.
 	join := func(rank, limit int) bool {
 		joined := 0
 		for _, p := range pools {
-			weight := len(Common(homes[rank], []int{p.numa}))
+			weight := len(ranges.Common(homes[rank], []int{p.numa}))
 			entered := slices.ContainsFunc(p.claims, func(c claim) bool { return c.rank == rank })
 			if joined < limit && weight > 0 && !entered && hasRoom(p) {
 				p.claims = append(p.claims, claim{rank, weight})
@@ -81,7 +84,7 @@ func (l Layout) stake(pools []*pool, homes [][]int, ranksPerCore int) {
 		open := slices.DeleteFunc(slices.Clone(pools), func(p *pool) bool { return !hasRoom(p) })
 		nearest := slices.MinFunc(open, func(a, b *pool) int {
 			// At one distance, the pool with more cores for each rank wins.
-			return cmp.Or(cmp.Compare(l.distance(home, a.numa), l.distance(home, b.numa)), cmp.Compare(len(b.cores)*(len(a.claims)+1), len(a.cores)*(len(b.claims)+1)))
+			return cmp.Or(cmp.Compare(l.Distance(home, a.numa), l.Distance(home, b.numa)), cmp.Compare(len(b.cores)*(len(a.claims)+1), len(a.cores)*(len(b.claims)+1)))
 		})
 		nearest.claims = append(nearest.claims, claim{rank, len(homes[rank])})
 	}
@@ -96,14 +99,14 @@ func (l Layout) stake(pools []*pool, homes [][]int, ranksPerCore int) {
 
 // addSpare shares the pools without ranks among the ranks nearest to them.
 // Pools that are near the same ranks are joined first, so that each rank gets one stretch.
-func (l Layout) addSpare(pools []*pool) []*pool {
+func addSpare(l layout.Layout, pools []*pool) []*pool {
 	used := slices.DeleteFunc(slices.Clone(pools), func(p *pool) bool { return len(p.claims) == 0 })
 	var spare []*pool
 	for _, p := range pools {
 		if len(p.claims) > 0 {
 			continue
 		}
-		distance := func(to *pool) int { return l.distance(to.numa, p.numa) }
+		distance := func(to *pool) int { return l.Distance(to.numa, p.numa) }
 		least := distance(slices.MinFunc(used, func(a, b *pool) int { return cmp.Compare(distance(a), distance(b)) }))
 		var claims []claim
 		for _, near := range used {
@@ -124,19 +127,19 @@ func (l Layout) addSpare(pools []*pool) []*pool {
 }
 
 // topUp gives each rank cores for leastCPUs, as far as they go round. It takes the nearest that are idle, or that another rank can spare.
-func (l Layout) topUp(ranks []Rank, cores []Core, leastCPUs int) {
+func topUp(l layout.Layout, ranks []Rank, cores []layout.Core, leastCPUs int) {
 	threads := len(cores[0].CPUs)
 	due := min((leastCPUs+threads-1)/threads, len(cores)/len(ranks))
 	if !slices.ContainsFunc(ranks, func(r Rank) bool { return len(r.Cores) < due }) {
 		return
 	}
-	without := func(cores, taken []Core) []Core {
-		return slices.DeleteFunc(slices.Clone(cores), func(c Core) bool {
-			return slices.ContainsFunc(taken, func(other Core) bool { return other.CPUs[0] == c.CPUs[0] })
+	without := func(cores, taken []layout.Core) []layout.Core {
+		return slices.DeleteFunc(slices.Clone(cores), func(c layout.Core) bool {
+			return slices.ContainsFunc(taken, func(other layout.Core) bool { return other.CPUs[0] == c.CPUs[0] })
 		})
 	}
 	idle := cores
-	var spare []Core
+	var spare []layout.Core
 	for _, r := range ranks {
 		idle = without(idle, r.Cores)
 		spare = append(spare, r.Cores[min(due, len(r.Cores)):]...)
@@ -144,7 +147,7 @@ func (l Layout) topUp(ranks []Rank, cores []Core, leastCPUs int) {
 	free := slices.Concat(idle, spare)
 	for i := range ranks {
 		home := l.Home(ranks[i].GPUs[0].NUMA)
-		slices.SortStableFunc(free, func(a, b Core) int { return cmp.Compare(l.distance(home, a.NUMA), l.distance(home, b.NUMA)) })
+		slices.SortStableFunc(free, func(a, b layout.Core) int { return cmp.Compare(l.Distance(home, a.NUMA), l.Distance(home, b.NUMA)) })
 		taken := free[:max(due-len(ranks[i].Cores), 0)]
 		free = free[len(taken):]
 		for j := range ranks {

@@ -1,16 +1,20 @@
 package plan
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/gresgen/gresgen/internal/hardware/layout"
+)
 
 // split cuts cores into one run for each claim. With too few cores, neighbours share one.
-func split(cores []Core, claims []claim) [][]Core {
+func split(cores []layout.Core, claims []claim) [][]layout.Core {
 	if len(claims) == 0 {
 		return nil
 	}
 	if len(claims) > len(cores) {
-		var shares [][]Core
+		var shares [][]layout.Core
 		for i := range claims {
-			shares = append(shares, []Core{cores[i*len(cores)/len(claims)]})
+			shares = append(shares, []layout.Core{cores[i*len(cores)/len(claims)]})
 		}
 		return shares
 	}
@@ -25,7 +29,7 @@ func split(cores []Core, claims []claim) [][]Core {
 }
 
 // splitAtCaches cuts at the boundary between two caches that is fairest, and does the same on either side.
-func splitAtCaches(cores []Core, claims []claim) [][]Core {
+func splitAtCaches(cores []layout.Core, claims []claim) [][]layout.Core {
 	var bestCut, bestCount int
 	var best float64
 	total := weightOf(claims)
@@ -50,8 +54,8 @@ func splitAtCaches(cores []Core, claims []claim) [][]Core {
 }
 
 // splitEvenly goes by the weights alone. There must be a core for each claim.
-func splitEvenly(cores []Core, claims []claim) [][]Core {
-	var shares [][]Core
+func splitEvenly(cores []layout.Core, claims []claim) [][]layout.Core {
+	var shares [][]layout.Core
 	left := weightOf(claims)
 	for i, c := range claims {
 		due := (len(cores)*c.weight + left - 1) / left

@@ -9,6 +9,7 @@ import (
 	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/job/bind"
 	"github.com/gresgen/gresgen/internal/job/plan"
+	"github.com/gresgen/gresgen/internal/node/listed"
 	"github.com/gresgen/gresgen/internal/ranges"
 	"github.com/gresgen/gresgen/internal/slurm/jobenv"
 	"github.com/gresgen/gresgen/internal/wording"
@@ -30,7 +31,7 @@ func (t Task) indexesOf(gpus []gres.GPU) []int {
 
 // dealt returns the GPUs that `gresgen exec` would give the rank.
 func (t Task) dealt(given []int) []int {
-	p, err := plan.Make(t.Layout, plan.Request{GPUs: t.devices.ForPlanner(t.Node, given), CPUs: t.Layout.CPUs(), Ranks: t.Rank.Count})
+	p, err := plan.Make(t.Layout, plan.Request{GPUs: plan.GPUs(t.devices, t.Node, given), CPUs: t.Layout.CPUs(), Ranks: t.Rank.Count})
 	if err != nil {
 		return given
 	}
@@ -47,7 +48,7 @@ func (t Task) hasShare(given, visible []int) bool {
 
 // chosen returns the GPUs that a rank takes which sees several, or nil if that is not known.
 func (t Task) chosen(visible []gres.GPU) []int {
-	if own := bind.OwnGPUs(t.Env); own != nil && len(plan.Common(own, t.indexesOf(visible))) == len(own) {
+	if own := bind.OwnGPUs(t.Env); own != nil && len(ranges.Common(own, t.indexesOf(visible))) == len(own) {
 		return own
 	}
 	if t.Rank.Launcher == jobenv.Torchrun && t.Rank.Count > 1 && t.Rank.Count <= len(visible) { // PyTorch's programs go by LOCAL_RANK.
@@ -63,7 +64,7 @@ func (r *Result) explain(t Task) {
 	if chosen != nil {
 		visible = chosen
 	}
-	rank := t.Layout.Describe(t.devices.ForPlanner(t.Node, visible), t.CPUs)
+	rank := plan.Describe(t.Layout, plan.GPUs(t.devices, t.Node, visible), t.CPUs)
 	r.Placement = Placement{bind.NewRow(t.Rank.Index, rank), t.Rank.Count}
 	if chosen := t.Env.Cards(); chosen != nil {
 		r.Placement.NICs = chosen
@@ -85,7 +86,7 @@ func (r *Result) warn(code, message, remedy string) {
 func (r *Result) checkCores(t Task, rank plan.Rank) {
 	var far, nodes []int
 	for _, g := range rank.GPUs {
-		if len(rank.Cores) > 0 && t.Layout.Describe([]plan.GPU{g}, t.CPUs).Far {
+		if len(rank.Cores) > 0 && plan.Describe(t.Layout, []plan.GPU{g}, t.CPUs).Far {
 			far, nodes = append(far, g.Index), append(nodes, g.NUMA)
 		}
 	}
@@ -125,13 +126,13 @@ func (r *Result) checkCrowding(t Task, given, visible []int, choosesWell bool) {
 // checkLinks finds GPUs of the job that no chain of links joins, on a node where other GPUs would have been joined.
 func (r *Result) checkLinks(t Task, given []int) {
 	node, devices := t.Node, t.devices
-	if published := jobenv.Number(t.Published.GPUs, t.Listed); t.Confined && published.Has(given) {
+	if published := listed.Number(t.Published.GPUs, t.Listed); t.Confined && published.Has(given) {
 		node, devices = t.Published, published // A cgroup hides the other GPUs, and the links to them.
 	}
 	hasLinks := slices.ContainsFunc(node.GPUs, func(g gres.GPU) bool {
 		return slices.ContainsFunc(g.Links, func(count int) bool { return count > 0 })
 	})
-	gpus := devices.ForPlanner(node, given)
+	gpus := plan.GPUs(devices, node, given)
 	if len(gpus) < 2 || !hasLinks || slices.ContainsFunc(gpus, func(g plan.GPU) bool { return g.Links == nil }) {
 		return
 	}

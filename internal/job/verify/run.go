@@ -8,6 +8,7 @@ import (
 	"github.com/gresgen/gresgen/internal/hardware/process"
 	"github.com/gresgen/gresgen/internal/hardware/sysfs"
 	"github.com/gresgen/gresgen/internal/node/inspect"
+	"github.com/gresgen/gresgen/internal/node/listed"
 	"github.com/gresgen/gresgen/internal/node/stored"
 	"github.com/gresgen/gresgen/internal/slurm/jobenv"
 	"github.com/gresgen/gresgen/internal/slurm/site"
@@ -34,11 +35,11 @@ func (v Verifier) Run(ctx context.Context) (inspect.View, Result, error) {
 	if err != nil {
 		return view, Result{}, err
 	}
-	listed, err := jobenv.Listed(v.Env, view, v.GresConf, v.Dir)
+	records, err := listed.Records(v.Env, view, v.GresConf, v.Dir)
 	if err != nil {
 		return view, Result{}, inspect.InputError{Err: err}
 	}
-	t := Task{Env: v.Env, Node: view.Node, Layout: view.Layout, Confined: view.Partial, Published: cmp.Or(published, &gres.Node{}), Listed: listed}
+	t := Task{Env: v.Env, Node: view.Node, Layout: view.Layout, Confined: view.Partial, Published: cmp.Or(published, &gres.Node{}), Listed: records}
 	t.CPUs, _ = v.Processes.Affinity(process.Self) // Without them, the cores are not judged.
 	t.Rank, err = v.Rank()
 	if err != nil {

@@ -10,7 +10,8 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
-	"github.com/gresgen/gresgen/internal/job/plan"
+	"github.com/gresgen/gresgen/internal/hardware/layout"
+	"github.com/gresgen/gresgen/internal/node/listed"
 	"github.com/gresgen/gresgen/internal/slurm/jobenv"
 	"github.com/gresgen/gresgen/internal/vendors"
 	"github.com/gresgen/gresgen/internal/wording"
@@ -33,14 +34,14 @@ type Task struct {
 	CPUs []int
 	// Node is the node as the task sees it. Confined is set if that may not be all of it.
 	Node     *gres.Node
-	Layout   plan.Layout
+	Layout   layout.Layout
 	Confined bool
 	// Published is the node as the hook saw it. It has no GPUs if there is no hook.
 	Published *gres.Node
 	// Listed is gres.conf's GPUs in Slurm's order.
 	Listed []slurmconf.Record
 
-	devices jobenv.Numbered
+	devices listed.GPUs
 }
 
 // ErrNoJob means that there is nothing to verify.
@@ -48,21 +49,21 @@ var ErrNoJob = errors.New("not inside a Slurm job; run `srun --gpus=2 gresgen ve
 
 // Job judges a task.
 func Job(t Task) (Result, error) {
-	env, listed := t.Env, t.Listed
+	env, records := t.Env, t.Listed
 	all := t.Node.All()
-	t.devices = jobenv.Number(all, listed)
-	indexes, err := env.TaskGPUs(t.devices, all)
+	t.devices = listed.Number(all, records)
+	indexes, err := t.devices.OfTask(env, all)
 	if err != nil {
 		return Result{}, err
 	}
 	r := Result{Given: []gres.GPU{}, Visible: []gres.GPU{}, Findings: []gres.Finding{}}
 	for _, index := range indexes {
-		if index >= len(listed) {
-			r.fail(codes.JobGPUUnknown, "", fmt.Sprintf("the job has GPU %d, and gres.conf lists %d", index, len(listed)), "restart slurmd if gres.conf has changed")
+		if index >= len(records) {
+			r.fail(codes.JobGPUUnknown, "", fmt.Sprintf("the job has GPU %d, and gres.conf lists %d", index, len(records)), "restart slurmd if gres.conf has changed")
 		} else if g, found := t.devices[index]; found {
 			r.Given = append(r.Given, g)
 		} else {
-			r.fail(codes.JobGPUUnusable, "", fmt.Sprintf("the job cannot use its GPU %d (%s)", index, cmp.Or(wording.List(listed[index].Files), "unknown")), "run `gresgen check` on the node")
+			r.fail(codes.JobGPUUnusable, "", fmt.Sprintf("the job cannot use its GPU %d (%s)", index, cmp.Or(wording.List(records[index].Files), "unknown")), "run `gresgen check` on the node")
 		}
 	}
 	var devices []gres.GPU

@@ -6,7 +6,6 @@ import (
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/fileio"
 	"github.com/gresgen/gresgen/internal/hardware/detect"
-	"github.com/gresgen/gresgen/internal/node/stored"
 	"github.com/gresgen/gresgen/internal/slurm/site"
 )
 
@@ -19,7 +18,7 @@ type earlier struct {
 // thisBoot returns what is in the run folder, or nil if no run in this boot has put GPUs there.
 func (h Hook) thisBoot() *earlier {
 	n := h.Dir.Node(nil)
-	file, err := fileio.Read(h.Dir.Fragment(), stored.MaxNodeMiB)
+	file, err := fileio.Read(h.Dir.Fragment(), fileio.MaxNodeMiB)
 	if n == nil || len(n.GPUs) == 0 || err != nil {
 		return nil
 	}

@@ -103,7 +103,7 @@ func (h Hook) judge(view inspect.View) check.Judge {
 
 // afterFailedWrite empties a fragment that has become fatal, which works on a full disk.
 func (h Hook) afterFailedWrite(ctx context.Context, view inspect.View, err error) error {
-	file, readErr := fileio.Read(h.Dir.Fragment(), stored.MaxNodeMiB)
+	file, readErr := fileio.Read(h.Dir.Fragment(), fileio.MaxNodeMiB)
 	if j := h.judge(view); readErr != nil || j.Try(ctx, view.Node, file.Text).Kills() && !j.Try(ctx, view.Node, "").Kills() {
 		err = errors.Join(err, os.Truncate(h.Dir.Fragment(), 0))
 	}

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/job/plan"
+	"github.com/gresgen/gresgen/internal/hardware/layout"
 	"github.com/gresgen/gresgen/internal/ranges"
 )
 
@@ -36,11 +36,11 @@ type topoNIC struct {
 }
 
 // NewTopology describes a node.
-func NewTopology(n *gres.Node, layout plan.Layout) Topology {
+func NewTopology(n *gres.Node, l layout.Layout) Topology {
 	t := Topology{NUMA: []topoNUMA{}, GPUs: []topoGPU{}, NICs: []topoNIC{}}
 	for _, numa := range n.CPU.NUMA {
-		cores := slices.DeleteFunc(slices.Clone(layout.Cores), func(c plan.Core) bool { return c.NUMA != numa.ID })
-		t.NUMA = append(t.NUMA, topoNUMA{numa, ranges.Format(plan.Layout{Cores: cores}.CPUs())})
+		cores := slices.DeleteFunc(slices.Clone(l.Cores), func(c layout.Core) bool { return c.NUMA != numa.ID })
+		t.NUMA = append(t.NUMA, topoNUMA{numa, ranges.Format(layout.Layout{Cores: cores}.CPUs())})
 	}
 	for i, g := range n.GPUs {
 		t.GPUs = append(t.GPUs, topoGPU{i, g.PCI, g.Type, g.NUMA, g.LocalCores, g.NIC, g.Links})

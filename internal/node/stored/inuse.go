@@ -32,7 +32,7 @@ func (d Dir) InUse(cache *NodeCache) *gres.Node {
 }
 
 func (d Dir) readInUse() (record inUse, valid bool) {
-	file, err := fileio.Read(filepath.Join(string(d), inUseName), MaxNodeMiB)
+	file, err := fileio.Read(filepath.Join(string(d), inUseName), fileio.MaxNodeMiB)
 	return record, err == nil && json.Unmarshal([]byte(file.Text), &record) == nil && process.Table{}.Runs(record.Slurmd)
 }
 

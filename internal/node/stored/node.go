@@ -7,9 +7,6 @@ import (
 	"github.com/gresgen/gresgen/internal/fileio"
 )
 
-// MaxNodeMiB bounds a node's JSON. A node with 64 partitions takes 40 KiB.
-const MaxNodeMiB = 8
-
 // NodeCache spares the daemon the decoding of an unchanged file, which would be a third of a pass.
 type NodeCache struct {
 	text string
@@ -18,7 +15,7 @@ type NodeCache struct {
 
 // ReadNode reads a file with one node's JSON. With a cache, which may be nil, the node must not be changed.
 func ReadNode(path string, cache *NodeCache) (*gres.Node, error) {
-	file, err := fileio.Read(path, MaxNodeMiB)
+	file, err := fileio.Read(path, fileio.MaxNodeMiB)
 	if err != nil {
 		return nil, err
 	}

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/gresgen/gresgen/internal/hardware/process"
-	"github.com/gresgen/gresgen/internal/job/plan"
+	"github.com/gresgen/gresgen/internal/ranges"
 )
 
 // mpiDaemons are the processes that start MPI's ranks on a node.
@@ -29,7 +29,7 @@ func (t Task) CPUs(rank Rank, online []int) ([]int, error) {
 	if len(all) == 0 {
 		all = own
 	}
-	return plan.Common(all, online), err
+	return ranges.Common(all, online), err
 }
 
 // stepCPUs returns nil unless it is Slurm that has pinned the task.
@@ -39,12 +39,12 @@ func (env Env) stepCPUs(rank Rank, own, online []int) []int {
 		return nil
 	}
 	cpuset := process.Permitted(online)
-	if masks != nil && !slices.Equal(plan.Common(masks[rank.Index], cpuset), own) {
+	if masks != nil && !slices.Equal(ranges.Common(masks[rank.Index], cpuset), own) {
 		return nil // Someone has pinned it since, and that holds.
 	}
 	// Without ConstrainCores the cpuset is the whole node, so only its size can show that it is the step's.
 	if len(cpuset) <= env.Number("SLURM_CPUS_ON_NODE") {
 		return cpuset
 	}
-	return plan.Common(cpuset, slices.Sorted(slices.Values(slices.Concat(masks...))))
+	return ranges.Common(cpuset, slices.Sorted(slices.Values(slices.Concat(masks...))))
 }

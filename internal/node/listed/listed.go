@@ -1,4 +1,5 @@
-package jobenv
+// Package listed finds the GPUs that Slurm's indexes name.
+package listed
 
 import (
 	"cmp"
@@ -11,11 +12,12 @@ import (
 	"github.com/gresgen/gresgen/internal/node/check"
 	"github.com/gresgen/gresgen/internal/node/inspect"
 	"github.com/gresgen/gresgen/internal/node/stored"
+	"github.com/gresgen/gresgen/internal/slurm/jobenv"
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
-// Listed returns the GPUs in Slurm's order: from the file named, else gres.conf, else the fragment, else the hardware as AutoDetect would.
-func Listed(env Env, view inspect.View, named string, dir stored.Dir) ([]slurmconf.Record, error) {
+// Records returns the GPUs in Slurm's order: from the file named, else gres.conf, else the fragment, else the hardware as AutoDetect would.
+func Records(env jobenv.Env, view inspect.View, named string, dir stored.Dir) ([]slurmconf.Record, error) {
 	var err error
 	conf := view.Site.GresConf
 	if named != "" || conf == nil {
@@ -50,7 +52,7 @@ func followLinks(records []slurmconf.Record) []slurmconf.Record {
 }
 
 // Presumed stands in for a gres.conf that lists no GPU, as under AutoDetect: Slurm's order is taken to be the runtime's.
-func Presumed(env Env, n *gres.Node, confined bool) []slurmconf.Record {
+func Presumed(env jobenv.Env, n *gres.Node, confined bool) []slurmconf.Record {
 	gpus := n.GPUs
 	hidden := slices.DeleteFunc(slices.Clone(n.LeftOut), func(g gres.GPU) bool { return g.Omitted != gres.OmitConfined || g.Integrated })
 	// The kernel does not list the hidden GPUs' partitions, so only whole ones can be counted.

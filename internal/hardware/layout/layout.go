@@ -1,11 +1,14 @@
-package plan
+// Package layout describes where a node's cores and network cards are, and which cards each GPU has.
+package layout
 
 import (
 	"cmp"
 	"slices"
+
+	"github.com/gresgen/gresgen/internal/ranges"
 )
 
-// Layout is what the planner knows of a node, apart from its GPUs.
+// Layout is a node's cores, and the network cards of its GPUs.
 type Layout struct {
 	// Cores are in hwloc's order, in which those of one socket, NUMA node or L3 cache stand together.
 	Cores []Core
@@ -26,26 +29,18 @@ type Core struct {
 const Unknown = -1
 
 // CPUs returns all of the node's CPUs, in rising order.
-func (l Layout) CPUs() []int { return cpusOf(l.Cores) }
+func (l Layout) CPUs() []int { return CPUsOf(l.Cores) }
 
 // Holding returns the cores that have one of the CPUs, which must be sorted. Each has only those threads.
 func (l Layout) Holding(cpus []int) []Core {
 	var cores []Core
 	for _, core := range l.Cores {
-		core.CPUs = Common(core.CPUs, cpus)
+		core.CPUs = ranges.Common(core.CPUs, cpus)
 		if len(core.CPUs) > 0 {
 			cores = append(cores, core)
 		}
 	}
 	return cores
-}
-
-// Common returns the numbers of a list that are also in a sorted one.
-func Common(list, sorted []int) []int {
-	return slices.DeleteFunc(slices.Clone(list), func(n int) bool {
-		_, found := slices.BinarySearch(sorted, n)
-		return !found
-	})
 }
 
 // Home returns the NUMA node whose cores are a device's own: its node or, if that has only memory, the nearest.
@@ -57,11 +52,11 @@ func (l Layout) Home(numa int) int {
 	if len(known) == 0 {
 		return Unknown
 	}
-	return slices.MinFunc(known, func(a, b Core) int { return cmp.Compare(l.distance(numa, a.NUMA), l.distance(numa, b.NUMA)) }).NUMA
+	return slices.MinFunc(known, func(a, b Core) int { return cmp.Compare(l.Distance(numa, a.NUMA), l.Distance(numa, b.NUMA)) }).NUMA
 }
 
-// distance falls back on the values that firmware usually gives.
-func (l Layout) distance(from, to int) int {
+// Distance is that between two NUMA nodes. It falls back on the values that firmware usually gives.
+func (l Layout) Distance(from, to int) int {
 	switch known := l.Distances[[2]int{from, to}]; {
 	case known > 0:
 		return known
@@ -82,7 +77,8 @@ func (l Layout) socket(numa int) int {
 	return Unknown
 }
 
-func cpusOf(cores []Core) []int {
+// CPUsOf returns the CPUs of some cores, in rising order.
+func CPUsOf(cores []Core) []int {
 	var cpus []int
 	for _, core := range cores {
 		cpus = append(cpus, core.CPUs...)
