@@ -7,10 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gresgen/gresgen/internal/hardware/detect"
 	"github.com/gresgen/gresgen/internal/health"
 	"github.com/gresgen/gresgen/internal/node/inspect"
 	"github.com/gresgen/gresgen/internal/node/render"
-	"github.com/gresgen/gresgen/internal/slurm/site"
+	"github.com/gresgen/gresgen/internal/slurm/jobenv"
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
@@ -34,12 +35,12 @@ With --from, the record stands for every node of the snapshot's kind, as in an i
 		defer monitor.Close()
 		accept, who := monitor.AcceptKind, "Each node like %s"
 		if a.from == "" {
-			if site.InJob() {
+			if jobenv.Self.InJob() {
 				return errors.New("accept does not run inside a Slurm job, where it would see only the job's GPUs")
 			}
 			accept, who, s.Inspector.Options.Previous = monitor.Accept, "%s", s.runDir.Node(nil)
 		}
-		view, err := a.look(ctx, s, inspect.Accept)
+		view, err := a.look(ctx, s, inspect.Request{Hardware: detect.Extent{SkipConfirmation: true}})
 		if err != nil {
 			return err
 		}

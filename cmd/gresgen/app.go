@@ -128,8 +128,8 @@ func (s *settings) health() health.Config {
 }
 
 // look detects, logs the findings, and gives any error its exit code.
-func (a *app) look(ctx context.Context, s session, kind inspect.Kind) (inspect.View, error) {
-	view, err := s.Look(ctx, kind)
+func (a *app) look(ctx context.Context, s session, request inspect.Request) (inspect.View, error) {
+	view, err := s.Look(ctx, request)
 	a.logView(view)
 	return view, withExitCode(err)
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/node/hook"
-	"github.com/gresgen/gresgen/internal/slurm/site"
+	"github.com/gresgen/gresgen/internal/slurm/jobenv"
 )
 
 func (a *app) applyCommand() *cobra.Command {
@@ -42,7 +42,7 @@ func (s *settings) hookTimes() (deadline, wait time.Duration) {
 }
 
 func (a *app) apply(cmd *cobra.Command, _ []string) error {
-	if site.InJob() && a.from == "" {
+	if jobenv.Self.InJob() && a.from == "" {
 		return errors.New("apply does not run inside a Slurm job, where it would see only the job's GPUs and shrink the live fragment")
 	}
 	s, err := a.readWithFlags(cmd)

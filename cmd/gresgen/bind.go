@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -14,6 +13,7 @@ import (
 	"github.com/gresgen/gresgen/internal/job/bind"
 	"github.com/gresgen/gresgen/internal/job/plan"
 	"github.com/gresgen/gresgen/internal/ranges"
+	"github.com/gresgen/gresgen/internal/slurm/jobenv"
 )
 
 func (a *app) bindCommand() *cobra.Command {
@@ -91,6 +91,6 @@ func listFlag(target *[]int) func(string) error {
 
 // binder completes b for this machine and this process's job.
 func (s *settings) binder(b bind.Binder) bind.Binder {
-	b.Inspector, b.Dir, b.Env = s.inJob(), s.runDir, os.LookupEnv
+	b.Inspector, b.Dir, b.Task = s.inJob(), s.runDir, jobenv.Self
 	return b
 }

@@ -22,7 +22,7 @@ func (a *app) detectCommand() *cobra.Command {
 	format := formatFlag(cmd, "gres", "node", "json", "nfd")
 	a.addFromFlag(cmd)
 	return a.nodeCommand(cmd, func(ctx context.Context, s session) error {
-		view, err := a.look(ctx, s, inspect.Show)
+		view, err := a.look(ctx, s, inspect.Request{})
 		if err != nil {
 			return err
 		}

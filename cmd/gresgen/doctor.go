@@ -10,6 +10,7 @@ import (
 	"github.com/gresgen/gresgen/internal/hardware/detect"
 	"github.com/gresgen/gresgen/internal/health/doctor"
 	"github.com/gresgen/gresgen/internal/node/inspect"
+	"github.com/gresgen/gresgen/internal/slurm/site"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
@@ -22,7 +23,7 @@ func (a *app) doctorCommand() *cobra.Command {
 	addSettingFlags(cmd, "dir", "state-dir")
 	a.addFromFlag(cmd)
 	return a.nodeCommand(cmd, func(ctx context.Context, s session) error {
-		view, err := s.Look(ctx, inspect.Diagnose)
+		view, err := s.Look(ctx, inspect.Request{Hardware: detect.Extent{EveryLibrary: true}, Slurm: site.Query{PreferFiles: true}})
 		if errors.As(err, &inspect.InputError{}) || errors.Is(err, detect.ErrBlind) || errors.Is(err, detect.ErrNoLibrary) {
 			a.logView(view)
 			return withExitCode(err)

@@ -19,7 +19,7 @@ func (a *app) topoCommand() *cobra.Command {
 	format := formatFlag(cmd, "svg", "json")
 	a.addFromFlag(cmd)
 	return a.nodeCommand(cmd, func(ctx context.Context, s session) error {
-		view, err := a.look(ctx, s, inspect.Show)
+		view, err := a.look(ctx, s, inspect.Request{})
 		if err != nil {
 			return err
 		}

@@ -41,7 +41,7 @@ func (b blame) leftovers(use detect.Use) []gres.Finding {
 	out := verdicts{device: use.GPU.PCI}
 	name := filepath.Base(use.GPU.Files[len(use.GPU.Files)-1])
 	for _, pid := range slices.Sorted(maps.Keys(use.Processes)) {
-		owner := process.Table{}.Job(pid)
+		owner := jobenv.JobOf(process.Table{}, pid)
 		if isService(pid) || b.job != "" && owner != b.job && (owner != "" || b.shared) {
 			continue
 		}

@@ -99,7 +99,7 @@ func (r *rig) apply() {
 }
 
 func (r *rig) accept() {
-	view, err := r.inspector().Look(r.t.Context(), inspect.Accept)
+	view, err := r.inspector().Look(r.t.Context(), inspect.Request{Hardware: detect.Extent{SkipConfirmation: true}})
 	err = errors.Join(err, r.Accept(r.t.Context(), view.Node))
 	if err != nil {
 		r.t.Fatal(err)

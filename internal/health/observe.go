@@ -69,7 +69,7 @@ func lacksPersistence(f gres.Finding) bool { return f.Code == codes.NoPersistenc
 
 // detectGPUs asks no library about AMD's GPUs.
 func (m *Monitor) detectGPUs(ctx context.Context, fragment *gres.Node) (detect.Result, error) {
-	o := m.Options.At(detect.GPUsOnly)
+	o := m.Options.With(detect.Extent{SkipConfirmation: true, SkipSurroundings: true})
 	o.Previous = fragment
 	if o.Source == detect.RSMI {
 		o.Source = detect.Auto
@@ -130,7 +130,7 @@ func (m *Monitor) observeLog(ctx context.Context, o *observation) {
 }
 
 func (m *Monitor) observeSite(ctx context.Context, o *observation) {
-	o.here, _ = m.Slurm.Learn(context.WithoutCancel(ctx), site.SlurmConfOnly) // FilesErr has the error.
+	o.here, _ = m.Slurm.Learn(context.WithoutCancel(ctx), site.Query{FilesOnly: true, SkipGresConf: true}) // FilesErr has the error.
 	if err := o.here.FilesErr; err != nil {
 		o.trouble(codes.SlurmUnreachable, fmt.Errorf("cannot read Slurm's files: %w", err), "mend the file, or its file system")
 	}

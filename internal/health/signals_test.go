@@ -12,6 +12,7 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/hardware/detect"
 	"github.com/gresgen/gresgen/internal/node/inspect"
 	"github.com/gresgen/gresgen/tests/sim"
 )
@@ -105,7 +106,7 @@ func TestRecordsOfOtherMachines(t *testing.T) {
 	clone.StateDir = other.StateDir
 	clone.expectNote(codes.State)
 
-	view, err := clone.inspector().Look(t.Context(), inspect.Accept)
+	view, err := clone.inspector().Look(t.Context(), inspect.Request{Hardware: detect.Extent{SkipConfirmation: true}})
 	if err := errors.Join(err, clone.AcceptKind(t.Context(), view.Node)); err != nil {
 		t.Fatal(err)
 	}

@@ -72,7 +72,7 @@ func (c *Cluster) node(ctx context.Context, rec answers.Record) (n *gres.Node, d
 	if err != nil {
 		return nil, nil, err
 	}
-	view, err := inspect.Replay(s, c.Options).Look(ctx, inspect.Show)
+	view, err := inspect.Replay(s, c.Options).Look(ctx, inspect.Request{})
 	return view.Node, s.DeviceFiles(), err
 }
 

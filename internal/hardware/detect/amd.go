@@ -25,7 +25,7 @@ type amdPackage struct {
 type amdSurveyor struct{}
 
 func (amdSurveyor) request(bus sysfs.Bus, o Options) (probe.Request, bool) {
-	wanted := o.Source == RSMI || o.Source == Auto && o.Depth.confirms() && bus.Has(gres.AMD)
+	wanted := o.Source == RSMI || o.Source == Auto && !o.SkipConfirmation && bus.Has(gres.AMD)
 	return probe.Request{Library: probe.RSMI, Path: o.RSMILib}, wanted
 }
 
@@ -63,7 +63,7 @@ func (amdSurveyor) survey(fsys sysfs.FS, in input) survey {
 		addresses[i] = addressOf(node, bus)
 		switch {
 		case packages[addresses[i]] != nil:
-		case in.Depth == Placing && !s.confined: // A rank goes by what the runtime will see, unless partitions may be hidden.
+		case in.SkipDetails && !s.confined: // A rank goes by what the runtime will see, unless partitions may be hidden.
 			packages[addresses[i]] = &amdPackage{}
 		default:
 			packages[addresses[i]] = s.readPackage(fsys, bus, addresses[i], node)
@@ -91,7 +91,7 @@ func (amdSurveyor) survey(fsys sysfs.FS, in input) survey {
 		s.gpus = append(s.gpus, g)
 	}
 	for address, p := range packages {
-		if in.Depth.readsDetails() {
+		if in.readsDetails() {
 			version := sysfs.ReadVBIOS(fsys, address)
 			for _, i := range p.members {
 				s.gpus[i].VBIOS = version

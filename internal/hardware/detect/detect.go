@@ -71,13 +71,16 @@ func Unreadable(n *gres.Node, address string) bool {
 func Run(ctx context.Context, m Machine, o Options) (Result, error) {
 	result := Result{Node: gres.New(""), Partial: true}
 	blind := func(err error) (Result, error) { return result, fmt.Errorf("%w: %w", ErrBlind, err) }
+	if o.SkipLibraries {
+		o.Source = Kernel
+	}
 	bus, err := readBus(ctx, m)
 	if err != nil {
 		return blind(err)
 	}
 	jobs := startSurveyors(ctx, m, o, bus)
 	var awaitSurroundings func() (surroundings, error)
-	if o.Depth.readsSurroundings() {
+	if !o.SkipSurroundings {
 		awaitSurroundings = startSurroundings(ctx, m, bus, o)
 	}
 	var all survey
@@ -95,7 +98,7 @@ func Run(ctx context.Context, m Machine, o Options) (Result, error) {
 	if awaitSurroundings != nil {
 		bare, err := awaitSurroundings()
 		if err == nil {
-			around, err = Read(ctx, m, func(fsys sysfs.FS) surroundings { return bare.withGPUs(fsys, all.gpus, o.Depth) })
+			around, err = Read(ctx, m, func(fsys sysfs.FS) surroundings { return bare.withGPUs(fsys, all.gpus, o.Extent) })
 		}
 		if err != nil {
 			return blind(err)
@@ -156,7 +159,7 @@ func startSurveyors(ctx context.Context, m Machine, o Options, bus sysfs.Bus) []
 	for _, v := range vendors.All {
 		j := &job{vendor: v, surveyor: surveyors[gres.Vendor(v.Name)], input: input{o, bus, func() []probe.Attempt { return nil }}}
 		if request, wanted := j.request(bus, o); wanted {
-			request.Every = o.Depth == EveryLibrary
+			request.Every = o.EveryLibrary
 			j.asked, j.input.attempts = request, ask(ctx, m, request, cmp.Or(request.Timeout, o.LibraryTimeout, defaultLibraryTimeout))
 		}
 		jobs = append(jobs, j)

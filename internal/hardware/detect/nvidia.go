@@ -79,7 +79,7 @@ func (nvidiaSurveyor) survey(fsys sysfs.FS, in input) survey {
 		g.Omitted = s.lost(g.PCI, "the driver lists the GPU, but it is gone from the bus")
 		s.gpus = append(s.gpus, g)
 	}
-	if in.Depth.readsDetails() {
+	if in.readsDetails() {
 		s.addMemoryNodes(fsys, functions)
 	}
 	if library != nil {

@@ -16,28 +16,25 @@ const (
 	RSMI   Source = "rsmi"
 )
 
-// Depth is how much a detection reads.
-type Depth int
+// Extent says how much a detection reads. The zero value reads the whole node, and has the best copy of each library confirm it.
+type Extent struct {
+	// EveryLibrary asks each installed copy of a library.
+	EveryLibrary bool
+	// SkipConfirmation asks a library only for what the kernel cannot tell.
+	SkipConfirmation bool
+	// SkipLibraries loads no library at all.
+	SkipLibraries bool
+	// SkipDetails leaves out what only describes a GPU, such as its name, memory and firmware.
+	SkipDetails bool
+	// SkipSurroundings leaves out the processors, the memory and the network cards.
+	SkipSurroundings bool
+}
 
-// The depths.
-const (
-	// Usual reads the whole node, and has the best copy of each library confirm it.
-	Usual Depth = iota
-	// EveryLibrary is Usual, with each installed copy of a library.
-	EveryLibrary
-	// Unconfirmed reads the whole node, and asks a library only for what the kernel cannot tell.
-	Unconfirmed
-	// Placing is what a rank needs to find its place: Unconfirmed without any library, and without what only describes a GPU.
-	Placing
-	// GPUsOnly is Unconfirmed without the processors, the memory and the network cards.
-	GPUsOnly
-	// Glance is GPUsOnly without any library.
-	Glance
-)
+func (e Extent) readsDetails() bool { return !e.SkipSurroundings && !e.SkipDetails }
 
 // Options steer one detection.
 type Options struct {
-	Depth            Depth
+	Extent
 	Source           Source
 	RSMILib, NVMLLib string
 	LibraryTimeout   time.Duration
@@ -50,15 +47,8 @@ type Options struct {
 	Previous *gres.Node
 }
 
-// At returns the options with another depth.
-func (o Options) At(depth Depth) Options {
-	o.Depth = depth
-	if depth == Glance || depth == Placing {
-		o.Source = Kernel
-	}
+// With returns the options with another extent.
+func (o Options) With(e Extent) Options {
+	o.Extent = e
 	return o
 }
-
-func (d Depth) confirms() bool          { return d == Usual || d == EveryLibrary }
-func (d Depth) readsDetails() bool      { return d.readsSurroundings() && d != Placing }
-func (d Depth) readsSurroundings() bool { return d != GPUsOnly && d != Glance }

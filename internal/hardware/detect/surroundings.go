@@ -32,10 +32,10 @@ func startSurroundings(ctx context.Context, m Machine, bus sysfs.Bus, o Options)
 		result, failure = Read(ctx, m, func(fsys sysfs.FS) surroundings {
 			var s surroundings
 			var err error
-			s.processors, err = sysfs.ReadProcessors(fsys, o.Depth == Placing)
+			s.processors, err = sysfs.ReadProcessors(fsys, o.SkipDetails)
 			s.layout.Cores = s.processors.All
 			s.unreadable("", "the processors", err)
-			if o.Depth.readsDetails() {
+			if o.readsDetails() {
 				s.memoryMiB, err = sysfs.ReadMemory(fsys)
 				s.unreadable("", "the memory size", err)
 			}
@@ -50,7 +50,7 @@ func startSurroundings(ctx context.Context, m Machine, bus sysfs.Bus, o Options)
 }
 
 // withGPUs returns the surroundings with the GPUs placed in them, and the network cards dealt out.
-func (s surroundings) withGPUs(fsys sysfs.FS, gpus []gres.GPU, depth Depth) surroundings {
+func (s surroundings) withGPUs(fsys sysfs.FS, gpus []gres.GPU, extent Extent) surroundings {
 	s.gpus, s.findings = slices.Clone(gpus), slices.Clone(s.findings)
 	places := map[bool][]layout.Place{} // by whether the GPU is integrated
 	var nodes []int
@@ -61,7 +61,7 @@ func (s surroundings) withGPUs(fsys sysfs.FS, gpus []gres.GPU, depth Depth) surr
 			continue
 		}
 		place := s.place(fsys, g)
-		if g.Omitted == "" && depth.readsDetails() && !sysfs.Asleep(fsys, g.PCI) {
+		if g.Omitted == "" && extent.readsDetails() && !sysfs.Asleep(fsys, g.PCI) {
 			g.Lanes = sysfs.ReadWidth(fsys, g.PCI).Lanes
 		}
 		places[g.Integrated], nodes = append(places[g.Integrated], place), append(nodes, g.NUMA)

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -123,14 +122,8 @@ func (t Table) Affinity(pid int) ([]int, error) {
 	return ranges.Parse(strings.TrimSpace(lines[i][len(key):]))
 }
 
-var jobCgroup = regexp.MustCompile(`/job_([0-9]+)/step_`)
-
-// Job returns the id of the Slurm job that a process belongs to, or "". The cgroup comes first, since a process cannot change it.
-func (t Table) Job(pid int) string {
-	cgroups, _ := os.ReadFile(t.path(pid, "cgroup")) // What cannot be read tells nothing.
-	if match := jobCgroup.FindSubmatch(cgroups); match != nil {
-		return string(match[1])
-	}
-	variables, _ := t.Environment(pid)
-	return variables["SLURM_JOB_ID"]
+// Cgroups returns the text that names a process's control groups, or "".
+func (t Table) Cgroups(pid int) string {
+	content, _ := os.ReadFile(t.path(pid, "cgroup")) // A process that has ended is in none.
+	return string(content)
 }

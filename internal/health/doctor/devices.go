@@ -36,20 +36,16 @@ func (d Doctor) deviceFiles(n *gres.Node) Step {
 	if !d.Live || len(files) == 0 {
 		return step
 	}
-	var problems []gres.Finding
-	affected := map[gres.Finding][]string{}
+	var problems wording.Groups[gres.Finding, string]
 	for _, file := range files {
 		if f, ok := access(file); !ok {
-			affected[f] = append(affected[f], file)
-			if len(affected[f]) == 1 {
-				problems = append(problems, f)
-			}
+			problems.Add(f, file)
 		}
 	}
-	for _, f := range problems {
-		step.report(f.Severity, f.Code, wording.List(affected[f])+": "+f.Message, f.Remedy)
+	for f, affected := range problems.All() {
+		step.report(f.Severity, f.Code, wording.List(affected)+": "+f.Message, f.Remedy)
 	}
-	if problems == nil {
+	if step.Findings == nil {
 		step.Summary += ", open to all users"
 	}
 	return step

@@ -61,7 +61,10 @@ func (b Binder) look(ctx context.Context) (*share, error) {
 	if len(nvidia) > 0 {
 		inspector.Options.Previous = s.published()
 	}
-	s.view, err = inspector.Look(ctx, inspect.Bind)
+	s.view, err = inspector.Look(ctx, inspect.Request{
+		Hardware: detect.Extent{SkipLibraries: true, SkipDetails: true}, Slurm: site.Query{FilesOnly: true},
+		AllowIndexShift: true, SkipFragment: true,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +88,7 @@ func (s *share) takeOwn(task jobenv.Task, rank jobenv.Rank) error {
 	if rank.WorkersGPUs != "" {
 		task.Env = task.With(map[string]string{vendors.NVIDIA.Variable: rank.WorkersGPUs})
 	}
-	return errors.Join(err, s.takeGivenGPUs(task.Env))
+	return errors.Join(err, s.takeGivenGPUs(task))
 }
 
 // narrow applies --cpus and --gpus.
@@ -140,7 +143,7 @@ func (b Binder) Table(ctx context.Context) (Table, error) {
 	}
 	s.takeWholeNode()
 	rank := jobenv.Rank{Count: 1}
-	if inJob(b.Env) {
+	if b.InJob() {
 		rank, err = b.Rank()
 		if err == nil {
 			err = s.takeOwn(b.Task, rank)
@@ -164,7 +167,7 @@ func (b Binder) Table(ctx context.Context) (Table, error) {
 
 // Replayed is Table for a snapshot, to which this process's own job means nothing.
 func (b Binder) Replayed(ctx context.Context) (Table, error) {
-	view, err := b.Look(ctx, inspect.BindReplayed)
+	view, err := b.Look(ctx, inspect.Request{Slurm: site.Query{FilesOnly: true}, Hardware: detect.Extent{SkipConfirmation: true}, AllowIndexShift: true})
 	if err != nil {
 		return Table{}, err
 	}
@@ -191,8 +194,4 @@ func (b Binder) table(s *share) (Table, error) {
 	}
 	t.Findings = s.remarks(t.Plan, b)
 	return t, nil
-}
-
-func inJob(env jobenv.Env) bool {
-	return site.InJob() || env.Get("SLURM_STEP_GPUS")+env.Get("SLURM_JOB_GPUS") != ""
 }

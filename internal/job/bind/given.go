@@ -13,7 +13,8 @@ import (
 )
 
 // takeGivenGPUs narrows the share to the GPUs that Slurm gave, and then to those that the user has left visible.
-func (s *share) takeGivenGPUs(env jobenv.Env) error {
+func (s *share) takeGivenGPUs(task jobenv.Task) error {
+	env := task.Env
 	given, err := s.devices.OfTask(env, s.all)
 	switch usable := ranges.Common(given, s.gpus); {
 	case err != nil:
@@ -22,7 +23,7 @@ func (s *share) takeGivenGPUs(env jobenv.Env) error {
 		return fmt.Errorf("the job has GPU %s, and cannot use them all; see `gresgen verify`", ranges.Format(given))
 	case len(given) > 0:
 		s.gpus = given
-	case inJob(env) && !s.ownsUnlistedGPUs(env):
+	case task.InJob() && !s.ownsUnlistedGPUs(env):
 		return errors.New("the job was given no GPU")
 	}
 	var visible []int

@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/hardware/detect"
 	"github.com/gresgen/gresgen/internal/hardware/process"
 	"github.com/gresgen/gresgen/internal/hardware/sysfs"
 	"github.com/gresgen/gresgen/internal/node/inspect"
@@ -25,13 +26,13 @@ type Verifier struct {
 
 // Run judges the job that this process is in.
 func (v Verifier) Run(ctx context.Context) (inspect.View, Result, error) {
-	if !site.InJob() && v.Get("SLURM_STEP_GPUS")+v.Get("SLURM_JOB_GPUS") == "" {
+	if !v.InJob() {
 		return inspect.View{}, Result{}, inspect.InputError{Err: ErrNoJob}
 	}
 	v.Machine.Files.FS = sysfs.Host{OpenDevices: true}
 	published := v.Dir.Node(nil)
 	v.Options.Previous = published
-	view, err := v.Look(ctx, inspect.InJob)
+	view, err := v.Look(ctx, inspect.Request{Hardware: detect.Extent{SkipConfirmation: true}, Slurm: site.Query{FilesOnly: true}, AllowIndexShift: true})
 	if err != nil {
 		return view, Result{}, err
 	}

@@ -8,8 +8,10 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/hardware/detect"
 	"github.com/gresgen/gresgen/internal/node/inspect"
 	"github.com/gresgen/gresgen/internal/node/stored"
+	"github.com/gresgen/gresgen/internal/slurm/site"
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
@@ -25,7 +27,10 @@ type Checker struct {
 
 // Run returns what is wrong with the node and its configuration.
 func (c Checker) Run(ctx context.Context) (inspect.View, []gres.Finding, error) {
-	view, err := c.Look(ctx, inspect.Check)
+	view, err := c.Look(ctx, inspect.Request{
+		Hardware: detect.Extent{SkipConfirmation: true}, Slurm: site.Query{PreferFiles: true},
+		AllowIndexShift: true, AlwaysAskRelease: true,
+	})
 	if err != nil {
 		return view, nil, err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/gresgen/gresgen/internal/hardware/detect"
 	"github.com/gresgen/gresgen/internal/hardware/sysfs"
 	"github.com/gresgen/gresgen/internal/node/inspect"
+	"github.com/gresgen/gresgen/internal/slurm/site"
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
@@ -29,18 +30,16 @@ func (h Hook) awaitAndLook(ctx context.Context) (inspect.View, error) {
 	giveUp := time.Now().Add(h.Wait)
 	lastRetry := time.Now().Add(timeForReads(ctx, giveUp))
 	hasGPUs, waited := h.awaitGPUs(ctx, giveUp)
-	kind := inspect.Publish
-	if !hasGPUs {
-		kind = inspect.PublishNothing
-	}
-	view, err := h.Look(ctx, kind)
+	// A node without GPUs has no reason to wait for the controller.
+	request := inspect.Request{Slurm: site.Query{FetchFiles: true, WaitForController: hasGPUs}, AlwaysAskRelease: hasGPUs}
+	view, err := h.Look(ctx, request)
 	for errors.Is(err, syscall.ETIMEDOUT) && time.Until(lastRetry) > pollInterval && ctx.Err() == nil {
 		time.Sleep(pollInterval)
 		h.Machine.Files.Patience = max(h.Machine.Files.Patience, min(2*h.Machine.Files.Patience, time.Until(lastRetry)))
-		if _, still := h.glance(ctx); !errors.Is(still, syscall.ETIMEDOUT) {
+		if _, still := h.detectGPUs(ctx); !errors.Is(still, syscall.ETIMEDOUT) {
 			h.Slurm = inspect.Known(view.Site)
 			_, waited = h.awaitGPUs(ctx, giveUp)
-			view, err = h.Look(ctx, kind)
+			view, err = h.Look(ctx, request)
 		}
 	}
 	view.Node.Findings = append(view.Node.Findings, waited...)
@@ -57,9 +56,9 @@ func timeForReads(ctx context.Context, giveUp time.Time) time.Duration {
 	return allowed
 }
 
-// glance is a detection of the GPUs alone, without any library.
-func (h Hook) glance(ctx context.Context) (detect.Result, error) {
-	return detect.Run(ctx, h.Machine, h.Options.At(detect.Glance))
+// detectGPUs looks at the GPUs alone, without any library.
+func (h Hook) detectGPUs(ctx context.Context) (detect.Result, error) {
+	return detect.Run(ctx, h.Machine, h.Options.With(detect.Extent{SkipLibraries: true, SkipSurroundings: true}))
 }
 
 // awaitGPUs returns when no GPU on the bus can still come up, or with a finding when the wait is over.
@@ -68,7 +67,7 @@ func (h Hook) awaitGPUs(ctx context.Context, giveUp time.Time) (hasGPUs bool, fi
 	var lastChange time.Time
 	for lastCount := -1; ; {
 		poll, cancel := context.WithTimeout(ctx, timeForReads(ctx, giveUp))
-		result, _ := h.glance(poll) // The detection that counts comes next, and reports any error.
+		result, _ := h.detectGPUs(poll) // The detection that counts comes next, and reports any error.
 		cancel()
 		n := result.Node
 		hasGPUs = len(n.All()) > 0 || result.Partial

@@ -17,7 +17,7 @@ import (
 
 // Slurm tells what a node's Slurm declares: a [site.Slurm], or what a snapshot has recorded.
 type Slurm interface {
-	Learn(context.Context, site.Inquiry) (site.Site, error)
+	Learn(context.Context, site.Query) (site.Site, error)
 	// ControllerRelease is "" if the controller does not tell.
 	ControllerRelease(context.Context) gres.Release
 }
@@ -31,40 +31,18 @@ type Inspector struct {
 	Last func() *gres.Node
 }
 
-// Kind is a kind of look.
-type Kind struct {
-	depth   detect.Depth
-	inquiry site.Inquiry
-	// lenient accepts an exclude setting that shifts jobs' indexes, for a look whose result Slurm does not get.
-	lenient bool
-	// thorough asks the controller for its release whenever Links depend on it, and not only when it can have changed them.
-	thorough bool
+// Request says what a caller wants of a look. The zero value reads everything, as `gresgen detect` does.
+type Request struct {
+	Hardware detect.Extent
+	Slurm    site.Query
+	// AllowIndexShift accepts an exclude setting that shifts jobs' indexes, for a result that Slurm does not get.
+	AllowIndexShift bool
+	// AlwaysAskRelease asks the controller for its release whenever Links depend on it.
+	// Otherwise it is asked only if the installed Slurm is new enough to serve a controller that sorts Links backwards.
+	AlwaysAskRelease bool
+	// SkipFragment leaves out Types, Cores and Links, for which a rank has no use.
+	SkipFragment bool
 }
-
-// The kinds of look.
-var (
-	// Show is for detect and topo.
-	Show = Kind{depth: detect.Usual, inquiry: site.Usual}
-	// Publish is for the hook.
-	Publish = Kind{depth: detect.Usual, inquiry: site.Patiently, thorough: true}
-	// PublishNothing is for the hook on a node without GPUs, which has no reason to wait for the controller.
-	PublishNothing = Kind{depth: detect.Usual, inquiry: site.BeforeSlurmd}
-	// Accept is for the record of expected GPUs.
-	Accept = Kind{depth: detect.Unconfirmed, inquiry: site.Usual}
-	// Check is for judging Slurm's files.
-	Check = Kind{depth: detect.Unconfirmed, inquiry: site.FilesFirst, lenient: true, thorough: true}
-	// Diagnose is for doctor.
-	Diagnose = Kind{depth: detect.EveryLibrary, inquiry: site.FilesFirst}
-	// InJob is for verify.
-	InJob = Kind{depth: detect.Unconfirmed, inquiry: site.FilesOnly, lenient: true}
-	// Bind is for bind and exec, which load no library.
-	Bind = Kind{depth: detect.Placing, inquiry: site.FilesOnly, lenient: true}
-	// BindReplayed is Bind with what the libraries told a snapshot.
-	BindReplayed = InJob
-
-	// A snapshot is lenient because the policy is applied when it is replayed.
-	capture = Kind{depth: detect.Usual, inquiry: site.Usual, lenient: true}
-)
 
 // View is a finished node and where it came from.
 type View struct {
@@ -83,13 +61,13 @@ func (e InputError) Error() string { return e.Err.Error() }
 func (e InputError) Unwrap() error { return e.Err }
 
 // Look detects and consults Slurm at the same time. With an error, the view holds what could be found.
-func (i Inspector) Look(ctx context.Context, kind Kind) (View, error) {
-	return i.join(ctx, kind, func(o detect.Options) (detect.Result, error) { return detect.Run(ctx, i.Machine, o) })
+func (i Inspector) Look(ctx context.Context, r Request) (View, error) {
+	return i.join(ctx, r, func(o detect.Options) (detect.Result, error) { return detect.Run(ctx, i.Machine, o) })
 }
 
-// Capture is Look, recorded.
+// Capture is Look, recorded. The settings are not enforced, since they apply when the snapshot is replayed.
 func (i Inspector) Capture(ctx context.Context) (s *snapshot.Snapshot, view View, err error) {
-	view, err = i.join(ctx, capture, func(o detect.Options) (result detect.Result, err error) {
+	view, err = i.join(ctx, Request{AllowIndexShift: true}, func(o detect.Options) (result detect.Result, err error) {
 		s, result, err = snapshot.Capture(ctx, i.Machine, o)
 		return result, err
 	})
@@ -97,16 +75,16 @@ func (i Inspector) Capture(ctx context.Context) (s *snapshot.Snapshot, view View
 	return s, view, err
 }
 
-func (i Inspector) join(ctx context.Context, kind Kind, run func(detect.Options) (detect.Result, error)) (View, error) {
+func (i Inspector) join(ctx context.Context, r Request, run func(detect.Options) (detect.Result, error)) (View, error) {
 	var v View
 	var last *gres.Node
 	var siteErr error
 	var wg sync.WaitGroup
-	wg.Go(func() { v.Site, siteErr = i.Slurm.Learn(ctx, kind.inquiry) })
+	wg.Go(func() { v.Site, siteErr = i.Slurm.Learn(ctx, r.Slurm) })
 	if i.Last != nil {
 		wg.Go(func() { last = i.Last() })
 	}
-	result, err := run(i.Options.At(kind.depth))
+	result, err := run(i.Options.With(r.Hardware))
 	wg.Wait()
 	if !errors.Is(err, detect.ErrBlind) {
 		result.Reselect(i.Options.Policy, v.Followed(), last)
@@ -118,28 +96,28 @@ func (i Inspector) join(ctx context.Context, kind Kind, run func(detect.Options)
 	if !gres.IsNodeName(n.Name) && siteErr == nil {
 		siteErr = fmt.Errorf("%q cannot be a Slurm node's name; give one with --node-name", n.Name)
 	}
-	if kind.depth != detect.Placing { // A rank has no use for Types, Cores or Links.
+	if !r.SkipFragment {
 		v.Follow(i.Options.Policy)
 	}
-	if i.linksNeedController(v, kind) {
+	if i.linksNeedController(v, r) {
 		i.AskRelease(ctx, &v)
 	}
 	switch {
 	case siteErr != nil:
 		return v, InputError{siteErr}
-	case err == nil && v.Refusal != nil && !kind.lenient:
+	case err == nil && v.Refusal != nil && !r.AllowIndexShift:
 		return v, InputError{v.Refusal}
 	}
 	return v, err
 }
 
 // linksNeedController reports whether a controller that is newer than the installed Slurm would change the verdict on Links.
-func (i Inspector) linksNeedController(v View, kind Kind) bool {
+func (i Inspector) linksNeedController(v View, r Request) bool {
 	installed := v.Node.SlurmRelease
-	if kind.inquiry == site.FilesOnly || installed.SortsLinksBackwards() || v.Node.Slurm.OmitLinks || !v.Node.LinksMislead() {
+	if r.Slurm.FilesOnly || installed.SortsLinksBackwards() || v.Node.Slurm.OmitLinks || !v.Node.LinksMislead() {
 		return false
 	}
-	return kind.thorough || installed == "" || installed.MayServeUnderBackwardsLinks()
+	return r.AlwaysAskRelease || installed == "" || installed.MayServeUnderBackwardsLinks()
 }
 
 // AskRelease replaces the installed Slurm's release in a view by the controller's. It asks only once.

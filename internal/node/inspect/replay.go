@@ -13,7 +13,7 @@ import (
 type Known site.Site
 
 // Learn implements [Slurm].
-func (k Known) Learn(context.Context, site.Inquiry) (site.Site, error) { return site.Site(k), nil }
+func (k Known) Learn(context.Context, site.Query) (site.Site, error) { return site.Site(k), nil }
 
 // ControllerRelease implements [Slurm].
 func (Known) ControllerRelease(context.Context) gres.Release { return "" }
@@ -38,8 +38,8 @@ type filesOf struct {
 	slurm site.Slurm
 }
 
-func (f filesOf) Learn(ctx context.Context, _ site.Inquiry) (site.Site, error) {
-	learnt, err := f.slurm.Learn(ctx, site.FilesOnly)
+func (f filesOf) Learn(ctx context.Context, _ site.Query) (site.Site, error) {
+	learnt, err := f.slurm.Learn(ctx, site.Query{FilesOnly: true})
 	learnt.Release = f.Release
 	return learnt, err
 }

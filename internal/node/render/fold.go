@@ -13,21 +13,26 @@ func FoldDevices(findings []gres.Finding) []gres.Finding {
 		f.Remedy, f.Device = strings.ReplaceAll(f.Remedy, f.Device, "ADDRESS"), ""
 		return f
 	}
-	devices := map[gres.Finding][]string{}
-	var folded []gres.Finding
-	for _, f := range findings {
-		if f.Device != "" {
-			devices[general(f)] = append(devices[general(f)], f.Device)
+	var groups wording.Groups[gres.Finding, gres.Finding]
+	for i, f := range findings {
+		key := general(f)
+		if f.Device == "" {
+			key = gres.Finding{Position: gres.Position{Line: i}} // It joins no other.
 		}
-		if f.Device == "" || len(devices[general(f)]) == 1 {
-			folded = append(folded, f)
-		}
+		groups.Add(key, f)
 	}
-	for i, f := range folded {
-		if f.Device != "" && len(devices[general(f)]) > 1 {
-			folded[i] = general(f)
-			folded[i].Device = wording.List(devices[general(f)])
+	var folded []gres.Finding
+	for joined, members := range groups.All() {
+		if len(members) == 1 {
+			folded = append(folded, members[0])
+			continue
 		}
+		var devices []string
+		for _, f := range members {
+			devices = append(devices, f.Device)
+		}
+		joined.Device = wording.List(devices)
+		folded = append(folded, joined)
 	}
 	return folded
 }

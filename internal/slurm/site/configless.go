@@ -14,7 +14,7 @@ import (
 
 // askConfigless learns the declaration from the best source that a configless node has:
 // the files that the controller hands out, its record of the node, slurmd's last copy of the files, or the hook's memory.
-func (s Slurm) askConfigless(ctx context.Context, inquiry Inquiry) Site {
+func (s Slurm) askConfigless(ctx context.Context, q Query) Site {
 	a, err := s.askController(ctx)
 	if err != nil && !s.isSetUp(err) {
 		return s.fallBack(err)
@@ -23,14 +23,14 @@ func (s Slurm) askConfigless(ctx context.Context, inquiry Inquiry) Site {
 		if site, ok := s.earlier(ctx, "", err); ok {
 			return site
 		}
-		if inquiry == Patiently && !errors.Is(err, scontrol.ErrNoSlurm) {
+		if q.WaitForController && !errors.Is(err, scontrol.ErrNoSlurm) {
 			a, err = s.awaitController(ctx, err)
 		}
 	}
 	if err != nil {
 		return s.fallBack(err)
 	}
-	site := s.fromAnswer(ctx, a, inquiry)
+	site := s.fromAnswer(ctx, a, q)
 	site.Release, site.ControllersRelease, site.SpoolDir = a.config.Release, a.config.Release != "", a.config.SlurmdSpoolDir
 	return site
 }
@@ -80,9 +80,9 @@ func (s Slurm) awaitController(ctx context.Context, err error) (answer, error) {
 	}
 }
 
-func (s Slurm) fromAnswer(ctx context.Context, a answer, inquiry Inquiry) Site {
+func (s Slurm) fromAnswer(ctx context.Context, a answer, q Query) Site {
 	spoolDir := a.config.SlurmdSpoolDir
-	fresh := (inquiry == BeforeSlurmd || inquiry == Patiently) && s.fetchFiles(ctx, spoolDir)
+	fresh := q.FetchFiles && s.fetchFiles(ctx, spoolDir)
 	files, hasFiles := s.readCache(ctx, spoolDir)
 	if fresh && hasFiles && files.Declared.Listed {
 		return files

@@ -2,7 +2,6 @@ package site
 
 import (
 	"os"
-	"regexp"
 	"strings"
 
 	"github.com/gresgen/gresgen/gres"
@@ -42,12 +41,4 @@ func parseOptions(value string) options {
 		o.name = ""
 	}
 	return o
-}
-
-var jobCgroup = regexp.MustCompile(`/(job_[0-9]+|[^/\n]*slurmstepd\.scope/[^/\n]+)/step_`)
-
-// InJob reports whether this process belongs to a Slurm job. The cgroup tells even after sudo has cleared the environment.
-func InJob() bool {
-	cgroups, _ := os.ReadFile("/proc/self/cgroup") // Without cgroups, the variables decide.
-	return os.Getenv("SLURM_JOB_ID") != "" || os.Getenv("SLURM_JOBID") != "" || jobCgroup.Match(cgroups)
 }

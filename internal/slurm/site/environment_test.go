@@ -16,16 +16,3 @@ func TestParseOptions(t *testing.T) {
 		}
 	}
 }
-
-func TestJobCgroup(t *testing.T) {
-	for cgroup, want := range map[string]bool{
-		"5:devices:/slurm/uid_0/job_12/step_0":                       true,
-		"0::/system.slice/slurmstepd.scope/job_3/step_batch/user":    true,
-		"0::/system.slice/c1_slurmstepd.scope/s5K1KKYAYG5D00/step_0": true,
-		"0::/system.slice/slurmd.service/.control":                   false,
-	} {
-		if jobCgroup.MatchString(cgroup) != want {
-			t.Errorf("%s: in a job is %t", cgroup, !want)
-		}
-	}
-}

@@ -39,34 +39,29 @@ type Site struct {
 // Hardware returns a site that consults no Slurm.
 func (s Slurm) Hardware() Site { return Site{Name: cmp.Or(s.Name, shortHostname())} }
 
-// Inquiry is how far a command goes to learn what Slurm declares.
-type Inquiry int
-
-// The inquiries.
-const (
-	// Usual reads the local files or, without any, asks the controller.
-	Usual Inquiry = iota
+// Query says how to learn what Slurm declares. The zero value reads the local files or, without any, asks the controller.
+type Query struct {
 	// FilesOnly runs no program, so that a thousand nodes or tasks do not flood the controller.
-	FilesOnly
-	// SlurmConfOnly is FilesOnly without gres.conf.
-	SlurmConfOnly
-	// FilesFirst prefers the files of a running configless slurmd, and holds whatever follow_slurm says.
-	FilesFirst
-	// BeforeSlurmd is Usual, and has a configless node fetch the files that slurmd is about to get.
-	BeforeSlurmd
-	// Patiently is BeforeSlurmd, and waits for the controller if nothing else tells the declaration.
-	Patiently
-)
+	FilesOnly bool
+	// SkipGresConf makes FilesOnly read slurm.conf alone.
+	SkipGresConf bool
+	// PreferFiles takes a running configless slurmd's files before the controller's word, and reads them even with follow_slurm = no.
+	PreferFiles bool
+	// FetchFiles has a configless node fetch the files that slurmd is about to get.
+	FetchFiles bool
+	// WaitForController keeps asking if nothing else tells the declaration.
+	WaitForController bool
+}
 
 // Learn finds out what Slurm declares. It fails only if a slurm.conf that the user named is unreadable.
-func (s Slurm) Learn(ctx context.Context, inquiry Inquiry) (Site, error) {
-	if inquiry == FilesOnly || inquiry == SlurmConfOnly {
-		s.skipGresConf = inquiry == SlurmConfOnly
+func (s Slurm) Learn(ctx context.Context, q Query) (Site, error) {
+	if q.FilesOnly {
+		s.skipGresConf = q.SkipGresConf
 		return s.readFiles(ctx, cmp.Or(s.Conf, firstFile(runningCache)))
 	}
 	installed := make(chan gres.Release, 1)
 	go func() { installed <- s.installedRelease(ctx) }()
-	site, err := s.declaration(ctx, inquiry)
+	site, err := s.declaration(ctx, q)
 	site.Release = cmp.Or(site.Release, <-installed)
 	if s.leftover != "" && os.Getenv("SLURM_CONF") != runningCache {
 		site.Findings = append(site.Findings, gres.Finding{Severity: gres.Warning, Code: codes.ConfLeftover, Position: gres.Position{File: s.leftover},
@@ -75,20 +70,20 @@ func (s Slurm) Learn(ctx context.Context, inquiry Inquiry) (Site, error) {
 	return site, err
 }
 
-func (s Slurm) declaration(ctx context.Context, inquiry Inquiry) (Site, error) {
+func (s Slurm) declaration(ctx context.Context, q Query) (Site, error) {
 	switch {
-	case s.Unfollowed && inquiry == Usual:
+	case s.Unfollowed && !q.PreferFiles && !q.FetchFiles:
 		return s.Hardware(), nil
-	case s.Unfollowed && inquiry != FilesFirst:
+	case s.Unfollowed && !q.PreferFiles:
 		site, _ := s.readFiles(ctx, cmp.Or(s.Conf, s.cache(""))) // The files only serve to judge the fragment.
 		site.Unfollowed, site.Unknown, site.Findings = true, false, nil
 		return site, nil
 	case s.Conf != "":
 		return s.readFiles(ctx, s.Conf)
-	case inquiry == FilesFirst && firstFile(runningCache) != "":
+	case q.PreferFiles && firstFile(runningCache) != "":
 		return s.readFiles(ctx, runningCache)
 	}
-	return s.askConfigless(ctx, inquiry), nil
+	return s.askConfigless(ctx, q), nil
 }
 
 // ControllerRelease asks the controller for its release. Without an answer, it returns the last one that the hook knew, or "".
