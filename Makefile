@@ -18,7 +18,7 @@ PROGRAM      := bin/gresgen$(CROSS:%=-%)
 
 export CGO_ENABLED := 0
 
-.PHONY: build version demo test test-on test-hardware golden fuzz bench lint install install-systemd dist rpm deb binaries release clean
+.PHONY: build version demo test test-quick test-on test-hardware golden fuzz bench lint install install-systemd dist rpm deb binaries release clean
 
 build:
 	$(GO_BUILD) -o bin/gresgen ./cmd/gresgen
@@ -33,6 +33,14 @@ demo: build
 # NO_SKIPS=1 makes a skipped test a failure.
 test:
 	go test -json -count=1 -timeout 14m -parallel 6 ./... | go run ./tests/summary $(if $(NO_SKIPS),-no-skips)
+
+# The tests beside the code, with the share of its statements that they reach. They need only Go.
+QUICK := ./cmd/... ./gres/... ./internal/... ./rsmi/... ./slurmconf/...
+test-quick:
+	mkdir -p $(BUILDDIR)
+	go test -coverpkg "$$(echo $(QUICK) | tr ' ' ,)" -coverprofile $(BUILDDIR)/cover.out $(QUICK) >$(BUILDDIR)/quick.log || \
+		{ cat $(BUILDDIR)/quick.log; exit 1; }
+	go tool cover -func $(BUILDDIR)/cover.out | tail -n 1
 
 # The end-to-end tests on another Debian release's Slurm. Of the packages, it tests only the debs, as built here.
 RELEASE ?= trixie

@@ -38,7 +38,7 @@ With --from, the record stands for every node of the snapshot's kind, as in an i
 			if jobenv.Self.InJob() {
 				return errors.New("accept does not run inside a Slurm job, where it would see only the job's GPUs")
 			}
-			accept, who, s.Inspector.Options.Previous = monitor.Accept, "%s", s.runDir.Node(nil)
+			accept, who, s.Inspector.Options.Previous = monitor.Accept, "%s", s.RunDir.Node(nil)
 		}
 		view, err := a.look(ctx, s, inspect.Request{Hardware: detect.Extent{SkipConfirmation: true}})
 		if err != nil {

@@ -51,7 +51,7 @@ func (a *app) readCluster(cluster *merge.Cluster, read func(*merge.Cluster) erro
 
 // readFleet reads a site's files, and then its nodes' answers.
 func (a *app) readFleet(s *settings, slurmConf, gresConf string, read func(*merge.Cluster) error) (*fleet.Site, *merge.Cluster, error) {
-	site, err := fleet.Open(slurmConf, gresConf, s.runDir.Fragment(), s.Policy)
+	site, err := fleet.Open(slurmConf, gresConf, s.RunDir.Fragment(), s.Policy)
 	if err != nil {
 		return nil, nil, err
 	}

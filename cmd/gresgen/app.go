@@ -11,7 +11,6 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
-	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/cluster/answers"
 	"github.com/gresgen/gresgen/internal/hardware/detect"
 	"github.com/gresgen/gresgen/internal/hardware/probe"
@@ -71,7 +70,7 @@ func (s session) within(ctx context.Context, run func(context.Context, session) 
 func (s *settings) locateSlurm() {
 	s.slurm = site.Locate(s.slurmConf, s.nodeName, scontrol.Client{Program: s.scontrol, Timeout: s.slurmTimeout})
 	s.slurm.Unfollowed = !s.followSlurm
-	s.slurm.Memory = sync.OnceValue(func() *site.Memory { return site.LoadMemory(s.stateDir) })
+	s.slurm.LastKnown = sync.OnceValue(s.Nodes.LastKnown)
 }
 
 func (s *settings) machine() detect.Machine {
@@ -79,21 +78,13 @@ func (s *settings) machine() detect.Machine {
 }
 
 func (s *settings) live() inspect.Inspector {
-	return inspect.Inspector{Machine: s.machine(), Options: s.Options, Slurm: s.slurm, Last: s.lastPublished}
+	return inspect.Inspector{Machine: s.machine(), Options: s.Options, Slurm: s.slurm, Last: s.Latest}
 }
 
 // inJob is live, under the name that slurmd gives its jobs.
 func (s *settings) inJob() inspect.Inspector {
 	s.slurm.Name = cmp.Or(s.nodeName, os.Getenv("SLURMD_NODENAME"), s.slurm.Name)
 	return s.live()
-}
-
-// lastPublished returns the node that the hook published in this boot, or else in an earlier one, or nil.
-func (s *settings) lastPublished() *gres.Node {
-	if n := s.runDir.Node(nil); n != nil {
-		return n
-	}
-	return cmp.Or(s.slurm.Memory(), &site.Memory{}).Node
 }
 
 // replay is replaySnapshot for a file.
@@ -114,7 +105,7 @@ func (s *settings) replay(path string, askSlurm bool) (inspect.Inspector, error)
 func (s *settings) replaySnapshot(snap *snapshot.Snapshot, askSlurm bool) inspect.Inspector {
 	snap.Name = cmp.Or(s.nodeName, snap.Name)
 	if askSlurm {
-		s.slurm.Memory = func() *site.Memory { return nil } // This machine's is not the snapshot's.
+		s.slurm.LastKnown = func() *site.LastKnown { return nil } // This machine's is not the snapshot's.
 		return inspect.ReplayAgainst(snap, s.Options, s.slurm)
 	}
 	return inspect.Replay(snap, s.Options)
@@ -124,7 +115,7 @@ func (s *settings) monitor() *health.Monitor { return &health.Monitor{Config: s.
 
 func (s *settings) health() health.Config {
 	return health.Config{Rules: s.Rules, Machine: s.machine(), Options: s.Options, Timeout: cmp.Or(s.timeout, defaultTimeout),
-		Slurm: s.slurm, Controller: s.slurm.Controller(), StateDir: s.stateDir, RunDir: s.runDir}
+		Slurm: s.slurm, Controller: s.slurm.Controller(), Nodes: s.Nodes}
 }
 
 // look detects, logs the findings, and gives any error its exit code.

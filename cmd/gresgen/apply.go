@@ -13,6 +13,7 @@ import (
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/node/hook"
+	"github.com/gresgen/gresgen/internal/node/stored"
 	"github.com/gresgen/gresgen/internal/slurm/jobenv"
 )
 
@@ -49,10 +50,10 @@ func (a *app) apply(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	// A slip in the settings must not cost the node its GPUs, so the run goes on without that line.
-	for _, slip := range s.slips {
-		if !slip.skipped {
-			a.logFindings(gres.Finding{Severity: gres.Error, Code: codes.Setting, Message: slip.err.Error(), Remedy: "mend the line, which is ignored until then"})
+	// A mistake in the settings must not cost the node its GPUs, so the run goes on without that line.
+	for _, mistake := range s.mistakes {
+		if !mistake.skipped {
+			a.logFindings(gres.Finding{Severity: gres.Error, Code: codes.Setting, Message: mistake.err.Error(), Remedy: "mend the line, which is ignored until then"})
 		}
 	}
 	h, deadline, err := a.hook(cmd, s)
@@ -61,7 +62,7 @@ func (a *app) apply(cmd *cobra.Command, _ []string) error {
 	}
 	// Reads and children have deadlines of their own; this one is for a write that blocks.
 	watchdog := time.AfterFunc(deadline+hook.Grace, func() {
-		a.log.Error("out of time while writing to ", h.Dir)
+		a.log.Error("out of time while writing to ", h.RunDir)
 		os.Exit(exitFailed)
 	})
 	defer watchdog.Stop()
@@ -70,7 +71,7 @@ func (a *app) apply(cmd *cobra.Command, _ []string) error {
 	outcome, err := h.Apply(ctx)
 	a.logView(outcome.View)
 	if len(outcome.Changed) > 0 {
-		a.log.Info("wrote ", strings.Join(outcome.Changed, ", "), " in ", h.Dir)
+		a.log.Info("wrote ", strings.Join(outcome.Changed, ", "), " in ", h.RunDir)
 	}
 	if err == nil && s.err() != nil {
 		return exitError{code: exitUsage}
@@ -81,7 +82,7 @@ func (a *app) apply(cmd *cobra.Command, _ []string) error {
 func (a *app) hook(cmd *cobra.Command, s *settings) (h hook.Hook, deadline time.Duration, err error) {
 	deadline, wait := s.hookTimes()
 	given := cmd.Flags().Changed
-	h = hook.Hook{Dir: s.runDir, SettingsInDoubt: s.inDoubt()}
+	h = hook.Hook{Nodes: stored.Nodes{RunDir: s.RunDir}, SettingsUnreadable: s.mayAffectFragment()}
 	if a.from != "" {
 		if !given("dir") {
 			return h, 0, errors.New("--from needs --dir, lest another machine's GPUs replace this one's")
@@ -90,10 +91,10 @@ func (a *app) hook(cmd *cobra.Command, s *settings) (h hook.Hook, deadline time.
 		h.Inspector, err = s.replay(a.from, given("slurm-conf"))
 		return h, deadline, err
 	}
-	h.Inspector, h.Wait, h.Shielded, h.Modprobe = s.live(), wait, s.health().Shielded, "nvidia-modprobe"
+	h.Inspector, h.Wait, h.DrainedWithJobs, h.Modprobe = s.live(), wait, s.health().DrainedWithJobs, "nvidia-modprobe"
 	h.Options.NVMLTimeout = cmp.Or(s.LibraryTimeout, deadline)
 	if !given("dir") || given("state-dir") { // A trial in another folder is not remembered.
-		h.StateDir = s.stateDir
+		h.StateDir = s.StateDir
 	}
 	return h, deadline, nil
 }

@@ -91,6 +91,6 @@ func listFlag(target *[]int) func(string) error {
 
 // binder completes b for this machine and this process's job.
 func (s *settings) binder(b bind.Binder) bind.Binder {
-	b.Inspector, b.Dir, b.Task = s.inJob(), s.runDir, jobenv.Self
+	b.Inspector, b.Dir, b.Task = s.inJob(), s.RunDir, jobenv.Self
 	return b
 }

@@ -62,7 +62,7 @@ func (a *app) checkCommand() *cobra.Command {
 
 func (a *app) checkNode(ctx context.Context, s session, flags checkFlags) error {
 	return s.within(ctx, func(ctx context.Context, s session) error {
-		view, findings, err := check.Checker{Inspector: s.Inspector, GresConf: flags.gresConf, Dir: s.runDir, Live: a.from == ""}.Run(ctx)
+		view, findings, err := check.Checker{Inspector: s.Inspector, GresConf: flags.gresConf, Dir: s.RunDir, Live: a.from == ""}.Run(ctx)
 		if err != nil {
 			a.logView(view)
 			return withExitCode(err)

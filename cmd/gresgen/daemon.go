@@ -72,7 +72,7 @@ func (d *daemon) run(ctx context.Context) error {
 	}
 	release, err := s.health().Claim(ctx)
 	if errors.Is(err, fileio.ErrLocked) {
-		return fmt.Errorf("another gresgen daemon is already running on %s", s.stateDir)
+		return fmt.Errorf("another gresgen daemon is already running on %s", s.StateDir)
 	} else if err != nil { // The passes say so too, and keep their state in memory.
 		d.log.Debug("cannot claim the state folder: ", err)
 	}
@@ -119,7 +119,7 @@ func (d *daemon) run(ctx context.Context) error {
 
 func (d *daemon) reload() bool {
 	s, err := d.load()
-	if err == nil && s.stateDir != d.settings.stateDir {
+	if err == nil && s.StateDir != d.settings.StateDir {
 		err = errors.New("a new state_dir needs a restart")
 	}
 	if err == nil {

@@ -36,7 +36,7 @@ func (a *app) detectCommand() *cobra.Command {
 		case "nfd":
 			return a.print(render.NFD(n))
 		default:
-			return a.print(a.style().Node(n, s.runDir.Fragment()))
+			return a.print(a.style().Node(n, s.RunDir.Fragment()))
 		}
 	})
 }

@@ -54,7 +54,7 @@ If no plan can be made, say why and run the command unbound. With -v, print wher
 		if len(args) == 0 {
 			return errors.New("name a command, as in `gresgen exec -- ./app`")
 		}
-		s, err := a.readWithFlags(cmd) // A slip in the admin's settings must not stop a job.
+		s, err := a.readWithFlags(cmd) // A mistake in the admin's settings must not stop a job.
 		if err != nil {
 			return err
 		}

@@ -48,7 +48,7 @@ func (a *app) addFromFlag(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&a.from, "from", "", "look at a `SNAPSHOT` instead of this machine")
 }
 
-// loadSettings is readWithFlags for the commands that refuse to go on after a slip.
+// loadSettings is readWithFlags for the commands that refuse to go on after a mistake.
 func (a *app) loadSettings(cmd *cobra.Command) (*settings, error) {
 	s, err := a.readWithFlags(cmd)
 	if err != nil {
@@ -68,9 +68,9 @@ func (a *app) readWithFlags(cmd *cobra.Command) (*settings, error) {
 			}
 		}
 	}
-	for _, slip := range s.slips {
-		if slip.skipped {
-			a.logFindings(gres.Finding{Severity: gres.Warning, Code: codes.Setting, Message: slip.err.Error(), Remedy: "let only root write there"})
+	for _, mistake := range s.mistakes {
+		if mistake.skipped {
+			a.logFindings(gres.Finding{Severity: gres.Warning, Code: codes.Setting, Message: mistake.err.Error(), Remedy: "let only root write there"})
 		}
 	}
 	s.locateSlurm()

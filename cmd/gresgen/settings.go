@@ -21,8 +21,7 @@ type settings struct {
 	health.Rules
 	nodeName, slurmConf, scontrol string
 	followSlurm                   bool
-	runDir                        stored.Dir
-	stateDir                      string
+	stored.Nodes
 	// timeout is 0 and wait is nil unless they were set, as their defaults depend on the command.
 	timeout                   time.Duration
 	wait                      *time.Duration
@@ -30,7 +29,7 @@ type settings struct {
 	interval                  time.Duration
 	listen, textfile          string
 
-	slips []slip
+	mistakes []settingError
 	// slurm follows from the settings above.
 	slurm site.Slurm
 }
@@ -43,7 +42,8 @@ func defaultSettings() *settings {
 		Rules: health.Rules{QuietPeriod: 10 * time.Minute, MaxDrained: 10, Sightings: 2, Recheck: time.Second, UncorrectableLimit: 1, CorrectableLimit: 1, RetiredPageLimit: 1,
 			KernelLog: "/dev/kmsg", EpilogWait: 5 * time.Second},
 
-		scontrol: "scontrol", followSlurm: true, runDir: "/run/gresgen", stateDir: "/var/lib/gresgen",
+		scontrol: "scontrol", followSlurm: true,
+		Nodes:        stored.Nodes{RunDir: "/run/gresgen", StateDir: "/var/lib/gresgen"},
 		slurmTimeout: 3 * time.Second, readTimeout: time.Second, interval: 30 * time.Second,
 	}
 }
@@ -71,8 +71,8 @@ func (s *settings) keys() parsers {
 		"slurm_release": orAuto(&p.SlurmRelease, release(&p.SlurmRelease)),
 		"slurm_conf":    plain(&s.slurmConf),
 		"scontrol":      required(&s.scontrol),
-		"dir":           required(&s.runDir),
-		"state_dir":     required(&s.stateDir),
+		"dir":           required(&s.RunDir),
+		"state_dir":     required(&s.StateDir),
 
 		"timeout":         orAuto(&s.timeout, duration(&s.timeout, time.Millisecond)),
 		"wait":            optional(&s.wait, duration),
@@ -80,15 +80,15 @@ func (s *settings) keys() parsers {
 		"slurm_timeout":   duration(&s.slurmTimeout, time.Millisecond),
 		"read_timeout":    duration(&s.readTimeout, 10*time.Millisecond),
 	}
-	maps.Copy(keys, s.healthKeys())
+	maps.Copy(keys, s.runtimeKeys())
 	return keys
 }
 
 // listKeys are the settings that take a list.
 var listKeys = []string{"exclude", "include", "features", "drain_xids", "ignore_xids", "network_cards"}
 
-// healthKeys are the settings that cannot change the fragment.
-func (s *settings) healthKeys() parsers {
+// runtimeKeys are the settings that cannot change the fragment.
+func (s *settings) runtimeKeys() parsers {
 	return parsers{
 		"drain":               boolean(&s.Drain),
 		"undrain":             boolean(&s.Undrain),

@@ -19,11 +19,11 @@ import (
 const (
 	defaultConfig  = "/etc/gresgen/gresgen.conf"
 	maxSettingsMiB = 1
-	maxSlips       = 20
+	maxMistakes    = 20
 )
 
-// slip is a line or a file of the settings that could not be used.
-type slip struct {
+// settingError is a line or a file of the settings that could not be used.
+type settingError struct {
 	err error
 	// key is the setting that it was meant for, or "" if that cannot be told.
 	key string
@@ -32,14 +32,14 @@ type slip struct {
 }
 
 // readSettings reads the named file or, with none, the default one and then conf.d in the order of its names.
-// It reads on past a slip, and notes it.
+// It reads on past a mistake, and notes it.
 func readSettings(named string) *settings {
 	s := defaultSettings()
 	main := cmp.Or(named, defaultConfig)
 	more, _ := filepath.Glob(filepath.Join(filepath.Dir(main), "conf.d", "*.conf")) // A bad pattern matches nothing.
 	for _, path := range append([]string{main}, more...) {
 		if objection := objectionTo(path); path != main && objection != "" {
-			s.slips = append(s.slips, slip{err: fmt.Errorf("%s is not read, because %s", path, objection), skipped: true})
+			s.mistakes = append(s.mistakes, settingError{err: fmt.Errorf("%s is not read, because %s", path, objection), skipped: true})
 			continue
 		}
 		file, err := fileio.Read(path, maxSettingsMiB)
@@ -47,7 +47,7 @@ func readSettings(named string) *settings {
 		case err == nil:
 			s.parse(path, file.Text)
 		case !errors.Is(err, fs.ErrNotExist) || path == named:
-			s.slips = append(s.slips, slip{err: err})
+			s.mistakes = append(s.mistakes, settingError{err: err})
 		}
 	}
 	return s
@@ -68,19 +68,19 @@ func objectionTo(path string) string {
 	return cmp.Or(fileio.Objection(file), fileio.Objection(resolve(filepath.Dir(path))))
 }
 
-// err returns the first slip that is an error.
+// err returns the first mistake that is an error.
 func (s *settings) err() error {
-	for _, slip := range s.slips {
-		if !slip.skipped {
-			return slip.err
+	for _, mistake := range s.mistakes {
+		if !mistake.skipped {
+			return mistake.err
 		}
 	}
 	return nil
 }
 
-// inDoubt reports whether some slip could have changed the fragment.
-func (s *settings) inDoubt() bool {
-	return slices.ContainsFunc(s.slips, func(slip slip) bool { return s.healthKeys()[slip.key] == nil })
+// mayAffectFragment reports whether some mistake could have changed the fragment.
+func (s *settings) mayAffectFragment() bool {
+	return slices.ContainsFunc(s.mistakes, func(mistake settingError) bool { return s.runtimeKeys()[mistake.key] == nil })
 }
 
 // parse gives ini one line at a time, because it does not tell on which line a key or a mistake is.
@@ -94,10 +94,10 @@ func (s *settings) parse(path, content string) {
 			continue
 		}
 		if key, err := p.line(line); err != nil {
-			s.slips = append(s.slips, slip{err: fmt.Errorf("%s:%d: %w", path, number, err), key: key})
+			s.mistakes = append(s.mistakes, settingError{err: fmt.Errorf("%s:%d: %w", path, number, err), key: key})
 		}
-		if len(s.slips) >= maxSlips { // This is some other kind of file.
-			s.slips[len(s.slips)-1].key = ""
+		if len(s.mistakes) >= maxMistakes { // This is some other kind of file.
+			s.mistakes[len(s.mistakes)-1].key = ""
 			return
 		}
 	}

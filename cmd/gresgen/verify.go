@@ -20,7 +20,7 @@ func (a *app) verifyCommand() *cobra.Command {
 	gresConf := cmd.Flags().String("gres-conf", "", "the `FILE` that slurmd read (default: gres.conf beside slurm.conf, else the fragment)")
 	addSettingFlags(cmd, "dir")
 	return a.nodeCommand(cmd, func(ctx context.Context, s session) error {
-		view, result, err := verify.Verifier{Inspector: s.inJob(), GresConf: *gresConf, Dir: s.runDir, Task: jobenv.Self}.Run(ctx)
+		view, result, err := verify.Verifier{Inspector: s.inJob(), GresConf: *gresConf, Dir: s.RunDir, Task: jobenv.Self}.Run(ctx)
 		if err != nil {
 			a.logView(view)
 			return withExitCode(err)

@@ -38,8 +38,7 @@ type Config struct {
 	Timeout    time.Duration
 	Slurm      site.Slurm
 	Controller Controller
-	StateDir   string
-	RunDir     stored.Dir
+	stored.Nodes
 	// Interval is the time between a daemon's passes, or 0 outside the daemon.
 	Interval time.Duration
 }
@@ -70,8 +69,8 @@ func (c Config) Claim(ctx context.Context) (release func(), err error) {
 	return fileio.Lock(ctx, path, 0)
 }
 
-// Shielded reports whether draining is on, and the controller confirms that the node is drained and has jobs.
-func (c Config) Shielded(ctx context.Context, name string) bool {
+// DrainedWithJobs reports whether draining is on, and the controller confirms that the node is drained and has jobs.
+func (c Config) DrainedWithJobs(ctx context.Context, name string) bool {
 	if s, _ := loadState(c.StateDir); !c.Drain && !s.Draining { // A damaged state says no.
 		return false
 	}

@@ -74,7 +74,8 @@ func newRig(t *testing.T, n sim.Node, declaredGres string) *rig {
 	r.Monitor = &Monitor{Config: Config{
 		Rules:   Rules{Drain: true, Undrain: true, Sightings: 2, UncorrectableLimit: 1, CorrectableLimit: 1, RetiredPageLimit: 1, KernelLog: r.Root + "/dev/kmsg"},
 		Machine: detect.Machine{Files: &sysfs.Guard{FS: r, Patience: time.Minute}}, Options: detect.Options{Source: detect.Kernel}, Timeout: time.Minute,
-		Slurm: site.Locate(r.Root+"/slurm.conf", "c1", scontrol.Client{Timeout: time.Minute}), Controller: r.slurm, StateDir: t.TempDir(), RunDir: stored.Dir(t.TempDir())}}
+		Slurm: site.Locate(r.Root+"/slurm.conf", "c1", scontrol.Client{Timeout: time.Minute}), Controller: r.slurm,
+		Nodes: stored.Nodes{StateDir: t.TempDir(), RunDir: stored.Dir(t.TempDir())}}}
 	t.Cleanup(func() { r.Close() })
 	return r
 }
@@ -93,7 +94,7 @@ func (r *rig) inspector() inspect.Inspector {
 }
 
 func (r *rig) apply() {
-	if _, err := (hook.Hook{Inspector: r.inspector(), Dir: r.RunDir}).Apply(r.t.Context()); err != nil {
+	if _, err := (hook.Hook{Inspector: r.inspector(), Nodes: stored.Nodes{RunDir: r.RunDir}}).Apply(r.t.Context()); err != nil {
 		r.t.Fatal(err)
 	}
 }

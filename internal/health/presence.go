@@ -25,24 +25,7 @@ type evidence struct {
 	policy             gres.Policy
 }
 
-// expected returns the record's GPUs, and those of the fragment, which jobs are being sent to.
-func (e evidence) expected() []gres.GPU {
-	var standing, listed []gres.GPU
-	if e.fragment != nil {
-		standing, listed = stored.Expected(e.fragment), e.fragment.GPUs
-	}
-	if e.accepted != nil {
-		standing = e.accepted.GPUs
-	}
-	gpus := slices.DeleteFunc(slices.Clone(standing), e.policy.Excludes)
-	known := gres.Addresses(gpus)
-	for _, g := range listed {
-		if !slices.Contains(known, g.PCI) {
-			gpus = append(gpus, g)
-		}
-	}
-	return gpus
-}
+func (e evidence) expected() []gres.GPU { return stored.Expected(e.accepted, e.fragment, e.policy) }
 
 func (e evidence) listed(pci string) []gres.GPU {
 	if e.fragment == nil {

@@ -2,54 +2,32 @@ package health
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
 	"slices"
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
-	"github.com/gresgen/gresgen/internal/fileio"
 	"github.com/gresgen/gresgen/internal/node/stored"
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
-const acceptedFile = "accepted.json" // a node's JSON
-
 // readRecord adds the accepted record to an observation, if it is meant for this node.
 func (m *Monitor) readRecord(o *observation) {
-	record, err := stored.ReadNode(filepath.Join(m.StateDir, acceptedFile), &m.accepted)
+	record, err := m.Accepted(&m.accepted)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
 		o.recordErr = err
 		o.trouble(codes.State, err, "run `gresgen accept` again")
-	case o.blind() || isFor(record, o.now):
+	case o.blind() || stored.IsFor(record, o.now):
 		o.accepted = record
 	case record.Reference:
 		o.troubles = append(o.troubles, gres.Finding{Severity: gres.Info, Code: codes.State, Message: "the accepted record is for another kind of node, and is ignored"})
 	default:
 		o.trouble(codes.State, fmt.Errorf("the accepted record is that of %s, as in a cloned image, and is ignored", record.Name), "run `gresgen accept`")
 	}
-}
-
-// isFor reports whether a record is the node's own, or a reference for its kind.
-func isFor(record, n *gres.Node) bool {
-	if !record.Reference {
-		shares := func(g gres.GPU) bool {
-			return g.UniqueID != "" && slices.ContainsFunc(record.GPUs, func(was gres.GPU) bool { return was.UniqueID == g.UniqueID })
-		}
-		// A node that has been renamed still has its GPUs. Some virtual GPUs all have one id, so the whole list has to fit too.
-		return record.Name == n.Name || slices.ContainsFunc(n.GPUs, shares) && slices.Equal(gres.Addresses(record.GPUs), gres.Addresses(n.GPUs))
-	}
-	isStranger := func(g gres.GPU) bool {
-		return !slices.ContainsFunc(record.GPUs, func(was gres.GPU) bool { return was.PCI == g.PCI && was.DeviceID == g.DeviceID })
-	}
-	// A node of the kind has no other GPUs, and a fault does not take the larger part of them.
-	found := slices.DeleteFunc(n.All(), isStranger)
-	return !slices.ContainsFunc(n.GPUs, isStranger) && 2*len(gres.Addresses(found)) > len(gres.Addresses(record.GPUs))
 }
 
 // ErrFewer means that a node has fewer GPUs than are declared, which is most likely a fault that should not become normal.
@@ -94,10 +72,6 @@ func (m *Monitor) AcceptKind(ctx context.Context, n *gres.Node) error {
 
 // writeRecord stores a record and, unless change is nil, changes the state to go with it.
 func (m *Monitor) writeRecord(ctx context.Context, n *gres.Node, change func(*state)) error {
-	record, err := json.MarshalIndent(n, "", "  ")
-	if err != nil {
-		return err
-	}
 	release, err := m.lock(ctx)
 	if err != nil {
 		return err
@@ -107,7 +81,7 @@ func (m *Monitor) writeRecord(ctx context.Context, n *gres.Node, change func(*st
 	if errors.Is(err, errNewerState) { // Any other damage is mended by this write.
 		return err
 	}
-	if _, err := fileio.Write(m.StateDir, fileio.File{Name: acceptedFile, Content: append(record, '\n')}); err != nil || change == nil {
+	if err := m.Nodes.Accept(n); err != nil || change == nil {
 		return err
 	}
 	change(s)

@@ -91,7 +91,7 @@ func TestNoEvidenceWithoutSlurmConfOrRecord(t *testing.T) {
 	r.accept()
 	r.pullLast()
 	r.expect(codes.GPULost)
-	if err := os.WriteFile(filepath.Join(r.StateDir, acceptedFile), []byte("{"), 0o644); err != nil {
+	if err := os.WriteFile(filepath.Join(r.StateDir, "accepted.json"), []byte("{"), 0o644); err != nil {
 		t.Fatal(err)
 	}
 	r.expectNote(codes.UndrainWaits)

@@ -29,7 +29,15 @@ type Tree struct {
 // Build writes a node's files to a folder that goes when the test ends.
 func Build(t testing.TB, n Node) *Tree {
 	t.Helper()
-	return buildIn(t, TempDir(t), n)
+	// A node has thousands of files, which are written many times faster to memory than to a disk.
+	dir, err := os.MkdirTemp("/dev/shm", "sim-")
+	var fs unix.Statfs_t
+	if err != nil || unix.Statfs(dir, &fs) != nil || fs.Bavail*uint64(fs.Bsize) < 1<<30 {
+		_ = os.Remove(dir)
+		return buildIn(t, TempDir(t), n)
+	}
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	return buildIn(t, dir, n)
 }
 
 func buildIn(t testing.TB, root string, n Node) *Tree {

@@ -23,9 +23,9 @@ type choice struct {
 }
 
 // choose returns the best fragment. If the site's files block, it does without them.
-func (h Hook) choose(ctx context.Context, view inspect.View, lookErr error, shielded bool) choice {
+func (h Hook) choose(ctx context.Context, view inspect.View, lookErr error, keepForJobs bool) choice {
 	done := make(chan choice, 1)
-	go func() { done <- h.chooseWith(ctx, h.judge(view), lookErr, shielded) }()
+	go func() { done <- h.chooseWith(ctx, h.judge(view), lookErr, keepForJobs) }()
 	patience := 3 * time.Second
 	if deadline, limited := ctx.Deadline(); limited {
 		patience = min(patience, time.Until(deadline)*2/3)
@@ -36,29 +36,29 @@ func (h Hook) choose(ctx context.Context, view inspect.View, lookErr error, shie
 	case <-time.After(patience):
 		blind := view
 		blind.Site.Config = nil
-		return h.chooseWith(ctx, h.judge(blind), lookErr, shielded)
+		return h.chooseWith(ctx, h.judge(blind), lookErr, keepForJobs)
 	}
 }
 
-func (h Hook) chooseWith(ctx context.Context, j check.Judge, lookErr error, shielded bool) choice {
+func (h Hook) chooseWith(ctx context.Context, j check.Judge, lookErr error, keepForJobs bool) choice {
 	if lookErr != nil {
 		return h.afterFailedLook(ctx, j, lookErr)
 	}
 	n := j.View.Node
-	if e := h.thisBoot(); e != nil && shielded {
-		if kept := j.Try(ctx, e.node, e.fragment); !kept.Kills() {
-			kept.Notes = []gres.Finding{{Severity: gres.Warning, Code: codes.FragmentKept, Device: losses(e.node.GPUs, n, h.Options.Policy)[0].PCI,
+	if e := h.GoodThisBoot(); e != nil && keepForJobs {
+		if kept := j.Try(ctx, e.Node, e.Fragment); !kept.Kills() {
+			kept.Notes = []gres.Finding{{Severity: gres.Warning, Code: codes.FragmentKept, Device: losses(e.Node.GPUs, n, h.Options.Policy)[0].PCI,
 				Message: "the GPU is lost, but the node is drained and has jobs, whose steps would hang under a new fragment; the old one stays",
 				Remedy:  "restart slurmd when the jobs have ended"}}
 			return choice{kept, true}
 		}
 	}
 	best := j.Best(ctx)
-	if !h.SettingsInDoubt {
+	if !h.SettingsUnreadable {
 		return choice{Candidate: best}
 	}
-	if e := h.lastGood(); e != nil && e.holds(n) {
-		if kept := j.Try(ctx, e.node, e.fragment); !best.Better(kept) {
+	if e := h.LastGood(); e != nil && holds(e.Node, n) {
+		if kept := j.Try(ctx, e.Node, e.Fragment); !best.Better(kept) {
 			kept.Notes = []gres.Finding{{Severity: gres.Warning, Code: codes.FragmentKept,
 				Message: "the last good fragment stays, because a setting that could change it is unreadable", Remedy: "mend the setting, then restart slurmd"}}
 			return choice{Candidate: kept}
@@ -69,8 +69,8 @@ func (h Hook) chooseWith(ctx context.Context, j check.Judge, lookErr error, shie
 
 // afterFailedLook keeps this boot's fragment if it is still safe, and else has one without GPUs.
 func (h Hook) afterFailedLook(ctx context.Context, j check.Judge, cause error) choice {
-	if e := h.thisBoot(); e != nil && (errors.Is(cause, detect.ErrBlind) || e.holds(j.View.Node)) {
-		if kept := j.Try(ctx, e.node, e.fragment); !kept.Kills() {
+	if e := h.GoodThisBoot(); e != nil && (errors.Is(cause, detect.ErrBlind) || holds(e.Node, j.View.Node)) {
+		if kept := j.Try(ctx, e.Node, e.Fragment); !kept.Kills() {
 			return choice{kept, true}
 		}
 	}
@@ -82,7 +82,7 @@ func (h Hook) afterFailedLook(ctx context.Context, j check.Judge, cause error) c
 	why := wording.Printable(cause.Error())
 	n.Report(gres.Finding{Severity: gres.Error, Code: codes.DetectionFailed, Message: why, Remedy: "see `gresgen doctor`, then restart slurmd"})
 	if previous := h.Options.Previous; previous != nil {
-		n.Missing = stored.Expected(previous)
+		n.Missing = stored.EverListed(previous)
 	}
 	return choice{Candidate: j.WithoutGPUs(ctx, n, "detection failed: "+why)}
 }

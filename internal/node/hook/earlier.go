@@ -4,42 +4,13 @@ import (
 	"slices"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/fileio"
 	"github.com/gresgen/gresgen/internal/hardware/detect"
-	"github.com/gresgen/gresgen/internal/slurm/site"
 )
 
-// earlier is a fragment that the hook has published before.
-type earlier struct {
-	node     *gres.Node
-	fragment string
-}
-
-// thisBoot returns what is in the run folder, or nil if no run in this boot has put GPUs there.
-func (h Hook) thisBoot() *earlier {
-	n := h.Dir.Node(nil)
-	file, err := fileio.Read(h.Dir.Fragment(), fileio.MaxNodeMiB)
-	if n == nil || len(n.GPUs) == 0 || err != nil {
-		return nil
-	}
-	return &earlier{n, file.Text}
-}
-
-// lastGood is thisBoot, or else what was remembered from an earlier boot.
-func (h Hook) lastGood() *earlier {
-	if e := h.thisBoot(); e != nil || h.StateDir == "" {
-		return e
-	}
-	if m := site.LoadMemory(h.StateDir); m != nil {
-		return &earlier{m.Node, m.Fragment}
-	}
-	return nil
-}
-
 // holds reports whether nothing that detection could read contradicts the earlier GPUs, their files or their order.
-func (e earlier) holds(now *gres.Node) bool {
+func holds(earlier, now *gres.Node) bool {
 	all := now.All()
-	for _, g := range e.node.GPUs {
+	for _, g := range earlier.GPUs {
 		same := func(other gres.GPU) bool {
 			inPlace := other.RuntimeIndex == g.RuntimeIndex || slices.ContainsFunc(all, isUnreadable)
 			return slices.Equal(other.Files, g.Files) && !other.Omitted.Failed() && other.Mode() == g.Mode() && inPlace

@@ -45,7 +45,7 @@ const deadline = 30 * time.Second
 func apply(t *testing.T, wait time.Duration, files readFunc) (n *gres.Node, said, fragment string) {
 	t.Helper()
 	dir := stored.Dir(t.TempDir())
-	h := hook.Hook{Dir: dir, Wait: wait, Inspector: inspect.Inspector{
+	h := hook.Hook{Nodes: stored.Nodes{RunDir: dir}, Wait: wait, Inspector: inspect.Inspector{
 		Machine: detect.Machine{Files: &sysfs.Guard{FS: files, Patience: time.Second}},
 		Options: detect.Options{Source: detect.Kernel},
 		Slurm:   inspect.Known{Name: "c1"},

@@ -2,7 +2,6 @@
 package hook
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,18 +22,16 @@ const Grace = time.Second
 // Hook is one run of `gresgen apply`.
 type Hook struct {
 	inspect.Inspector
-	Dir  stored.Dir
+	stored.Nodes
 	Wait time.Duration
-	// StateDir is where a good result is remembered, or "" for nowhere.
-	StateDir string
 	// Replayed is set for a snapshot.
 	Replayed bool
-	// SettingsInDoubt is set if a line of the settings that could change the fragment was unreadable.
-	SettingsInDoubt bool
+	// SettingsUnreadable is set if a line of the settings that could change the fragment was unreadable.
+	SettingsUnreadable bool
 	// Modprobe is NVIDIA's helper that makes device files, or "" to do without.
 	Modprobe string
-	// Shielded reports whether jobs are running on a node that is drained and will stay so. It may be nil.
-	Shielded func(ctx context.Context, node string) bool
+	// DrainedWithJobs reports whether jobs are running on a node that is drained and will stay so. It may be nil.
+	DrainedWithJobs func(ctx context.Context, node string) bool
 }
 
 // Outcome is what a run did. Its findings are the node's and the hook's own.
@@ -45,20 +42,20 @@ type Outcome struct {
 
 // Apply leaves the least harmful fragment that it can, whatever error it returns.
 func (h Hook) Apply(ctx context.Context) (Outcome, error) {
-	if err := h.Dir.Prepare(); err != nil {
+	if err := h.RunDir.Prepare(); err != nil {
 		return Outcome{}, err
 	}
-	previous := h.Dir.Node(nil)
+	previous := h.RunDir.Node(nil)
 	h.Options.Previous = previous
 	view, lookErr := h.awaitAndLook(ctx)
 	if previous != nil && lookErr == nil {
-		view.Node.Missing = losses(stored.Expected(previous), view.Node, h.Options.Policy)
+		view.Node.Missing = losses(stored.EverListed(previous), view.Node, h.Options.Policy)
 	}
-	shielded := lookErr == nil && h.isShielded(ctx, view.Node)
+	keepForJobs := lookErr == nil && h.mustKeepForJobs(ctx, view.Node)
 
 	ctx, cancel := finishing(ctx)
 	defer cancel()
-	chosen := h.choose(ctx, view, lookErr, shielded)
+	chosen := h.choose(ctx, view, lookErr, keepForJobs)
 	out := Outcome{View: view}
 	out.Node = chosen.reported(view.Node, lookErr)
 	if lookErr != nil {
@@ -67,7 +64,7 @@ func (h Hook) Apply(ctx context.Context) (Outcome, error) {
 	if chosen.inPlace {
 		return out, lookErr
 	}
-	changed, err := h.Dir.Write(ctx, chosen.Node, chosen.Fragment)
+	changed, err := h.RunDir.Write(ctx, chosen.Node, chosen.Fragment)
 	if err != nil {
 		return out, errors.Join(lookErr, h.afterFailedWrite(ctx, view, err))
 	}
@@ -87,14 +84,14 @@ func finishing(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), left)
 }
 
-// isShielded reports whether a GPU of the fragment is lost while the node is drained and has jobs.
-func (h Hook) isShielded(ctx context.Context, n *gres.Node) bool {
+// mustKeepForJobs reports whether a GPU of the fragment is lost while the node is drained and has jobs.
+func (h Hook) mustKeepForJobs(ctx context.Context, n *gres.Node) bool {
 	previous := h.Options.Previous
-	return previous != nil && h.Shielded != nil && len(losses(previous.GPUs, n, h.Options.Policy)) > 0 && h.Shielded(ctx, n.Name)
+	return previous != nil && h.DrainedWithJobs != nil && len(losses(previous.GPUs, n, h.Options.Policy)) > 0 && h.DrainedWithJobs(ctx, n.Name)
 }
 
 func (h Hook) judge(view inspect.View) check.Judge {
-	j := check.Judge{View: view, Policy: h.Options.Policy, Devices: check.Live(h.Machine), Path: h.Dir.Fragment()}
+	j := check.Judge{View: view, Policy: h.Options.Policy, Devices: check.Live(h.Machine), Path: h.RunDir.Fragment()}
 	if h.Replayed {
 		j.Devices = check.Replayed(h.Machine, view.Node)
 	}
@@ -103,21 +100,17 @@ func (h Hook) judge(view inspect.View) check.Judge {
 
 // afterFailedWrite empties a fragment that has become fatal, which works on a full disk.
 func (h Hook) afterFailedWrite(ctx context.Context, view inspect.View, err error) error {
-	file, readErr := fileio.Read(h.Dir.Fragment(), fileio.MaxNodeMiB)
+	file, readErr := fileio.Read(h.RunDir.Fragment(), fileio.MaxNodeMiB)
 	if j := h.judge(view); readErr != nil || j.Try(ctx, view.Node, file.Text).Kills() && !j.Try(ctx, view.Node, "").Kills() {
-		err = errors.Join(err, os.Truncate(h.Dir.Fragment(), 0))
+		err = errors.Join(err, os.Truncate(h.RunDir.Fragment(), 0))
 	}
-	return fmt.Errorf("cannot write to %s: %w", h.Dir, err)
+	return fmt.Errorf("cannot write to %s: %w", h.RunDir, err)
 }
 
 // remember keeps a result that rests on a known declaration and sound settings.
 func (h Hook) remember(s site.Site, c check.Candidate) {
-	if h.StateDir == "" || s.Unknown || h.SettingsInDoubt || len(c.Node.GPUs) == 0 {
+	if h.StateDir == "" || s.Unknown || h.SettingsUnreadable || len(c.Node.GPUs) == 0 {
 		return
 	}
-	m := site.Memory{SpoolDir: s.SpoolDir, ControllersRelease: s.ControllersRelease, Fragment: c.Fragment, Node: c.Node}
-	if old := site.LoadMemory(h.StateDir); old != nil {
-		m.SpoolDir = cmp.Or(m.SpoolDir, old.SpoolDir)
-	}
-	_ = m.Save(h.StateDir) // A node with a read-only image does without.
+	_ = h.Remember(stored.Published{Node: c.Node, Fragment: c.Fragment}, s) // A node with a read-only image does without.
 }

@@ -13,8 +13,8 @@ type NodeCache struct {
 	node *gres.Node
 }
 
-// ReadNode reads a file with one node's JSON. With a cache, which may be nil, the node must not be changed.
-func ReadNode(path string, cache *NodeCache) (*gres.Node, error) {
+// readNode reads a file with one node's JSON. With a cache, which may be nil, the node must not be changed.
+func readNode(path string, cache *NodeCache) (*gres.Node, error) {
 	file, err := fileio.Read(path, fileio.MaxNodeMiB)
 	if err != nil {
 		return nil, err

@@ -13,7 +13,7 @@ import (
 )
 
 // askConfigless learns the declaration from the best source that a configless node has:
-// the files that the controller hands out, its record of the node, slurmd's last copy of the files, or the hook's memory.
+// the files that the controller hands out, its record of the node, slurmd's last copy of the files, or what the hook knew last.
 func (s Slurm) askConfigless(ctx context.Context, q Query) Site {
 	a, err := s.askController(ctx)
 	if err != nil && !s.isSetUp(err) {
@@ -124,8 +124,8 @@ func (s Slurm) earlier(ctx context.Context, spoolDir string, cause error) (Site,
 		return s.remembered(cause)
 	}
 	site.Findings = append(site.Findings, standIn(cause, "slurmd's copy of slurm.conf"))
-	if memory := s.Memory(); memory != nil && memory.ControllersRelease {
-		site.Release, site.ControllersRelease = memory.Node.SlurmRelease, true
+	if last := s.LastKnown(); last != nil && last.ControllersRelease {
+		site.Release, site.ControllersRelease = last.Node.SlurmRelease, true
 	}
 	return site, true
 }

@@ -21,8 +21,8 @@ type Slurm struct {
 	Control scontrol.Client
 	// Unfollowed is set by follow_slurm = no.
 	Unfollowed bool
-	// Memory returns what the hook last published on this machine, or nil.
-	Memory func() *Memory
+	// LastKnown may return nil.
+	LastKnown func() *LastKnown
 
 	// explicit is set if the user named Conf, which then must be readable.
 	explicit bool
@@ -35,7 +35,7 @@ type Slurm struct {
 // Locate looks in the order that slurmd does. conf and name, which may be "", come first.
 func Locate(conf, name string, control scontrol.Client) Slurm {
 	options := slurmdOptions()
-	s := Slurm{Conf: conf, Name: cmp.Or(name, options.name), Control: control, explicit: conf != "", Memory: func() *Memory { return nil }, reading: &slowRead{}}
+	s := Slurm{Conf: conf, Name: cmp.Or(name, options.name), Control: control, explicit: conf != "", LastKnown: func() *LastKnown { return nil }, reading: &slowRead{}}
 	local := cmp.Or(options.conf, os.Getenv("SLURM_CONF"), firstFile("/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/usr/local/etc/slurm.conf"))
 	switch {
 	case s.explicit:
@@ -93,7 +93,7 @@ func (s Slurm) cache(spoolDir string) string {
 	}
 	dirs := []string{spoolDir}
 	if spoolDir == "" {
-		dirs = []string{cmp.Or(s.Memory(), &Memory{}).SpoolDir, "/var/spool/slurmd", "/var/spool/slurm/d", "/var/lib/slurm/slurmd"}
+		dirs = []string{cmp.Or(s.LastKnown(), &LastKnown{}).SpoolDir, "/var/spool/slurmd", "/var/spool/slurm/d", "/var/lib/slurm/slurmd"}
 	}
 	expand := strings.NewReplacer("%n", s.Hardware().Name, "%h", shortHostname())
 	for _, dir := range dirs {

@@ -94,8 +94,8 @@ func (s Slurm) ControllerRelease(ctx context.Context) gres.Release {
 	if config, err := s.Controller().Config(ctx); err == nil {
 		return config.Release
 	}
-	if memory := s.Memory(); memory != nil && memory.ControllersRelease {
-		return memory.Node.SlurmRelease
+	if last := s.LastKnown(); last != nil && last.ControllersRelease {
+		return last.Node.SlurmRelease
 	}
 	return ""
 }

@@ -1,4 +1,3 @@
-// Package stored writes and reads the files of the run folder, which say what slurmd was given in this boot.
 package stored
 
 import (
@@ -8,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -65,7 +63,7 @@ func (d Dir) Node(cache *NodeCache) *gres.Node {
 	if !d.fromThisBoot() {
 		return nil
 	}
-	n, _ := ReadNode(filepath.Join(string(d), nodeName), cache) // A damaged file is as good as none; the next run replaces it.
+	n, _ := readNode(filepath.Join(string(d), nodeName), cache) // A damaged file is as good as none; the next run replaces it.
 	return n
 }
 
@@ -81,11 +79,4 @@ func (d Dir) fromThisBoot() bool {
 	var uptime unix.Timespec
 	return unix.Statfs(path, &fs) == nil && fs.Type == unix.TMPFS_MAGIC ||
 		unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime) == nil && time.Since(info.ModTime()) <= time.Duration(uptime.Nano())
-}
-
-// Expected returns the GPUs that the hook has listed in this boot, those since lost included.
-func Expected(written *gres.Node) []gres.GPU {
-	missing := gres.Addresses(written.Missing)
-	working := slices.DeleteFunc(slices.Clone(written.GPUs), func(g gres.GPU) bool { return slices.Contains(missing, g.PCI) })
-	return append(working, written.Missing...)
 }
