@@ -31,7 +31,7 @@ type settings struct {
 
 	mistakes []settingError
 	// slurm follows from the settings above.
-	slurm site.Slurm
+	slurm site.Source
 }
 
 const defaultTimeout = 10 * time.Second

@@ -36,7 +36,7 @@ type Config struct {
 	Machine    detect.Machine
 	Options    detect.Options
 	Timeout    time.Duration
-	Slurm      site.Slurm
+	Slurm      site.Source
 	Controller Controller
 	stored.Nodes
 	// Interval is the time between a daemon's passes, or 0 outside the daemon.

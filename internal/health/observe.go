@@ -44,7 +44,7 @@ func (o *observation) trouble(code string, err error, remedy string) {
 }
 
 // name returns a function that gives Slurm's name for the node, and asks the controller only if it must.
-func (o *observation) name(slurm site.Slurm) func(context.Context) (string, error) {
+func (o *observation) name(slurm site.Source) func(context.Context) (string, error) {
 	return func(ctx context.Context) (string, error) {
 		if o.here.Config != nil || o.fragment != nil {
 			return o.now.Name, nil

@@ -65,7 +65,7 @@ func (s *Snapshot) String() string {
 	return b.String() + End + "\n"
 }
 
-func jsonLines[T Slurm | []probe.Attempt](value T) string {
+func jsonLines[T SlurmRecord | []probe.Attempt](value T) string {
 	data, _ := json.MarshalIndent(value, "", "") // Neither type holds what JSON cannot.
 	return string(data)
 }

@@ -26,15 +26,15 @@ import (
 // Snapshot is a node at one moment.
 type Snapshot struct {
 	Name  string
-	Slurm Slurm
+	Slurm SlurmRecord
 
 	mu        sync.Mutex
 	reads     map[read]outcome
 	libraries map[probe.Library][]probe.Attempt
 }
 
-// Slurm is what the node's Slurm said, or why it did not.
-type Slurm struct {
+// SlurmRecord is what the node's Slurm said, or why it did not.
+type SlurmRecord struct {
 	Release  gres.Release   `json:"slurm_release,omitempty"`
 	Declared *gres.Declared `json:"declared,omitempty"`
 	Findings []gres.Finding `json:"findings,omitempty"`

@@ -15,8 +15,8 @@ import (
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
-// Slurm tells what a node's Slurm declares: a [site.Slurm], or what a snapshot has recorded.
-type Slurm interface {
+// SiteSource tells what Slurm declares for a node: a [site.Source], or what a snapshot has recorded.
+type SiteSource interface {
 	Learn(context.Context, site.Query) (site.Site, error)
 	// ControllerRelease is "" if the controller does not tell.
 	ControllerRelease(context.Context) gres.Release
@@ -26,7 +26,7 @@ type Slurm interface {
 type Inspector struct {
 	Machine detect.Machine
 	Options detect.Options
-	Slurm   Slurm
+	Slurm   SiteSource
 	// Last returns the node that the hook last published here, or nil. It may be nil itself.
 	Last func() *gres.Node
 }
@@ -71,7 +71,7 @@ func (i Inspector) Capture(ctx context.Context) (s *snapshot.Snapshot, view View
 		s, result, err = snapshot.Capture(ctx, i.Machine, o)
 		return result, err
 	})
-	s.Name, s.Slurm = view.Node.Name, snapshot.Slurm{Release: view.Node.SlurmRelease, Declared: view.Site.Declared, Findings: view.Site.Findings}
+	s.Name, s.Slurm = view.Node.Name, snapshot.SlurmRecord{Release: view.Node.SlurmRelease, Declared: view.Site.Declared, Findings: view.Site.Findings}
 	return s, view, err
 }
 

@@ -12,10 +12,10 @@ import (
 // Known is a Slurm whose answer is known already.
 type Known site.Site
 
-// Learn implements [Slurm].
+// Learn implements [SiteSource].
 func (k Known) Learn(context.Context, site.Query) (site.Site, error) { return site.Site(k), nil }
 
-// ControllerRelease implements [Slurm].
+// ControllerRelease implements [SiteSource].
 func (Known) ControllerRelease(context.Context) gres.Release { return "" }
 
 func recorded(s *snapshot.Snapshot) Known {
@@ -28,14 +28,14 @@ func Replay(s *snapshot.Snapshot, o detect.Options) Inspector {
 }
 
 // ReplayAgainst is Replay, with the declaration taken from the files of this machine's Slurm.
-func ReplayAgainst(s *snapshot.Snapshot, o detect.Options, slurm site.Slurm) Inspector {
+func ReplayAgainst(s *snapshot.Snapshot, o detect.Options, slurm site.Source) Inspector {
 	slurm.Name = s.Name
 	return Inspector{Machine: s.Machine(), Options: o, Slurm: filesOf{recorded(s), slurm}}
 }
 
 type filesOf struct {
 	Known
-	slurm site.Slurm
+	slurm site.Source
 }
 
 func (f filesOf) Learn(ctx context.Context, _ site.Query) (site.Site, error) {

@@ -14,7 +14,7 @@ import (
 
 // askConfigless learns the declaration from the best source that a configless node has:
 // the files that the controller hands out, its record of the node, slurmd's last copy of the files, or what the hook knew last.
-func (s Slurm) askConfigless(ctx context.Context, q Query) Site {
+func (s Source) askConfigless(ctx context.Context, q Query) Site {
 	a, err := s.askController(ctx)
 	if err != nil && !s.isSetUp(err) {
 		return s.fallBack(err)
@@ -42,7 +42,7 @@ type answer struct {
 	node   scontrol.Node
 }
 
-func (s Slurm) askController(ctx context.Context) (answer, error) {
+func (s Source) askController(ctx context.Context) (answer, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.Control.Timeout)
 	defer cancel()
 	var a answer
@@ -61,7 +61,7 @@ func (s Slurm) askController(ctx context.Context) (answer, error) {
 }
 
 // awaitController asks again and again, as slurmd would, and leaves a little of ctx for the rest of the work.
-func (s Slurm) awaitController(ctx context.Context, err error) (answer, error) {
+func (s Source) awaitController(ctx context.Context, err error) (answer, error) {
 	deadline, limited := ctx.Deadline()
 	if !limited {
 		return answer{}, err
@@ -80,7 +80,7 @@ func (s Slurm) awaitController(ctx context.Context, err error) (answer, error) {
 	}
 }
 
-func (s Slurm) fromAnswer(ctx context.Context, a answer, q Query) Site {
+func (s Source) fromAnswer(ctx context.Context, a answer, q Query) Site {
 	spoolDir := a.config.SlurmdSpoolDir
 	fresh := q.FetchFiles && s.fetchFiles(ctx, spoolDir)
 	files, hasFiles := s.readCache(ctx, spoolDir)
@@ -108,7 +108,7 @@ func (s Slurm) fromAnswer(ctx context.Context, a answer, q Query) Site {
 	return site
 }
 
-func (s Slurm) readCache(ctx context.Context, spoolDir string) (site Site, ok bool) {
+func (s Source) readCache(ctx context.Context, spoolDir string) (site Site, ok bool) {
 	site, _ = s.readFiles(ctx, s.cache(spoolDir)) // Only a file that the user named gives an error.
 	if site.Config == nil {
 		return site, false
@@ -118,7 +118,7 @@ func (s Slurm) readCache(ctx context.Context, spoolDir string) (site Site, ok bo
 }
 
 // earlier returns the declaration that slurmd or the hook had last, when the controller cannot tell it because of cause.
-func (s Slurm) earlier(ctx context.Context, spoolDir string, cause error) (Site, bool) {
+func (s Source) earlier(ctx context.Context, spoolDir string, cause error) (Site, bool) {
 	site, ok := s.readCache(ctx, spoolDir)
 	if !ok {
 		return s.remembered(cause)
@@ -131,7 +131,7 @@ func (s Slurm) earlier(ctx context.Context, spoolDir string, cause error) (Site,
 }
 
 // AskName returns the controller's name for this machine, or else its host name.
-func (s Slurm) AskName(ctx context.Context) (string, error) {
+func (s Source) AskName(ctx context.Context) (string, error) {
 	if s.Name != "" {
 		return s.Name, nil
 	}

@@ -39,7 +39,7 @@ func (r *slowRead) end() {
 }
 
 // readFiles reads the slurm.conf at path, which may be "", within the time limit: it is often on a network file system.
-func (s Slurm) readFiles(ctx context.Context, path string) (Site, error) {
+func (s Source) readFiles(ctx context.Context, path string) (Site, error) {
 	if path == "" {
 		return s.Hardware(), nil
 	}
@@ -71,7 +71,7 @@ func (s Slurm) readFiles(ctx context.Context, path string) (Site, error) {
 }
 
 // unreadable stands in for files that could not be read.
-func (s Slurm) unreadable(cause error) Site {
+func (s Source) unreadable(cause error) Site {
 	site, remembered := s.remembered(cause)
 	if !remembered {
 		site = s.fallBack(cause)
@@ -80,7 +80,7 @@ func (s Slurm) unreadable(cause error) Site {
 	return site
 }
 
-func (s Slurm) read(path string) (Site, error) {
+func (s Source) read(path string) (Site, error) {
 	site := s.Hardware()
 	config, err := slurmconf.ReadConfig(path)
 	if err != nil {

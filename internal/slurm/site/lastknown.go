@@ -13,7 +13,7 @@ type LastKnown struct {
 }
 
 // remembered returns the site as the hook last knew it, when Slurm cannot tell it because of cause.
-func (s Slurm) remembered(cause error) (Site, bool) {
+func (s Source) remembered(cause error) (Site, bool) {
 	m := s.LastKnown()
 	if m == nil || m.Node.Declared == nil || s.Name != "" && s.Name != m.Node.Name {
 		return Site{}, false

@@ -12,8 +12,8 @@ import (
 // runningCache is where a running configless slurmd shows the controller's files. systemd removes it when slurmd stops.
 const runningCache = "/run/slurm/conf/slurm.conf"
 
-// Slurm is where this node's slurmd gets its configuration.
-type Slurm struct {
+// Source is where this node's slurmd gets its configuration.
+type Source struct {
 	// Conf is the local slurm.conf, or "" on a configless node.
 	Conf string
 	// Name is the node's name, if a flag, a setting or `slurmd -N` gives it.
@@ -33,9 +33,9 @@ type Slurm struct {
 }
 
 // Locate looks in the order that slurmd does. conf and name, which may be "", come first.
-func Locate(conf, name string, control scontrol.Client) Slurm {
+func Locate(conf, name string, control scontrol.Client) Source {
 	options := slurmdOptions()
-	s := Slurm{Conf: conf, Name: cmp.Or(name, options.name), Control: control, explicit: conf != "", LastKnown: func() *LastKnown { return nil }, reading: &slowRead{}}
+	s := Source{Conf: conf, Name: cmp.Or(name, options.name), Control: control, explicit: conf != "", LastKnown: func() *LastKnown { return nil }, reading: &slowRead{}}
 	local := cmp.Or(options.conf, os.Getenv("SLURM_CONF"), firstFile("/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/usr/local/etc/slurm.conf"))
 	switch {
 	case s.explicit:
@@ -61,7 +61,7 @@ func firstFile(paths ...string) string {
 }
 
 // Controller returns a client for the controller that slurmd reaches. Left alone, scontrol would prefer a leftover slurm.conf.
-func (s Slurm) Controller() scontrol.Client {
+func (s Source) Controller() scontrol.Client {
 	client := s.Control
 	if s.leftover == "" {
 		return client
@@ -87,7 +87,7 @@ func minimalConf(servers string) string {
 }
 
 // cache returns slurmd's copy of the controller's slurm.conf, or "". spoolDir is SlurmdSpoolDir, if the controller has told it.
-func (s Slurm) cache(spoolDir string) string {
+func (s Source) cache(spoolDir string) string {
 	if path := firstFile(runningCache); path != "" {
 		return path
 	}

@@ -37,7 +37,7 @@ type Site struct {
 }
 
 // Hardware returns a site that consults no Slurm.
-func (s Slurm) Hardware() Site { return Site{Name: cmp.Or(s.Name, shortHostname())} }
+func (s Source) Hardware() Site { return Site{Name: cmp.Or(s.Name, shortHostname())} }
 
 // Query says how to learn what Slurm declares. The zero value reads the local files or, without any, asks the controller.
 type Query struct {
@@ -54,7 +54,7 @@ type Query struct {
 }
 
 // Learn finds out what Slurm declares. It fails only if a slurm.conf that the user named is unreadable.
-func (s Slurm) Learn(ctx context.Context, q Query) (Site, error) {
+func (s Source) Learn(ctx context.Context, q Query) (Site, error) {
 	if q.FilesOnly {
 		s.skipGresConf = q.SkipGresConf
 		return s.readFiles(ctx, cmp.Or(s.Conf, firstFile(runningCache)))
@@ -70,7 +70,7 @@ func (s Slurm) Learn(ctx context.Context, q Query) (Site, error) {
 	return site, err
 }
 
-func (s Slurm) declaration(ctx context.Context, q Query) (Site, error) {
+func (s Source) declaration(ctx context.Context, q Query) (Site, error) {
 	switch {
 	case s.Unfollowed && !q.PreferFiles && !q.FetchFiles:
 		return s.Hardware(), nil
@@ -87,7 +87,7 @@ func (s Slurm) declaration(ctx context.Context, q Query) (Site, error) {
 }
 
 // ControllerRelease asks the controller for its release. Without an answer, it returns the last one that the hook knew, or "".
-func (s Slurm) ControllerRelease(ctx context.Context) gres.Release {
+func (s Source) ControllerRelease(ctx context.Context) gres.Release {
 	if s.Unfollowed || s.Conf == "" && firstFile(runningCache) == "" { // A configless node has asked already.
 		return ""
 	}
@@ -100,7 +100,7 @@ func (s Slurm) ControllerRelease(ctx context.Context) gres.Release {
 	return ""
 }
 
-func (s Slurm) fallBack(cause error) Site {
+func (s Source) fallBack(cause error) Site {
 	site := s.Hardware()
 	f := gres.Finding{Severity: gres.Info, Code: codes.NoSlurm, Message: cause.Error() + "; going by the hardware alone"}
 	if s.isSetUp(cause) {
@@ -114,6 +114,6 @@ func (s Slurm) fallBack(cause error) Site {
 }
 
 // isSetUp tells a Slurm that fails from a machine that has none.
-func (s Slurm) isSetUp(failure error) bool {
+func (s Source) isSetUp(failure error) bool {
 	return s.Conf != "" || s.Control.Server != "" || os.Getenv("SLURM_CONF_SERVER") != "" || !errors.Is(failure, scontrol.ErrNoSlurm)
 }

@@ -19,7 +19,7 @@ func slurmdPath() string {
 }
 
 // runSlurmd runs the installed slurmd in one of the ways that end at once, and returns what it prints.
-func (s Slurm) runSlurmd(ctx context.Context, args ...string) (string, error) {
+func (s Source) runSlurmd(ctx context.Context, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.Control.Timeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, slurmdPath(), args...)
@@ -29,7 +29,7 @@ func (s Slurm) runSlurmd(ctx context.Context, args ...string) (string, error) {
 }
 
 // installedRelease returns the release of slurmd or, on a machine without it, of scontrol. It is "" if neither tells.
-func (s Slurm) installedRelease(ctx context.Context) gres.Release {
+func (s Source) installedRelease(ctx context.Context) gres.Release {
 	if release := releaseIn(slurmdPath()); release != "" {
 		return release
 	}
@@ -78,7 +78,7 @@ func releaseIn(program string) gres.Release {
 //
 // slurmd -G fetches first and then looks up its node. Under a name that no node has it stops there,
 // before it reads gres.conf or loads a GPU library, either of which could hang.
-func (s Slurm) fetchFiles(ctx context.Context, spoolDir string) bool {
+func (s Source) fetchFiles(ctx context.Context, spoolDir string) bool {
 	if os.Geteuid() != 0 || spoolDir == "" || strings.Contains(spoolDir, "%n") { // With %n the cache would go to the wrong folder.
 		return false
 	}
