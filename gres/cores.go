@@ -9,8 +9,8 @@ import (
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
-// as returns the geometry that slurmd finds when unit stands for a socket.
-func (c CPU) as(unit string) Geometry {
+// geometryWith returns the geometry that slurmd reports when each NUMA node ("numa") or L3 cache ("l3") counts as a socket.
+func (c CPU) geometryWith(unit string) Geometry {
 	sockets := 0
 	switch unit {
 	case "numa":
@@ -26,7 +26,7 @@ func (c CPU) as(unit string) Geometry {
 }
 
 // SocketOf returns all cores of the one socket that holds the given cores, or "" if there is none.
-// That is the only value of Cores that every Slurm release takes and that says something.
+// A whole socket is the only value of Cores that every Slurm release accepts and that still restricts placement.
 func (g Geometry) SocketOf(cores string) string {
 	list, err := ranges.Parse(cores)
 	if err != nil || len(list) == 0 || g.CoresPerSocket <= 0 {
@@ -62,23 +62,25 @@ func (n *Node) assignCores(d *Declared, omit bool) {
 		leaveOut("the cores are uneven (hybrid, or partly offline)", "compare the node line with `slurmd -C`")
 	case d.Listed && !fits:
 		g := n.Slurm.Geometry
-		leaveOut(fmt.Sprintf("Slurm has this node as %s of %s", wording.Count(d.Geometry.Sockets, "socket"), wording.Count(d.Geometry.CoresPerSocket, "core")),
+		sockets, cores := wording.Count(d.Geometry.Sockets, "socket"), wording.Count(d.Geometry.CoresPerSocket, "core")
+		leaveOut(fmt.Sprintf("Slurm has this node as %s of %s", sockets, cores),
 			fmt.Sprintf("declare Sockets=%d CoresPerSocket=%d ThreadsPerCore=%d", g.Sockets, g.CoresPerSocket, g.ThreadsPerCore))
 	case n.SlurmRelease.ChecksRealSockets() && !d.ConfigOverrides && n.Slurm.Geometry.CoresPerSocket%max(found.CoresPerSocket, 1) != 0:
-		leaveOut(fmt.Sprintf("Slurm %s would hold it against the node's real sockets, which are not the declared ones", n.SlurmRelease),
-			fmt.Sprintf("declare Sockets=%d CoresPerSocket=%d, or set numa_node_as_socket or l3cache_as_socket in SlurmdParameters", found.Sockets, found.CoresPerSocket))
+		leaveOut(fmt.Sprintf("Slurm %s checks it against the node's real sockets, which differ from the declared ones", n.SlurmRelease),
+			fmt.Sprintf("declare Sockets=%d CoresPerSocket=%d, or set numa_node_as_socket or l3cache_as_socket in SlurmdParameters",
+				found.Sockets, found.CoresPerSocket))
 	default:
-		var homeless []string
+		var withoutSocket []string
 		for i := range n.GPUs {
 			g := &n.GPUs[i]
 			g.Cores = n.Slurm.Geometry.SocketOf(g.LocalCores)
 			if g.Cores == "" {
-				homeless = append(homeless, g.PCI)
+				withoutSocket = append(withoutSocket, g.PCI)
 			}
 		}
-		if len(homeless) > 0 {
-			leaveOut("no single socket is local to "+wording.List(slices.Compact(homeless)),
-				"jobs run, but on any socket; set cores = no to accept that")
+		if len(withoutSocket) > 0 {
+			leaveOut("no single socket is local to "+wording.List(slices.Compact(withoutSocket)),
+				"jobs still run, but on any socket; set cores = no to silence this warning")
 		}
 	}
 }

@@ -18,13 +18,13 @@ type Declared struct {
 	Gres       []Resource `json:"gres,omitempty"`
 	// SocketUnit is "numa" or "l3" where SlurmdParameters makes those the sockets.
 	SocketUnit string `json:"socket_unit,omitempty"`
-	// ConfigOverrides is set where Slurm believes the declared processors and memory, whatever the node has.
+	// ConfigOverrides is set if Slurm uses the declared processors and memory, whatever the node really has.
 	ConfigOverrides bool `json:"config_overrides,omitempty"`
-	// MemoryPercent is the share of RealMemory with which the node is still valid. 0 stands for 100.
+	// MemoryPercent is the percentage of RealMemory that the node must have to be valid. 0 means 100.
 	MemoryPercent float64 `json:"memory_percent,omitempty"`
 	// AutoDetect is the value, other than off, of a NodeName line in gres.conf that covers the node.
 	AutoDetect string `json:"autodetect,omitempty"`
-	// GresConfUnread is set when gres.conf was out of reach, so that AutoDetect is unknown.
+	// GresConfUnread is set when gres.conf could not be read, so AutoDetect is unknown.
 	GresConfUnread bool `json:"gres_conf_unread,omitempty"`
 }
 

@@ -11,7 +11,8 @@ import (
 func Example() {
 	var found []gres.GPU
 	for i, address := range []string{"0000:c1:00.0", "0000:c6:00.0"} {
-		g := gres.GPU{Vendor: gres.AMD, PCI: address, DeviceID: "7408", RuntimeIndex: i, Files: []string{fmt.Sprint("/dev/dri/renderD", 128+i)}}
+		g := gres.GPU{Vendor: gres.AMD, PCI: address, DeviceID: "7408", RuntimeIndex: i,
+			Files: []string{fmt.Sprint("/dev/dri/renderD", 128+i)}}
 		g.Identify(0)
 		found = append(found, g)
 	}

@@ -5,10 +5,10 @@ import (
 	"slices"
 )
 
-// Severity is the weight of a finding.
+// Severity says how serious a finding is.
 type Severity string
 
-// The severities, lightest first.
+// The severities, least serious first.
 const (
 	Info    Severity = "info"
 	Warning Severity = "warning"
@@ -36,7 +36,7 @@ type Finding struct {
 	Position
 	Message string `json:"message"`
 	Remedy  string `json:"remedy,omitempty"`
-	// Effect is set only where Slurm is certain to act so.
+	// Effect is set only where Slurm is certain to react that way.
 	Effect Effect `json:"effect,omitempty"`
 }
 
@@ -76,7 +76,7 @@ func HasError(findings []Finding) bool {
 	return slices.ContainsFunc(findings, func(f Finding) bool { return f.Severity == Error })
 }
 
-// Report adds a finding, unless the node has the very same one, as from another partition of a GPU.
+// Report adds a finding, unless the node already has an identical one, for example from another partition of the same GPU.
 func (n *Node) Report(f Finding) {
 	if !slices.Contains(n.Findings, f) {
 		n.Findings = append(n.Findings, f)

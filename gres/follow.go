@@ -11,15 +11,17 @@ import (
 )
 
 // Follow sets each GPU's Type and Cores, and the node's Slurm field, to fit a declaration, which may be nil.
-// The policy wins over the declaration, except where slurmd would die of that.
+// The policy wins over the declaration, except where that would kill slurmd.
 func (n *Node) Follow(declared *Declared, p Policy) {
 	n.Declared, n.SlurmRelease = declared, cmp.Or(p.SlurmRelease, n.SlurmRelease)
-	n.Findings = slices.DeleteFunc(append([]Finding{}, n.Findings...), func(f Finding) bool { return codes.Table[f.Code].Step == codes.StepFragment })
+	n.Findings = slices.DeleteFunc(append([]Finding{}, n.Findings...), func(f Finding) bool {
+		return codes.Table[f.Code].Step == codes.StepFragment
+	})
 	d := cmp.Or(declared, &Declared{})
 	n.assignTypes(d, p)
 	memory := max(n.MemoryMiB-n.GPUMemoryMiB, 0)
 	n.Slurm = Slurm{
-		Geometry: n.CPU.as(d.SocketUnit),
+		Geometry: n.CPU.geometryWith(d.SocketUnit),
 		// MemTotal moves by some MiB between kernels, and a node below its RealMemory is invalid.
 		RealMemory:    memory - min(memory/200, 1024),
 		Gres:          n.resources(d, p),
@@ -50,8 +52,9 @@ func (n *Node) resources(d *Declared, p Policy) []Resource {
 	sliced := slices.ContainsFunc(n.GPUs, func(g GPU) bool { return g.MIG != nil })
 	if !sliced && !n.keepsOrder(&Declared{Gres: list}) {
 		n.Report(Finding{Severity: Warning, Code: codes.TypesInterleave,
-			Message: fmt.Sprintf("GPU types interleave, and Slurm would regroup Gres=%s out of the runtime's order; Gres= is untyped instead", Resources(list)),
-			Remedy:  "to request GPUs by type, arrange that equal ones are neighbours"})
+			Message: fmt.Sprintf("GPU types interleave, and with Gres=%s Slurm would number the GPUs differently from the runtime; "+
+				"Gres= is untyped instead", Resources(list)),
+			Remedy: "to request GPUs by type, arrange the GPUs so that those of one type are next to each other"})
 		list = []Resource{{Name: "gpu", Count: len(n.GPUs)}}
 	}
 	if shards := n.shards(d, p); shards > 0 {
@@ -91,19 +94,20 @@ func (n *Node) features(p Policy) []string {
 func (n *Node) autoDetectScope(d *Declared) Scope {
 	switch {
 	case len(n.GPUs) == 0:
-		return ScopeNone // The node may have GPUs of another make, for AutoDetect to find.
+		return ScopeNone // The node may have GPUs of another vendor, for AutoDetect to find.
 	case d.AutoDetect != "":
 		n.Report(Finding{Severity: Warning, Code: codes.SiteAutoDetect,
-			Message: fmt.Sprintf("gres.conf sets AutoDetect=%s for this node, so the fragment has no AutoDetect line, Cores or Links", d.AutoDetect),
-			Remedy:  "remove that AutoDetect from gres.conf"})
+			Message: fmt.Sprintf("gres.conf sets AutoDetect=%s for this node, so the fragment has no AutoDetect line, Cores or Links",
+				d.AutoDetect),
+			Remedy: "remove that AutoDetect from gres.conf"})
 		return ScopeNone
 	case d.GresConfUnread:
-		return ScopeGlobal // It yields to a NodeName line, and replaces an earlier global one.
+		return ScopeGlobal // A NodeName line overrides this form, and it overrides an earlier global line.
 	}
 	return ScopeNode
 }
 
-// shards is never below the declared number, since slurmd dies on that.
+// shards returns the number of shards. It is never below the declared number, because slurmd would die.
 func (n *Node) shards(d *Declared, p Policy) int {
 	declared := Total(d.Gres, "shard")
 	if p.ShardsPerGPU == nil {
@@ -112,8 +116,9 @@ func (n *Node) shards(d *Declared, p Policy) int {
 	set := *p.ShardsPerGPU * len(n.GPUs)
 	if set < declared {
 		n.Report(Finding{Severity: Warning, Code: codes.ShardsRaised,
-			Message: fmt.Sprintf("shards = %d gives %d on %s, but shard:%d is declared; the fragment has the declared number", *p.ShardsPerGPU, set, wording.Count(len(n.GPUs), "GPU"), declared),
-			Remedy:  fmt.Sprintf("set shards = auto, or declare shard:%d", set)})
+			Message: fmt.Sprintf("shards = %d gives %d on %s, but shard:%d is declared; the fragment has the declared number",
+				*p.ShardsPerGPU, set, wording.Count(len(n.GPUs), "GPU"), declared),
+			Remedy: fmt.Sprintf("set shards = auto, or declare shard:%d", set)})
 	}
 	return max(set, declared)
 }

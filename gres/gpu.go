@@ -48,7 +48,7 @@ type GPU struct {
 	Cores        string `json:"cores,omitempty"`       // Slurm's Cores
 	// Links counts the links to each of [Node.GPUs], with -1 for itself. Nil is unknown.
 	Links   []int    `json:"links,omitempty"`
-	NIC     string   `json:"nic,omitempty"` // the network card that it has been dealt: the nearest fast one that is up
+	NIC     string   `json:"nic,omitempty"` // its assigned network card: the nearest fast one that is up
 	Omitted Omission `json:"omitted,omitempty"`
 }
 
@@ -68,7 +68,7 @@ type MIG struct {
 	RoundedProfile string `json:"rounded_profile,omitempty"`
 }
 
-// Omission is the reason that Slurm does not get a GPU.
+// Omission is the reason why a GPU is not given to Slurm.
 type Omission string
 
 // The reasons to leave a GPU out.
@@ -88,7 +88,7 @@ const (
 	OmitLost           Omission = "lost" // off the bus, or in need of a reset
 )
 
-// Failed reports whether the omission shows a GPU that does not work, as opposed to a choice or a limited view.
+// Failed reports whether the omission means a broken GPU, rather than one that is left out on purpose or hidden from this process.
 func (o Omission) Failed() bool {
 	return slices.Contains([]Omission{OmitNoDriver, OmitOtherDriver, OmitNotReady, OmitNoDeviceFile, OmitDriverExcluded, OmitLost}, o)
 }
@@ -131,7 +131,7 @@ func (g GPU) Label() string {
 	return fmt.Sprintf("%s (%s)", g.PCI, path.Base(g.Files[len(g.Files)-1]))
 }
 
-// variant is what a divided GPU adds to its model's name.
+// variant is the suffix that a partition or MIG instance adds to its model's name.
 func (g GPU) variant() string {
 	switch {
 	case g.MIG != nil:
@@ -142,10 +142,10 @@ func (g GPU) variant() string {
 	return ""
 }
 
-// DefaultType is the Type before settings and declarations have their say.
+// DefaultType is the Type that the GPU gets unless a setting or the declaration changes it.
 func (g GPU) DefaultType() string { return g.Model + g.variant() }
 
-// variants is variant, and then its earlier spelling if it has one.
+// variants returns the variant, followed by its older spelling if it has one.
 func (g GPU) variants() []string {
 	if g.MIG != nil && g.MIG.RoundedProfile != "" {
 		return []string{g.variant(), "_" + g.MIG.RoundedProfile}
@@ -153,7 +153,7 @@ func (g GPU) variants() []string {
 	return []string{g.variant()}
 }
 
-// defaultTypes is DefaultType, and then those that earlier releases may have given g. Sites have declared them.
+// defaultTypes returns DefaultType, followed by the types that earlier releases may have given g. Sites may still declare those.
 func (g GPU) defaultTypes() []string {
 	var types []string
 	for _, model := range []string{g.Model, g.fallbackModel()} {

@@ -105,7 +105,8 @@ func TestCoresFollowTheDeclaredSockets(t *testing.T) {
 func TestSelect(t *testing.T) {
 	found := make([]gres.GPU, 3)
 	for i, links := range [][]int{{-1, 4, 1}, {4, -1, 2}, {1, 2, -1}} {
-		found[i] = gres.GPU{Vendor: gres.AMD, PCI: fmt.Sprintf("0000:c%d:00.0", i), Files: []string{fmt.Sprint("/dev/dri/renderD", 128+i)}, RuntimeIndex: i, Links: links}
+		found[i] = gres.GPU{Vendor: gres.AMD, PCI: fmt.Sprintf("0000:c%d:00.0", i),
+			Files: []string{fmt.Sprint("/dev/dri/renderD", 128+i)}, RuntimeIndex: i, Links: links}
 	}
 	for _, name := range []string{"0000:C2:00.0", "c2:00.0", "renderD130", "/dev/dri/renderD130"} {
 		n := gres.New("c1")
@@ -141,14 +142,15 @@ func TestVersion1OpensWhole(t *testing.T) {
 		t.Error(diff)
 	}
 	for edit, want := range map[[2]string]string{
-		{`"version":1`, `"version":2`}:                         "reads up to 1",
-		{`"name":"c1"`, `"name":"c1\nPartitionName=x"`}:        "no node name",
-		{`"type":"MI300X"`, `"type":"a File=/etc/shadow"`}:     "cannot stand in a Slurm file",
+		{`"version":1`, `"version":2`}:                         "reads only up to version 1",
+		{`"name":"c1"`, `"name":"c1\nPartitionName=x"`}:        "not a valid node name",
+		{`"type":"MI300X"`, `"type":"a File=/etc/shadow"`}:     "cannot be used in a Slurm file",
 		{`"cores":"0-7","links"`, `"cores":"0 x=1 7","links"`}: "wrong Links or Cores",
 		{`"links":[-1,`, `"links":[`}:                          "wrong Links or Cores",
 		{`"format":"gresgen-node"`, `"format":"x"`}:            "not a gresgen node",
 	} {
-		if _, err := gres.Decode([]byte(strings.Replace(string(stored), edit[0], edit[1], 1))); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := gres.Decode([]byte(strings.Replace(string(stored), edit[0], edit[1], 1)))
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("with %s: %v, want %q", edit[1], err, want)
 		}
 	}
@@ -189,7 +191,8 @@ func TestOnlyALabelIsAdopted(t *testing.T) {
 
 func TestParseRelease(t *testing.T) {
 	for version, want := range map[string]gres.Release{
-		"24.11": "24.11", "slurm-wlm 22.05.8\n": "22.05", "slurm 26.05.0-0rc1": "26.05", "24": "", "24.5": "", "24.13": "", "24.115": "", "new": "",
+		"24.11": "24.11", "slurm-wlm 22.05.8\n": "22.05", "slurm 26.05.0-0rc1": "26.05", "24": "",
+		"24.5": "", "24.13": "", "24.115": "", "new": "",
 	} {
 		if got, err := gres.ParseRelease(version); got != want || (err == nil) != (want != "") {
 			t.Errorf("%q: %q, %v", version, got, err)

@@ -31,7 +31,7 @@ func Decode(data []byte) (*Node, error) {
 	case n.Format != jsonFormat:
 		return nil, ErrNotNode
 	case n.Version > jsonVersion || n.Version < 1 && err == nil:
-		return nil, fmt.Errorf("node record of version %d, and this gresgen reads up to %d", n.Version, jsonVersion)
+		return nil, fmt.Errorf("the node record has version %d, but this gresgen reads only up to version %d", n.Version, jsonVersion)
 	case err != nil:
 		return nil, err
 	}
@@ -43,10 +43,10 @@ func Decode(data []byte) (*Node, error) {
 
 func (n *Node) validate() error {
 	if !IsNodeName(n.Name) {
-		return fmt.Errorf("%.60q is no node name", n.Name)
+		return fmt.Errorf("%.60q is not a valid node name", n.Name)
 	}
 	if release, _ := ParseRelease(string(n.SlurmRelease)); release != n.SlurmRelease {
-		return fmt.Errorf("%.40q is no release of Slurm", n.SlurmRelease)
+		return fmt.Errorf("%.40q is not a Slurm release", n.SlurmRelease)
 	}
 	if len(n.GPUs) > maxGPUs || len(n.LeftOut)+len(n.Missing) > maxGPUs {
 		return fmt.Errorf("more than %d GPUs", maxGPUs)
@@ -65,7 +65,7 @@ func (n *Node) validate() error {
 		}
 	}
 	if i := slices.IndexFunc(words, func(word string) bool { return !IsWord(word) }); i >= 0 {
-		return fmt.Errorf("%.60q cannot stand in a Slurm file", words[i])
+		return fmt.Errorf("%.60q cannot be used in a Slurm file", words[i])
 	}
 	return nil
 }

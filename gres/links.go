@@ -7,10 +7,10 @@ import (
 	"github.com/gresgen/gresgen/internal/codes"
 )
 
-// LinksMislead reports whether a Slurm that sorts Links backwards places jobs worse with them than without.
+// LinksMislead reports whether a Slurm that sorts Links backwards places jobs worse with Links than without.
 //
-// Without Links, free GPUs go out in order. That is best where a GPU is wired most strongly to its neighbour.
-// Where none is, the order is no better than backwards Links, and --gpus jobs still gain from them.
+// Without Links, Slurm allocates free GPUs in index order, which is best if a GPU has the most links to its neighbour.
+// If no GPU has, index order is no better than backwards Links, and --gpus jobs still benefit from Links.
 func (n *Node) LinksMislead() bool {
 	if n.linkedAlike() {
 		return false
@@ -38,7 +38,8 @@ func (n *Node) linkedAlike() bool {
 }
 
 func (n *Node) assignLinks(d *Declared, p Policy) {
-	// Links go by position, which Slurm changes when it regroups; and it drops GPUs whose Links differ from its AutoDetect's.
+	// Links refer to GPUs by position, which changes when Slurm regroups them by type.
+	// Slurm also drops GPUs whose Links differ from what its AutoDetect finds.
 	n.Slurm.OmitLinks = p.OmitLinks || d.AutoDetect != "" || !n.keepsOrder(d) || !n.keepsOrder(&Declared{Gres: n.Slurm.Gres})
 	hasLinks := slices.ContainsFunc(n.GPUs, func(g GPU) bool { return g.Links != nil })
 	if n.Slurm.OmitLinks || p.ForceLinks || !hasLinks || len(n.GPUs) <= 2 {
@@ -47,13 +48,14 @@ func (n *Node) assignLinks(d *Declared, p Policy) {
 	leaveOut := func(why string) {
 		n.Slurm.OmitLinks = true
 		n.Report(Finding{Severity: Info, Code: codes.LinksOmitted,
-			Message: fmt.Sprintf("Links is left out, because Slurm %s sorts by it backwards for all requests but --gpus; %s", n.SlurmRelease, why)})
+			Message: fmt.Sprintf("Links is left out, because Slurm %s sorts by it backwards for all requests but --gpus; %s",
+				n.SlurmRelease, why)})
 	}
 	switch backwards := n.SlurmRelease.SortsLinksBackwards(); {
 	case backwards && n.LinksMislead():
-		leaveOut("without it, wired neighbours go out together")
+		leaveOut("without it, a job gets neighbouring GPUs, which are linked")
 	case backwards && n.linkedAlike():
-		leaveOut("these GPUs are all linked alike, so it could not help")
+		leaveOut("all pairs of these GPUs have the same number of links, so it would not help")
 	case n.SlurmRelease == "" && n.LinksMislead():
 		n.Report(Finding{Severity: Warning, Code: codes.ReleaseUnknown,
 			Message: "Slurm's release is unknown, so Links is written; 24.05 and later would apply it backwards",

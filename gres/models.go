@@ -9,10 +9,10 @@ import (
 	"github.com/gresgen/gresgen/internal/vendors"
 )
 
-// KFD has no flag for integrated graphics; these are the gfx targets of AMD's APUs, MI300A apart.
+// KFD has no flag for integrated graphics; these are the gfx targets of AMD's APUs, except MI300A.
 var integratedTargets = []int{70000, 80001, 90002, 90009, 90012, 100103, 100303, 100305, 100306, 100307, 110003}
 
-// Identify sets Model, and what else the device id tells, from Vendor, DeviceID, Name and ComputeUnits.
+// Identify sets Model, Arch, Integrated and a missing Name, from Vendor, DeviceID, Name and ComputeUnits.
 // gfxTarget is KFD's gfx_target_version, or 0. It reports whether the device id is a known discrete GPU.
 func (g *GPU) Identify(gfxTarget int) (known bool) {
 	m, known := g.tableModel()
@@ -22,7 +22,7 @@ func (g *GPU) Identify(gfxTarget int) (known bool) {
 	g.Name = cmp.Or(g.Name, m.Product)
 	g.Model = cmp.Or(m.Name, g.fallbackModel())
 	g.Integrated = !known && (slices.Contains(integratedTargets, gfxTarget) || gfxTarget/100 == 1105)
-	switch { // Two of AMD's products share each of these rows.
+	switch { // Each of these device ids is shared by two products.
 	case g.Model == "mi250" && g.ComputeUnits >= 110:
 		g.Model = "mi250x"
 	case g.Model == "mi50" && g.ComputeUnits >= 64:

@@ -15,7 +15,7 @@ type Node struct {
 	Format  string `json:"format"`
 	Version int    `json:"version"`
 	Name    string `json:"name"`
-	// Reference is set for a record that stands for a kind of node, and not for one machine.
+	// Reference is set for a record that describes a kind of node rather than one machine.
 	Reference   bool   `json:"reference,omitempty"`
 	Accelerator string `json:"accelerator"` // rocm, cuda, oneapi, both or none
 	CPU         CPU    `json:"cpu"`
@@ -33,7 +33,7 @@ type Node struct {
 	Drivers   []Driver  `json:"drivers,omitempty"`
 	Libraries []Library `json:"libraries,omitempty"`
 	Declared  *Declared `json:"declared,omitempty"`
-	// SlurmRelease is the Slurm that the node serves. Follow goes by it.
+	// SlurmRelease is the release of the cluster's Slurm. Follow adapts the configuration to it.
 	SlurmRelease Release   `json:"slurm_release,omitempty"`
 	Slurm        Slurm     `json:"slurm"`
 	Findings     []Finding `json:"findings"`
@@ -122,7 +122,7 @@ func (l Library) String() string {
 	return strings.Join(strings.Fields(l.Name+" "+l.Version+" "+l.Path), " ") + " (" + l.Status + ")"
 }
 
-// Slurm is the node's configuration, apart from what each [GPU] holds.
+// Slurm is the node's Slurm configuration, apart from what each [GPU] holds.
 type Slurm struct {
 	Geometry   Geometry   `json:"geometry"`
 	RealMemory int        `json:"real_memory"`

@@ -7,8 +7,8 @@ import (
 	"sync"
 )
 
-// Release is a release of Slurm, such as "24.11". The empty one is unknown, and has no quirk.
-// Where jobs go and which nodes are valid is decided by the controller, so its release is the one that counts.
+// Release is a release of Slurm, such as "24.11". "" means unknown, and is assumed to have no quirks.
+// The controller places jobs and validates nodes, so it is the controller's release that matters.
 type Release string
 
 var releasePattern = sync.OnceValue(func() *regexp.Regexp {
@@ -19,7 +19,7 @@ var releasePattern = sync.OnceValue(func() *regexp.Regexp {
 func ParseRelease(version string) (Release, error) {
 	match := releasePattern().FindStringSubmatch(strings.ToLower(strings.TrimSpace(version)))
 	if match == nil {
-		return "", fmt.Errorf("%.40q is no release of Slurm, such as 24.11", version)
+		return "", fmt.Errorf("%.40q is not a Slurm release, such as 24.11", version)
 	}
 	return Release(match[1]), nil
 }
@@ -37,13 +37,13 @@ func (r Release) ShardsBreakMIG() bool { return r != "" && r < "23.11" }
 func (r Release) ValidatesEveryLine() bool { return r >= "23.11" }
 
 // SortsLinksBackwards reports whether every request but --gpus is given the least linked GPUs.
-// No release has mended that yet.
+// No release has fixed that yet.
 func (r Release) SortsLinksBackwards() bool { return r >= "24.05" }
 
 // NeedsWholeSockets reports whether a node is invalid if Cores has part of a socket.
 func (r Release) NeedsWholeSockets() bool { return r >= "24.11" }
 
-// ChecksRealSockets reports whether those are the sockets that slurmd finds, where the declared ones divide the same cores otherwise.
+// ChecksRealSockets reports whether Cores is checked against the sockets that slurmd finds, even if slurm.conf declares others.
 func (r Release) ChecksRealSockets() bool { return r >= "24.11" && r < "25.11" }
 
 // NeedsOneSocket reports whether a node is invalid if Cores has several sockets, but not all.

@@ -16,7 +16,7 @@ import (
 type Policy struct {
 	// Vendor is a vendor's name, "all", or "" for the one with more GPUs.
 	Vendor string
-	// PreferredVendor takes the place of the one with more GPUs.
+	// PreferredVendor is chosen instead of the one with more GPUs.
 	PreferredVendor Vendor
 	// Exclude and Include hold PCI addresses, device files, models or default types.
 	Exclude, Include []string
@@ -61,7 +61,7 @@ var addressPattern = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^(?:([0-9a-f]{1,8}):)?([0-9a-f]{2}:[0-9a-f]{2})(\.[0-7])?$`)
 })
 
-// kernelAddress turns a PCI address as lspci, nvidia-smi or an Xid has it into the kernel's form.
+// kernelAddress turns a PCI address as lspci, nvidia-smi or an Xid message prints it into the kernel's form.
 func kernelAddress(name string) string {
 	match := addressPattern().FindStringSubmatch(name)
 	if match == nil {
@@ -76,10 +76,11 @@ func kernelAddress(name string) string {
 func (n *Node) Select(found []GPU, p Policy) error {
 	found = slices.Clone(found)
 	n.GPUs, n.LeftOut = make([]GPU, 0, len(found)), nil
-	n.Findings = slices.DeleteFunc(n.Findings, func(f Finding) bool { return isOwnChoice(f, found) })
+	n.Findings = slices.DeleteFunc(n.Findings, func(f Finding) bool { return madeBySelect(f, found) })
 	for _, name := range slices.Concat(p.Exclude, p.Include) {
 		if !slices.ContainsFunc(found, func(g GPU) bool { return g.isCalled(name) }) {
-			n.Report(Finding{Severity: Info, Code: codes.SettingUnused, Message: fmt.Sprintf("exclude or include names %q, which is no GPU of this node", name)})
+			n.Report(Finding{Severity: Info, Code: codes.SettingUnused,
+				Message: fmt.Sprintf("exclude or include names %q, which matches no GPU of this node", name)})
 		}
 	}
 	for i := range found {
@@ -142,14 +143,15 @@ func (n *Node) reportShifts(p Policy) (refusal error) {
 			refusal = &ExclusionError{out, n.GPUs[i]}
 		}
 		n.Report(Finding{Severity: Error, Code: codes.IndexShift, Device: out.PCI,
-			Message: fmt.Sprintf("is left out (%s) but the runtime counts it before %s, so jobs land on the wrong GPU, even with ConstrainDevices", out.Omitted, n.GPUs[i].Label()),
-			Remedy:  "unbind it from its driver or disable it in the firmware, or have it scheduled"})
+			Message: fmt.Sprintf("is left out (%s) but the runtime counts it before %s, so jobs land on the wrong GPU, "+
+				"even with ConstrainDevices", out.Omitted, n.GPUs[i].Label()),
+			Remedy: "unbind it from its driver or disable it in the firmware, or let Slurm schedule it"})
 	}
 	return refusal
 }
 
-// isOwnChoice reports whether Select made a finding. The same codes serve for GPUs that were left out before it came to them.
-func isOwnChoice(f Finding, found []GPU) bool {
+// madeBySelect reports whether Select made a finding. Detection uses the same codes for the GPUs that it leaves out itself.
+func madeBySelect(f Finding, found []GPU) bool {
 	earlier := slices.ContainsFunc(At(found, f.Device), func(g GPU) bool {
 		return g.Omitted == OmitDriverExcluded || g.Omitted == OmitOtherVendor && f.Code == codes.OtherVendor
 	})

@@ -27,8 +27,8 @@ func accelerator(found []GPU) string {
 	return "both"
 }
 
-// commonestVendor counts the GPUs that are still coming up, and those that have failed beside a working one,
-// so that neither a slow start nor a fault changes the answer.
+// commonestVendor returns the vendor with the most GPUs. It also counts GPUs that are still coming up, and failed ones
+// of a vendor that has a working one, so that neither a slow start nor a fault changes the answer.
 func commonestVendor(found []GPU) Vendor {
 	var commonest Vendor
 	most := -1
@@ -67,7 +67,7 @@ func (n *Node) chooseVendor(found []GPU, p Policy) {
 		if addresses := Addresses(left); len(addresses) > 0 {
 			n.Report(Finding{Severity: severity, Code: codes.OtherVendor,
 				Message: fmt.Sprintf("%s left out: %s", wording.Count(len(addresses), v.Title+" GPU"), wording.List(addresses)),
-				Remedy:  fmt.Sprintf("set vendor = %s to publish those instead, or vendor = all (needs ConstrainDevices=yes)", v.Name)})
+				Remedy:  "set vendor = " + v.Name + " to give Slurm those instead, or vendor = all (needs ConstrainDevices=yes)"})
 		}
 	}
 }

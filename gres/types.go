@@ -18,7 +18,7 @@ import (
 func (d *Declared) TypeOf(g GPU) string {
 	best, bestRank := "", 0
 	for _, declared := range d.GPUTypes() {
-		if !IsWord(declared) || declared != g.Type && !g.answersTo(declared) {
+		if !IsWord(declared) || declared != g.Type && !g.matchesType(declared) {
 			continue
 		}
 		lower, rank := strings.ToLower(declared), len(declared)
@@ -27,7 +27,7 @@ func (d *Declared) TypeOf(g GPU) string {
 			rank += 3 * maxWord
 		case g.variant() != "" && strings.HasSuffix("_"+lower, g.variant()):
 			rank += 2 * maxWord // For a slice, 3g.20gb beats nvidia_a100, and 1g.10gb+me beats 1g.10gb.
-		case g.variant() != "" && !g.whole().answersTo(declared):
+		case g.variant() != "" && !g.whole().matchesType(declared):
 			rank += maxWord
 		}
 		if rank > bestRank {
@@ -37,8 +37,8 @@ func (d *Declared) TypeOf(g GPU) string {
 	return best
 }
 
-// answersTo reports whether a type is part of one of g's names.
-func (g GPU) answersTo(gpuType string) bool {
+// matchesType reports whether a type is part of one of g's names.
+func (g GPU) matchesType(gpuType string) bool {
 	model, _ := g.tableModel()
 	names := []string{"0x" + g.DeviceID}
 	for _, name := range g.defaultTypes() {
@@ -60,7 +60,7 @@ func (g GPU) whole() GPU {
 
 // SoldAsWhole reports whether g is a partition or a MIG instance whose Type reads like that of a whole GPU.
 func (g GPU) SoldAsWhole() bool {
-	return g.variant() != "" && g.Type != "" && g.whole().answersTo(g.Type)
+	return g.variant() != "" && g.Type != "" && g.whole().matchesType(g.Type)
 }
 
 func (p Policy) typeOf(g GPU) string {
@@ -82,7 +82,7 @@ func (d *Declared) countOf(gpuType string) int {
 	return count
 }
 
-// countsSlices tells a count that was meant for slices from one that was written before the GPUs were divided.
+// countsSlices reports whether a declared count is one of slices, rather than of the whole GPUs before they were divided.
 func countsSlices(count int, gpus []GPU) bool {
 	return count == len(gpus) || count > len(Addresses(gpus))
 }
@@ -94,7 +94,7 @@ func (n *Node) assignTypes(d *Declared, p Policy) {
 		wanted[i] = d.TypeOf(g)
 		wanting[wanted[i]] = append(wanting[wanted[i]], g)
 	}
-	var sold, nameless []*GPU
+	var sold, unmatched []*GPU
 	for i := range n.GPUs {
 		g := &n.GPUs[i]
 		renamed := p.typeOf(*g)
@@ -102,7 +102,7 @@ func (n *Node) assignTypes(d *Declared, p Policy) {
 		switch {
 		case renamed != "":
 		case wanted[i] == "":
-			nameless = append(nameless, g)
+			unmatched = append(unmatched, g)
 		case g.SoldAsWhole() && countsSlices(d.countOf(g.Type), wanting[g.Type]):
 			sold = append(sold, g)
 		case g.SoldAsWhole():
@@ -111,15 +111,16 @@ func (n *Node) assignTypes(d *Declared, p Policy) {
 	}
 	if len(sold) > 0 {
 		n.Report(Finding{Severity: Warning, Code: codes.SlicesAsWhole,
-			Message: fmt.Sprintf("%s declared as %s, so users who ask for a whole GPU get a slice", wording.Count(len(sold), "GPU slice"), sold[0].Type),
-			Remedy:  "declare them as " + sold[0].DefaultType()})
+			Message: fmt.Sprintf("%s declared as %s, so users who ask for a whole GPU get a slice",
+				wording.Count(len(sold), "GPU slice"), sold[0].Type),
+			Remedy: "declare them as " + sold[0].DefaultType()})
 	}
-	n.adoptTypes(d, nameless)
+	n.adoptTypes(d, unmatched)
 }
 
-// adoptTypes gives GPUs a declared type of the site's own making, such as tesla or a100_80gb, where only they can be meant.
+// adoptTypes gives GPUs a declared type that the site made up, such as tesla or a100_80gb, if it cannot mean any other GPUs.
 // A hand-written gres.conf would have that type, and without it the node is invalid.
-func (n *Node) adoptTypes(d *Declared, nameless []*GPU) {
+func (n *Node) adoptTypes(d *Declared, unmatched []*GPU) {
 	unused := slices.DeleteFunc(d.GPUTypes(), func(declared string) bool {
 		return slices.ContainsFunc(n.GPUs, func(g GPU) bool { return g.Type == declared })
 	})
@@ -127,10 +128,10 @@ func (n *Node) adoptTypes(d *Declared, nameless []*GPU) {
 		return
 	}
 	kinds := map[string][]GPU{}
-	for _, g := range nameless {
+	for _, g := range unmatched {
 		kinds[g.DefaultType()] = append(kinds[g.DefaultType()], *g)
 	}
-	// With one kind and one type, a count that differs is a lost GPU. Otherwise only the counts can pair them.
+	// One kind of GPU and one type belong together even if the counts differ, as after a GPU is lost. Otherwise the counts must match.
 	alone := len(kinds) == 1 && len(unused) == 1
 	fitting, offers := map[string][]string{}, map[string]int{}
 	for kind, gpus := range kinds {
@@ -143,27 +144,30 @@ func (n *Node) adoptTypes(d *Declared, nameless []*GPU) {
 			}
 		}
 	}
-	for _, g := range nameless {
+	for _, g := range unmatched {
 		if types := fitting[g.DefaultType()]; len(types) == 1 && offers[types[0]] == 1 {
 			g.Type = types[0]
-			n.Report(Finding{Severity: Info, Code: codes.TypeAdopted, Message: fmt.Sprintf("the %s GPUs get the declared type %s", g.DefaultType(), g.Type)})
+			n.Report(Finding{Severity: Info, Code: codes.TypeAdopted,
+				Message: fmt.Sprintf("the %s GPUs get the declared type %s", g.DefaultType(), g.Type)})
 		}
 	}
 }
 
 var sliceName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[0-9]g\.[0-9]|(^|[^a-z])[dtqc]px|mig`) })
 
-// couldBeCalled reports whether a type is a mere label, or g's name with more to it. The name of another product is neither.
+// couldBeCalled reports whether a type is a plain label (tesla) or extends g's name (a100_80gb), rather than naming another product.
 func (g GPU) couldBeCalled(gpuType string) bool {
 	lower := strings.ToLower(gpuType)
-	foreign := slices.ContainsFunc(vendors.Names(), func(name string) bool { return name != string(g.Vendor) && strings.Contains(lower, name) })
+	foreign := slices.ContainsFunc(vendors.Names(), func(name string) bool {
+		return name != string(g.Vendor) && strings.Contains(lower, name)
+	})
 	if !IsWord(gpuType) || foreign || g.variant() == "" && sliceName().MatchString(lower) {
 		return false
 	}
 	if !strings.ContainsAny(lower, "0123456789") {
 		return true
 	}
-	// Separators may differ, but a10 is no part of a100, nor mi250 of mi250x.
+	// Separators may differ, but a10 must not match a100, nor mi250 mi250x.
 	parts := strings.FieldsFunc(g.DefaultType(), func(r rune) bool { return !isAlnum(r) })
 	matched, _ := regexp.MatchString(strings.Join(parts, `[_.-]?`)+`($|[_.-]|[a-z]{2})`, lower) // The parts are letters and digits.
 	return matched

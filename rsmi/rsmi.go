@@ -42,7 +42,8 @@ func Open(path string) (*Library, error) {
 	if len(search.Found) == 0 {
 		return nil, fmt.Errorf("%w: tried %s", ErrNotFound, strings.Join(search.Tried, ", "))
 	}
-	lib, err := dl.Open(search.Found[0], "rsmi_init", "rsmi_shut_down", "rsmi_num_monitor_devices", "rsmi_dev_drm_render_minor_get", "rsmi_dev_pci_id_get")
+	lib, err := dl.Open(search.Found[0],
+		"rsmi_init", "rsmi_shut_down", "rsmi_num_monitor_devices", "rsmi_dev_drm_render_minor_get", "rsmi_dev_pci_id_get")
 	if err != nil {
 		return nil, err
 	}

@@ -23,15 +23,18 @@ func bootTiny(t *testing.T, n sim.Node) *sim.Host {
 	if cpus, _ := (process.Table{}).Affinity(0); len(cpus) < 2 || cpus[1] != 1 {
 		t.Skip("needs CPUs 0 and 1")
 	}
-	n.CPU, n.Other = sim.CPU{Sockets: 2, Cores: 1, Threads: 1}, slices.DeleteFunc(n.Other, func(f sim.Function) bool { return f.InfiniBand != "" })
+	n.CPU = sim.CPU{Sockets: 2, Cores: 1, Threads: 1}
+	n.Other = slices.DeleteFunc(n.Other, func(f sim.Function) bool { return f.InfiniBand != "" })
 	for i := range n.AMD {
 		n.AMD[i].NUMA = 1 - n.AMD[i].NUMA
 	}
 	for numa := range 2 {
-		n.Other = append(n.Other, sim.Function{PCI: fmt.Sprintf("0000:f%d:00.0", numa), Vendor: 0x15b3, Class: 0x020700, InfiniBand: fmt.Sprint("mlx5_", numa), NUMA: numa})
+		n.Other = append(n.Other, sim.Function{PCI: fmt.Sprintf("0000:f%d:00.0", numa),
+			Vendor: 0x15b3, Class: 0x020700, InfiniBand: fmt.Sprint("mlx5_", numa), NUMA: numa})
 	}
 	h := sim.Boot(t, n)
-	h.Put("/run/where", `echo ${OMPI_COMM_WORLD_LOCAL_RANK:-${MPI_LOCALRANKID:-${LOCAL_RANK:-$SLURM_LOCALID}}} $(sed -n 's/^Cpus_allowed_list://p' /proc/self/status) \
+	h.Put("/run/where", `echo ${OMPI_COMM_WORLD_LOCAL_RANK:-${MPI_LOCALRANKID:-${LOCAL_RANK:-$SLURM_LOCALID}}} \
+		$(sed -n 's/^Cpus_allowed_list://p' /proc/self/status) \
 		$ROCR_VISIBLE_DEVICES $CUDA_VISIBLE_DEVICES $ZE_AFFINITY_MASK $UCX_NET_DEVICES $OMP_PLACES`)
 	return h
 }
@@ -69,7 +72,8 @@ func TestExecUnderSrun(t *testing.T) {
 	for _, flags := range []string{"", "--cpu-bind=none", "--cpu-bind=map_cpu:0,1", "--gpu-bind=mask_gpu:0x3,0xc"} {
 		equal(t, flags, places(h, "srun -n2 --gpus=4 "+flags+" gresgen exec --", asNobody...), twoRanks)
 	}
-	equal(t, "GPUs that Slurm has paired with the cores", places(h, "srun -n2 --gpus=4 --gpu-bind=closest gresgen exec"), "0 0 2,3 mlx5_0:1; 1 1 0,1 mlx5_1:1")
+	equal(t, "GPUs that Slurm has paired with the cores", places(h, "srun -n2 --gpus=4 --gpu-bind=closest gresgen exec"),
+		"0 0 2,3 mlx5_0:1; 1 1 0,1 mlx5_1:1")
 	equal(t, "a map", places(h, "srun -n2 --gpus=4 --gpu-bind=map_gpu:1,3 gresgen exec"), "0 1 1 mlx5_1:1; 1 0 3 mlx5_0:1")
 	for _, flags := range []string{"-n2 --gpus-per-task=1", "-n2 --gpus-per-task=2", "-n2 --ntasks-per-gpu=2", "-n1 --gpus=1"} {
 		alone, bound := strings.Split(places(h, "srun "+flags), "; "), strings.Split(places(h, "srun "+flags+" gresgen exec"), "; ")
@@ -86,9 +90,11 @@ func TestExecUnderSrun(t *testing.T) {
 	equal(t, flags, places(h, "srun "+flags), "0 1 0,1; 1 0 2,3")
 
 	h.Expect(0, words("srun -n2 --gpus=4 gresgen verify"), "[ranks-crowded]", "rank 1 of 2 on c1: GPU 0-3, CPUs 1")
-	h.Expect(0, words("srun -n2 --gpus=4 --gpu-bind=map_gpu:0,0 gresgen verify"), "2 ranks on 1 GPU, and leaves 3 idle", "rank 0 runs on CPUs 0 (NUMA 0), far from GPU 0 (NUMA 1)")
+	h.Expect(0, words("srun -n2 --gpus=4 --gpu-bind=map_gpu:0,0 gresgen verify"),
+		"2 ranks on 1 GPU, and leaves 3 idle", "rank 0 runs on CPUs 0 (NUMA 0), far from GPU 0 (NUMA 1)")
 	h.Expect(1, words("srun -n2 --gpus=2 env ROCR_VISIBLE_DEVICES=0 gresgen verify"), "[ranks-crowded]")
-	good := h.Expect(0, words("srun -n2 --gpus=4 gresgen exec gresgen verify --format json"), `"placement":{"rank":1,"gpus":[2,3],"cpus":"0","numa":0,"nics":["mlx5_0"],"ranks":2},"findings":[]`)
+	good := h.Expect(0, words("srun -n2 --gpus=4 gresgen exec gresgen verify --format json"),
+		`"placement":{"rank":1,"gpus":[2,3],"cpus":"0","numa":0,"nics":["mlx5_0"],"ranks":2},"findings":[]`)
 	lacks(t, good.Out, `"numa":-1`, "warning")
 }
 
@@ -105,7 +111,8 @@ func TestExecUnderMpirun(t *testing.T) {
 	for _, launcher := range []string{"mpirun.openmpi -np 2", "mpirun.mpich -np 2", "mpirun.mpich -np 2 -bind-to core"} {
 		equal(t, launcher, places(h, launcher+" gresgen exec --", openStdin...), twoRanks)
 	}
-	equal(t, "a narrowed launcher", places(h, "ROCR_VISIBLE_DEVICES=1,2 taskset -c 0 mpirun.mpich -np 2 gresgen exec", openStdin...), "0 0 1 mlx5_1:1; 1 0 2 mlx5_0:1")
+	equal(t, "a narrowed launcher", places(h, "ROCR_VISIBLE_DEVICES=1,2 taskset -c 0 mpirun.mpich -np 2 gresgen exec", openStdin...),
+		"0 0 1 mlx5_1:1; 1 0 2 mlx5_0:1")
 	cluster(h, "TaskPlugin=task/affinity")
 	equal(t, "inside a job", places(h, "srun -n1 -c2 --gpus=4 mpirun.mpich -launcher fork -np 2 gresgen exec", openStdin...), twoRanks)
 }
@@ -117,22 +124,34 @@ func TestExecSetsEachVendorsVariable(t *testing.T) {
 	}
 	for fixture, cases := range map[string]map[string][]string{
 		"mi300x-cpx": {
-			"SLURM_STEP_GPUS=9,40 ROCR_VISIBLE_DEVICES=9,40 CUDA_VISIBLE_DEVICES=9,40" + rank(1, 2): {"ROCR_VISIBLE_DEVICES=40\n", "CUDA_VISIBLE_DEVICES=0\n", "UCX_NET_DEVICES=mlx5_5:1"},
-			"ROCR_VISIBLE_DEVICES=4,5,6 HIP_VISIBLE_DEVICES=1,2" + rank(1, 2):                       {"ROCR_VISIBLE_DEVICES=6\n", "HIP_VISIBLE_DEVICES=0\n"},
-			"UCX_NET_DEVICES=all OMP_NUM_THREADS=9 OMP_PLACES=cores" + rank(0, 1):                   {"UCX_NET_DEVICES=all", "OMP_NUM_THREADS=9", "OMP_PLACES=cores"},
+			"SLURM_STEP_GPUS=9,40 ROCR_VISIBLE_DEVICES=9,40 CUDA_VISIBLE_DEVICES=9,40" + rank(1, 2): {
+				"ROCR_VISIBLE_DEVICES=40\n", "CUDA_VISIBLE_DEVICES=0\n", "UCX_NET_DEVICES=mlx5_5:1",
+			},
+			"ROCR_VISIBLE_DEVICES=4,5,6 HIP_VISIBLE_DEVICES=1,2" + rank(1, 2): {
+				"ROCR_VISIBLE_DEVICES=6\n", "HIP_VISIBLE_DEVICES=0\n",
+			},
+			"UCX_NET_DEVICES=all OMP_NUM_THREADS=9 OMP_PLACES=cores" + rank(0, 1): {
+				"UCX_NET_DEVICES=all", "OMP_NUM_THREADS=9", "OMP_PLACES=cores",
+			},
 		},
 		"slingshot": {
 			rank(2, 8):              {"ROCR_VISIBLE_DEVICES=2\n", "FI_CXI_DEVICE_NAME=cxi1\n", "OMP_NUM_THREADS="},
 			rank(1, 2) + "--openmp": {"OMP_PLACES={", "OMP_PROC_BIND=spread"},
 		},
 		"integrated-first": {"SLURM_STEP_GPUS=0 ROCR_VISIBLE_DEVICES=0" + rank(0, 1): {"ROCR_VISIBLE_DEVICES=1\n"}},
-		"a100":             {"SLURM_STEP_GPUS=1,3 CUDA_VISIBLE_DEVICES=1,3" + rank(1, 2): {"CUDA_VISIBLE_DEVICES=3\n", "CUDA_DEVICE_ORDER=PCI_BUS_ID"}},
-		"a100-mig":         {"SLURM_STEP_GPUS=2,3 CUDA_VISIBLE_DEVICES=MIG-a,MIG-b" + rank(1, 2): {"CUDA_VISIBLE_DEVICES=MIG-b\n"}},
+		"a100": {
+			"SLURM_STEP_GPUS=1,3 CUDA_VISIBLE_DEVICES=1,3" + rank(1, 2): {"CUDA_VISIBLE_DEVICES=3\n", "CUDA_DEVICE_ORDER=PCI_BUS_ID"},
+		},
+		"a100-mig": {"SLURM_STEP_GPUS=2,3 CUDA_VISIBLE_DEVICES=MIG-a,MIG-b" + rank(1, 2): {"CUDA_VISIBLE_DEVICES=MIG-b\n"}},
 		"intel-max": {
-			"SLURM_STEP_GPUS=2,3 ZE_AFFINITY_MASK=2,3" + rank(1, 2):                               {"ZE_AFFINITY_MASK=3\n", "ZE_FLAT_DEVICE_HIERARCHY=COMPOSITE"},
-			"SLURM_STEP_GPUS=2,3 ZE_AFFINITY_MASK=2,3" + rank(1, 4):                               {"ZE_AFFINITY_MASK=2.1\n"},
-			"SLURM_STEP_GPUS=2,3 ZE_AFFINITY_MASK=2,3 ZE_FLAT_DEVICE_HIERARCHY=FLAT" + rank(1, 2): {"ZE_AFFINITY_MASK=6,7\n", "HIERARCHY=FLAT"},
-			"ZE_FLAT_DEVICE_HIERARCHY=FLAT" + rank(5, 8):                                          {"ZE_AFFINITY_MASK=5\n"},
+			"SLURM_STEP_GPUS=2,3 ZE_AFFINITY_MASK=2,3" + rank(1, 2): {
+				"ZE_AFFINITY_MASK=3\n", "ZE_FLAT_DEVICE_HIERARCHY=COMPOSITE",
+			},
+			"SLURM_STEP_GPUS=2,3 ZE_AFFINITY_MASK=2,3" + rank(1, 4): {"ZE_AFFINITY_MASK=2.1\n"},
+			"SLURM_STEP_GPUS=2,3 ZE_AFFINITY_MASK=2,3 ZE_FLAT_DEVICE_HIERARCHY=FLAT" + rank(1, 2): {
+				"ZE_AFFINITY_MASK=6,7\n", "HIERARCHY=FLAT",
+			},
+			"ZE_FLAT_DEVICE_HIERARCHY=FLAT" + rank(5, 8): {"ZE_AFFINITY_MASK=5\n"},
 		},
 	} {
 		t.Run(fixture, func(t *testing.T) {
@@ -149,8 +168,10 @@ func TestExecBecomesTheCommand(t *testing.T) {
 	t.Parallel()
 	h := bootTiny(t, sim.Fixtures["mi210"]())
 	h.Put(settings, "no such line")
-	h.Expect(7, []string{"gresgen", "exec", "-v", "sh", "-c", "echo $0 >&2; exit 7", "--strict"}, "rank 0 of 1 on c1: GPU 0-3, CPUs 0-1", "--strict")
-	h.Expect(0, []string{"sh", "-c", `echo in | gresgen exec cat; gresgen exec -- sh -c 'test $PPID = '$$' && kill -TERM $$'; echo $?`}, "in\n143\n")
+	h.Expect(7, []string{"gresgen", "exec", "-v", "sh", "-c", "echo $0 >&2; exit 7", "--strict"},
+		"rank 0 of 1 on c1: GPU 0-3, CPUs 0-1", "--strict")
+	h.Expect(0, []string{"sh", "-c", `echo in | gresgen exec cat; gresgen exec -- sh -c 'test $PPID = '$$' && kill -TERM $$'; echo $?`},
+		"in\n143\n")
 	h.Expect(0, words("setpriv --pdeathsig TERM gresgen exec setpriv --dump"), "Parent death signal: TERM")
 	h.Expect(127, words("gresgen exec no-such-program"), "no-such-program")
 	h.Expect(126, words("gresgen exec /run/where"), "permission denied")
@@ -160,7 +181,8 @@ func TestExecBecomesTheCommand(t *testing.T) {
 	equal(t, "--rank", places(h, "gresgen exec --rank 1 --ranks 2"), "0 2,3 mlx5_0:1")
 
 	for variables, says := range map[string]string{
-		"SLURM_JOB_ID=1": "given no GPU", "SLURM_STEP_GPUS=9": "cannot use them all", "ROCR_VISIBLE_DEVICES=": "hide all", "LOCAL_RANK=3": "LOCAL_WORLD_SIZE is not",
+		"SLURM_JOB_ID=1": "given no GPU", "SLURM_STEP_GPUS=9": "cannot use them all",
+		"ROCR_VISIBLE_DEVICES=": "hide all", "LOCAL_RANK=3": "LOCAL_WORLD_SIZE is not",
 	} {
 		r := h.Expect(0, words(variables+" gresgen exec env"), "running env unbound: ", says)
 		lacks(t, r.Out, "OMP_")
@@ -179,7 +201,8 @@ func TestExecBecomesTheCommand(t *testing.T) {
 func TestVerifyFindsUnlinkedGPUs(t *testing.T) {
 	t.Parallel()
 	h := boot(t, "mi250x")
-	h.Expect(0, words("SLURM_STEP_GPUS=0,1,4 ROCR_VISIBLE_DEVICES=0,1,4 gresgen verify"), "no direct link leads from GPU 0-1 to GPU 4", "ok: the runtime")
+	h.Expect(0, words("SLURM_STEP_GPUS=0,1,4 ROCR_VISIBLE_DEVICES=0,1,4 gresgen verify"),
+		"no direct link leads from GPU 0-1 to GPU 4", "ok: the runtime")
 	lacks(t, h.Must(words("SLURM_STEP_GPUS=0-3 ROCR_VISIBLE_DEVICES=0,1,2,3 gresgen verify")...), "[gpus-unlinked]")
 }
 
@@ -189,7 +212,8 @@ func BenchmarkExec(b *testing.B) {
 	h.Configure(include, h.Must(words("gresgen detect --format node")...))
 	h.Must("gresgen", "apply")
 	cpus, _ := process.Table{}.Affinity(os.Getpid())
-	h.Env = append(h.Env, "SLURM_JOB_ID=1", "SLURM_STEP_GPUS=0-62", "SLURM_STEP_TASKS_PER_NODE=63", "SLURM_LOCALID=9", "SLURM_CPUS_ON_NODE=192",
+	h.Env = append(h.Env, "SLURM_JOB_ID=1", "SLURM_STEP_GPUS=0-62", "SLURM_STEP_TASKS_PER_NODE=63",
+		"SLURM_LOCALID=9", "SLURM_CPUS_ON_NODE=192",
 		"SLURM_CPU_BIND_TYPE=map_cpu:", "SLURM_CPU_BIND_LIST="+ranges.Format(cpus))
 	t := medians(b, h, 101, "lstopo-no-graphics --whole-io", "gresgen exec --strict /bin/true", "/bin/true")
 	added := t[1].Milliseconds - t[2].Milliseconds

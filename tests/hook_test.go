@@ -26,7 +26,8 @@ func TestHookWritesOnlyChanges(t *testing.T) {
 		equal(t, "one of several runs at once", r.String(), "exit 0\n")
 	}
 	equal(t, "files", h.Must("ls", "-A", "/run/gresgen"), hookFiles)
-	equal(t, "node.json", h.Must(slices.Concat(asNobody, words("cat /run/gresgen/node.json"))...), h.Must(words("gresgen detect --format json")...))
+	equal(t, "node.json", h.Must(slices.Concat(asNobody, words("cat /run/gresgen/node.json"))...),
+		h.Must(words("gresgen detect --format json")...))
 	equal(t, "slurmd.env", h.Get("/run/gresgen/slurmd.env"), "GRESGEN_SLURMD_CONF=\"Gres=gpu:mi210:4 Feature=amd,gfx90a,vram64g\"\n")
 	before := h.Must("ls", "-li", "--full-time", "/run/gresgen")
 	h.Must("gresgen", "apply")
@@ -117,7 +118,8 @@ func TestHookKilledAtAnyPoint(t *testing.T) {
 	kills := 0
 	for _, call := range []string{"flock", "write", "fchmod", "fsync", "/^rename"} {
 		for nth := 1; nth <= 4; nth++ {
-			if h.Run(words(fmt.Sprintf("strace -f -o /dev/null -e inject=%s:signal=KILL:when=%d gresgen apply --config /run/new.conf", call, nth))...).Code != 0 {
+			killed := fmt.Sprintf("strace -f -o /dev/null -e inject=%s:signal=KILL:when=%d gresgen apply --config /run/new.conf", call, nth)
+			if h.Run(words(killed)...).Code != 0 {
 				kills++
 			}
 			for path, known := range versions {
@@ -137,8 +139,9 @@ func TestHookKilledAtAnyPoint(t *testing.T) {
 func TestPodSeesItsOwnGPUs(t *testing.T) {
 	t.Parallel()
 	h := boot(t, "mi250x")
-	pod := h.Denying("/dev/dri/renderD128", "/dev/dri/renderD129", "/dev/dri/renderD132", "/dev/dri/renderD133", "/dev/dri/renderD134", "/dev/dri/renderD135")
-	r := h.Expect(0, append(pod, words("gresgen apply --wait 1h")...), "confined by a cgroup", sim.Address(0))
+	pod := h.Denying("/dev/dri/renderD128", "/dev/dri/renderD129", "/dev/dri/renderD132",
+		"/dev/dri/renderD133", "/dev/dri/renderD134", "/dev/dri/renderD135")
+	r := h.Expect(0, append(pod, words("gresgen apply --wait 1h")...), "runs in a cgroup that hides", sim.Address(0))
 	lacks(t, r.Err, "index-shift")
 	contains(t, h.Get(fragment), "renderD130 Cores=0-63 Links=-1,4 ", "renderD131 Cores=0-63 Links=4,-1 ")
 	contains(t, h.Get("/run/gresgen/slurmd.env"), "Gres=gpu:mi250x:2 ")

@@ -12,7 +12,8 @@ func TestIntelCards(t *testing.T) {
 	h := boot(t, "intel-max")
 	h.Put(settings, "recheck = 0")
 	cluster(h)
-	contains(t, h.Get(fragment), "\nName=gpu Type=max_1550 File=/dev/dri/renderD130 Cores=0-7 Flags=intel_gpu_env\nName=gpu Type=max_1550 File=/dev/dri/renderD129 ")
+	contains(t, h.Get(fragment), "\nName=gpu Type=max_1550 File=/dev/dri/renderD130 Cores=0-7 Flags=intel_gpu_env\n"+
+		"Name=gpu Type=max_1550 File=/dev/dri/renderD129 ")
 	h.Expect(1, words("srun --gpus=2 gresgen verify"), "[tiles]", "ZE_FLAT_DEVICE_HIERARCHY=COMPOSITE")
 	h.Expect(0, words("ZE_FLAT_DEVICE_HIERARCHY=COMPOSITE srun --gpus=2 gresgen verify"), "ok: the runtime")
 	h.Expect(0, []string{"sh", "-c", "gresgen snapshot | gresgen merge"}, "4 × max_1550")
@@ -36,7 +37,8 @@ func TestIntelChangesNoOtherNode(t *testing.T) {
 		apply := func(n sim.Node) (*sim.Host, string) {
 			h := sim.Boot(t, n)
 			// This would outlast the test's patience if it waited for the card without a driver.
-			return h, h.Run(words("gresgen apply --source kernel --wait 1h")...).String() + h.Get(fragment) + h.Get("/run/gresgen/node.conf")
+			applied := h.Run(words("gresgen apply --source kernel --wait 1h")...)
+			return h, applied.String() + h.Get(fragment) + h.Get("/run/gresgen/node.conf")
 		}
 		_, want := apply(n)
 		n.Other = append(n.Other, added...)

@@ -22,7 +22,8 @@ class Cpus(torch.utils.data.Dataset):
 
 torch.ones(500, 500).matmul(torch.ones(500, 500))
 loader = int(next(iter(torch.utils.data.DataLoader(Cpus(), num_workers=1))))
-os.write(1, f"rank={os.getenv('RANK')} threads={os.getenv('OMP_NUM_THREADS')} cpus={sorted(os.sched_getaffinity(0))} loader={loader}\n".encode())`
+cpus = sorted(os.sched_getaffinity(0))
+os.write(1, f"rank={os.getenv('RANK')} threads={os.getenv('OMP_NUM_THREADS')} cpus={cpus} loader={loader}\n".encode())`
 
 func TestBesideTorchrun(t *testing.T) {
 	t.Parallel()
@@ -35,7 +36,8 @@ func TestBesideTorchrun(t *testing.T) {
 
 	// Debian 12's torchrun fails on its own defaults for --redirects and --tee.
 	const torchrun = "torchrun --redirects=1 --tee=1 --no_python --nproc_per_node=2 gresgen exec --all-gpus -- "
-	r := h.Expect(0, words(job+"env ROCR_VISIBLE_DEVICES=1,2 "+torchrun+python), "rank=0 threads=1 cpus=[1] loader=1", "rank=1 threads=1 cpus=[0] loader=1")
+	r := h.Expect(0, words(job+"env ROCR_VISIBLE_DEVICES=1,2 "+torchrun+python),
+		"rank=0 threads=1 cpus=[1] loader=1", "rank=1 threads=1 cpus=[0] loader=1")
 	lacks(t, r.String(), "gresgen:")
 	r = h.Expect(0, words("srun -n1 -c2 --gpus=2 "+torchrun+"gresgen verify"), "rank 1 of 2 on c1: GPU 3, CPUs 0,", "ok: the runtime")
 	lacks(t, r.String(), "gresgen exec --`", "[ranks-crowded]")
@@ -59,11 +61,13 @@ func TestUCXWorksNoWorse(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			h := bootTiny(t, sim.Fixtures["mi210"]())
-			h.Must("sh", "-c", "mkdir /run/sys /sys/class/net && mount -t sysfs none /run/sys && ln -s /run/sys/class/net/lo /sys/class/net")
+			h.Must("sh", "-c",
+				"mkdir /run/sys /sys/class/net && mount -t sysfs none /run/sys && ln -s /run/sys/class/net/lo /sys/class/net")
 			for _, number := range []string{"0", "1"} {
 				numbered := strings.NewReplacer("000N", "000"+number, "sN", "s"+number, "_N", "_"+number)
 				for path, content := range files {
-					h.Put(filepath.Clean(numbered.Replace(sim.PCI("0000:f"+number+":00.0", "infiniband/mlx5_N/"+path))), numbered.Replace(content))
+					h.Put(filepath.Clean(numbered.Replace(sim.PCI("0000:f"+number+":00.0", "infiniband/mlx5_N/"+path))),
+						numbered.Replace(content))
 				}
 			}
 			h.Expect(0, words("gresgen exec --strict --rank 0 --ranks 2"+connect), "tcp/lo")

@@ -47,7 +47,8 @@ func TestNoLibrary(t *testing.T) {
 	if strings.Count(r.Err, "\n") != 1 {
 		t.Errorf("want one warning, got %s", r.Err)
 	}
-	h.Expect(0, words("ROCM_PATH=/run/rocm gresgen detect -v"), "tried /run/rocm/lib/librocm_smi64.so*", "tried /opt/rocm/lib/", "tried /usr/lib64/")
+	h.Expect(0, words("ROCM_PATH=/run/rocm gresgen detect -v"), "tried /run/rocm/lib/librocm_smi64.so*",
+		"tried /opt/rocm/lib/", "tried /usr/lib64/")
 	h.Expect(3, words("gresgen detect --source rsmi"), "lib not found")
 	h.Expect(0, words("gresgen doctor"), "lib not found", "gresgen does not need it")
 	equal(t, "the warnings of a node without GPUs", boot(t, "cpu-only").Expect(0, words("gresgen detect")).Err, "")
@@ -100,7 +101,7 @@ func TestHookSurvivesTheLibrary(t *testing.T) {
 		"a read blocks it": {spoil: func(t *testing.T, h *sim.Host, library string) string {
 			lease(t, h.Root+sim.KFD(3, "gpu_id"))
 			return library
-		}, says: "hangs (no answer in time while initialising)"},
+		}, says: "hangs (timed out while initialising)"},
 		"fails to start": {spoil: func(_ *testing.T, h *sim.Host, library string) string {
 			h.Remove("/sys/class/drm")
 			return library
@@ -130,7 +131,8 @@ func TestSharedChildIsLeftToFinish(t *testing.T) {
 	library, h := rsmiLib(t, "debian"), boot(t, "mi210")
 	label := sim.PCI(sim.Address(0), "hwmon/hwmon0/temp2_label")
 	h.Block(label)
-	h.Expect(0, words("setpriv --bounding-set=-sys_admin gresgen detect --rsmi-lib", library), "hangs", "raise both library_timeout and timeout", "gpu:mi210:4")
+	h.Expect(0, words("setpriv --bounding-set=-sys_admin gresgen detect --rsmi-lib", library),
+		"hangs", "raise both library_timeout and timeout", "gpu:mi210:4")
 	h.Must("pgrep", "-f", "__ask")
 	h.Start("/run/writer.log", "sh", "-c", "while echo junction >"+label+"; do sleep 0.1; done")
 	h.AwaitOutput("exit 1", "pgrep", "-f", "__ask")
@@ -149,7 +151,8 @@ func TestSnapshotReplaysTheSame(t *testing.T) {
 	elsewhere.Configure("", "NodeName=c1 CPUs=1 Gres=gpu:cpx:63")
 	elsewhere.Put("/run/c1.snapshot", snapshot)
 	for _, command := range []string{"detect", "detect --format json", "detect --format gres", "topo"} {
-		equal(t, command, elsewhere.Run(words("gresgen "+command+" --from /run/c1.snapshot")...).String(), h.Run(words("gresgen "+command)...).String())
+		equal(t, command, elsewhere.Run(words("gresgen "+command+" --from /run/c1.snapshot")...).String(),
+			h.Run(words("gresgen "+command)...).String())
 	}
 	elsewhere.Expect(0, words("gresgen detect --from /run/c1.snapshot --slurm-conf", sim.SlurmDir+"/slurm.conf"), "Gres=gpu:cpx:63")
 }

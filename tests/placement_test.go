@@ -22,7 +22,8 @@ func placement(h *sim.Host, request string, jobs int) []string {
 	for job := range jobs {
 		log := fmt.Sprint("/run/job", job)
 		h.Remove(log)
-		waits = append(waits, h.Start(log, "srun", "-Q", "-n1", request, "sh", "-c", "echo $SLURM_STEP_GPUS.; until [ -e /run/over ]; do sleep 0.1; done"))
+		waits = append(waits, h.Start(log, "srun", "-Q", "-n1", request, "sh", "-c",
+			"echo $SLURM_STEP_GPUS.; until [ -e /run/over ]; do sleep 0.1; done"))
 		h.AwaitFile(log, ".\n")
 		got = append(got, strings.TrimSuffix(h.Get(log), ".\n"))
 	}
@@ -54,7 +55,8 @@ func TestEveryWayOfAskingGetsWiredGPUs(t *testing.T) {
 					}
 				}
 			}
-			if omitted := strings.Contains(h.Get(fragment), "# Links is left out"); omitted != h.SlurmFrom(24) || omitted == strings.Contains(h.Get(fragment), "Links=") {
+			omitted := strings.Contains(h.Get(fragment), "# Links is left out")
+			if omitted != h.SlurmFrom(24) || omitted == strings.Contains(h.Get(fragment), "Links=") {
 				t.Errorf("the fragment:\n%s", h.Get(fragment))
 			}
 			lacks(t, h.Must("gresgen", "check"), "[links")
@@ -85,7 +87,8 @@ func BenchmarkPlacement(b *testing.B) {
 			}
 			b.ReportMetric(0, "ns/op")
 			for _, way := range waysOfAsking {
-				paired := slices.DeleteFunc(placement(h, way+"2", 4), func(gpus string) bool { return !slices.Contains(words("0,1 2,3 4,5 6,7"), gpus) })
+				unwired := func(gpus string) bool { return !slices.Contains(words("0,1 2,3 4,5 6,7"), gpus) }
+				paired := slices.DeleteFunc(placement(h, way+"2", 4), unwired)
 				b.ReportMetric(float64(len(paired)), way+"2")
 			}
 		})

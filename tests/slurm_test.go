@@ -24,7 +24,8 @@ func TestNodesRegister(t *testing.T) {
 			removeLibrary(h) // A newer slurmd -C loads it, and 5.2.3 spins on a five-digit PCI domain.
 			geometry := regexp.MustCompile(`CPUs=.*ThreadsPerCore=\d+`)
 			equal(t, "geometry", geometry.FindString(line), geometry.FindString(h.Must("slurmd", "-C")))
-			contains(t, regexp.MustCompile(`\(S:[^)]*\)`).ReplaceAllString(h.State(), ""), strings.TrimPrefix(regexp.MustCompile(`Gres=\S+`).FindString(line), "Gres="))
+			contains(t, regexp.MustCompile(`\(S:[^)]*\)`).ReplaceAllString(h.State(), ""),
+				strings.TrimPrefix(regexp.MustCompile(`Gres=\S+`).FindString(line), "Gres="))
 			if code := map[string]string{"integrated-first": "[index-shift]", "a100-mig": "[needs-constrain]"}[name]; code != "" {
 				h.Expect(1, words("gresgen check"), code)
 			} else {
@@ -84,7 +85,8 @@ func TestConfigless(t *testing.T) {
 func TestConfiglessNodeWithAnotherName(t *testing.T) {
 	t.Parallel()
 	h := boot(t, "mi210")
-	h.Configure("", "SlurmctldParameters=enable_configless", "NodeName=gpu7 NodeHostname=c1 Sockets=2 CoresPerSocket=8 ThreadsPerCore=2 Gres=gpu:Instinct:4,shard:8")
+	h.Configure("", "SlurmctldParameters=enable_configless",
+		"NodeName=gpu7 NodeHostname=c1 Sockets=2 CoresPerSocket=8 ThreadsPerCore=2 Gres=gpu:Instinct:4,shard:8")
 	h.StartController()
 	for _, command := range []string{"-u SLURM_CONF SLURM_CONF_SERVER=c1 gresgen", "gresgen"} {
 		h.Expect(0, words(command+" detect --format node"), "NodeName=gpu7 ", "Gres=gpu:Instinct:4,shard:8")
@@ -105,10 +107,16 @@ func TestSitesAutoDetectDoesNotKillSlurmd(t *testing.T) {
 func TestDeclarations(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ parameters, node, want, request string }{
-		"NUMA as socket": {"numa_node_as_socket", "Sockets=4 CoresPerSocket=16 ThreadsPerCore=2 Gres=gpu:mi250x:8", "renderD128 Cores=48-63 ", "--gpus=1"},
-		"L3 as socket":   {"l3cache_as_socket", "Sockets=8 CoresPerSocket=8 ThreadsPerCore=2 Gres=gpu:8", "renderD128 Links", "--gpus=1"},
-		"no geometry":    {"", "CPUs=128 Gres=gpu:AMD_Instinct_MI250X:8", "Type=AMD_Instinct_MI250X File=/dev/dri/renderD128 Links", "--gpus=1"},
-		"shards":         {"", "Sockets=1 CoresPerSocket=64 ThreadsPerCore=2 Gres=gpu:mi250x:8,shard:32", "\nName=shard Count=32\n", "--gres=shard:2"},
+		"NUMA as socket": {
+			"numa_node_as_socket", "Sockets=4 CoresPerSocket=16 ThreadsPerCore=2 Gres=gpu:mi250x:8", "renderD128 Cores=48-63 ", "--gpus=1",
+		},
+		"L3 as socket": {"l3cache_as_socket", "Sockets=8 CoresPerSocket=8 ThreadsPerCore=2 Gres=gpu:8", "renderD128 Links", "--gpus=1"},
+		"no geometry": {
+			"", "CPUs=128 Gres=gpu:AMD_Instinct_MI250X:8", "Type=AMD_Instinct_MI250X File=/dev/dri/renderD128 Links", "--gpus=1",
+		},
+		"shards": {
+			"", "Sockets=1 CoresPerSocket=64 ThreadsPerCore=2 Gres=gpu:mi250x:8,shard:32", "\nName=shard Count=32\n", "--gres=shard:2",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -53,7 +53,8 @@ func (a *app) apply(cmd *cobra.Command, _ []string) error {
 	// A mistake in the settings must not cost the node its GPUs, so the run goes on without that line.
 	for _, mistake := range s.mistakes {
 		if !mistake.skipped {
-			a.logFindings(gres.Finding{Severity: gres.Error, Code: codes.Setting, Message: mistake.err.Error(), Remedy: "mend the line, which is ignored until then"})
+			a.logFindings(gres.Finding{Severity: gres.Error, Code: codes.Setting, Message: mistake.err.Error(),
+				Remedy: "fix the line, which is ignored until then"})
 		}
 	}
 	h, deadline, err := a.hook(cmd, s)
@@ -62,7 +63,7 @@ func (a *app) apply(cmd *cobra.Command, _ []string) error {
 	}
 	// Reads and children have deadlines of their own; this one is for a write that blocks.
 	watchdog := time.AfterFunc(deadline+hook.Grace, func() {
-		a.log.Error("out of time while writing to ", h.RunDir)
+		a.log.Error("timed out while writing to ", h.RunDir)
 		os.Exit(exitFailed)
 	})
 	defer watchdog.Stop()
@@ -85,7 +86,7 @@ func (a *app) hook(cmd *cobra.Command, s *settings) (h hook.Hook, deadline time.
 	h = hook.Hook{Nodes: stored.Nodes{RunDir: s.RunDir}, SettingsUnreadable: s.mayAffectFragment()}
 	if a.from != "" {
 		if !given("dir") {
-			return h, 0, errors.New("--from needs --dir, lest another machine's GPUs replace this one's")
+			return h, 0, errors.New("--from needs --dir, so that the snapshot's GPUs do not overwrite this machine's files")
 		}
 		h.Replayed = true
 		h.Inspector, err = s.replay(a.from, given("slurm-conf"))

@@ -63,7 +63,8 @@ func addPlanFlags(cmd *cobra.Command, ranksHelp string) *bind.Binder {
 	flags.Func("cpus", "use only the CPUs in this `LIST`, such as 0-31,64-95", listFlag(&b.CPUs))
 	flags.Func("gpus", "use only the GPUs in this `LIST`, counted as gres.conf does", listFlag(&b.GPUs))
 	flags.Func("reserve-cores", "leave the first `N` cores of each L3 cache to the system", countFlag(&b.ReserveCores, 0))
-	flags.Func("threads-per-core", "use only `N` threads of each core (default: all, or what srun was told)", countFlag(&b.ThreadsPerCore, 1))
+	flags.Func("threads-per-core", "use only `N` threads of each core (default: all, or what srun was told)",
+		countFlag(&b.ThreadsPerCore, 1))
 	flags.BoolVar(&b.AllCores, "all-cores", false, "also use the cores of NUMA nodes that have none of the GPUs")
 	addSettingFlags(cmd, "dir", "network-cards")
 	return b

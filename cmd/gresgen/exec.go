@@ -24,7 +24,7 @@ const (
 	exitNotFound  = 127
 )
 
-// The command must replace the first thread, which alone has what a launcher sets for it, such as the signal at its parent's death.
+// execve must be called on the main thread: only that one has the launcher's per-thread settings, such as the parent-death signal.
 func init() {
 	if slices.Contains(os.Args, "exec") {
 		runtime.LockOSThread()
@@ -35,19 +35,21 @@ func (a *app) execCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "exec [flags] -- COMMAND...",
 		Short: "Run one rank of a job on its GPU, cores and network card",
-		Long: `Bind this process as ` + "`gresgen bind`" + ` plans it, and become the command.
+		Long: `Bind this process as ` + "`gresgen bind`" + ` plans it, then run the command in its place.
 If no plan can be made, say why and run the command unbound. With -v, print where the rank is.`,
 		Example: `  srun gresgen exec -- ./app
   mpirun gresgen exec -v --openmp -- ./app
   torchrun --nproc-per-node=8 --no-python gresgen exec --all-gpus -- python train.py`,
 	}
 	binder := addPlanFlags(cmd, "there are `N` ranks on the node (default: what the launcher says)")
-	wish := bind.Wish{Rank: -1}
+	execFlags := bind.ExecFlags{Rank: -1}
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
-	flags.Func("rank", "this is rank `N` on the node (default: what the launcher says)", countFlag(&wish.Rank, 0))
-	flags.BoolVar(&wish.AllGPUs, "all-gpus", false, "keep all of the job's GPUs visible, for programs that choose one by their local rank")
-	flags.BoolVar(&wish.OpenMP, "openmp", false, "pin each OpenMP thread to a core; not for Python, whose child processes would all share one core")
+	flags.Func("rank", "this is rank `N` on the node (default: what the launcher says)", countFlag(&execFlags.Rank, 0))
+	flags.BoolVar(&execFlags.AllGPUs, "all-gpus", false,
+		"keep all of the job's GPUs visible, for programs that choose one by their local rank")
+	flags.BoolVar(&execFlags.OpenMP, "openmp", false,
+		"pin each OpenMP thread to a core; not for Python, whose child processes would all share one core")
 	strict := flags.Bool("strict", false, "exit with 4 if no plan can be made, rather than run the command unbound")
 	addSettingFlags(cmd, "timeout")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -60,24 +62,24 @@ If no plan can be made, say why and run the command unbound. With -v, print wher
 		}
 		ctx, cancel := context.WithTimeout(cmd.Context(), cmp.Or(s.timeout, defaultTimeout))
 		defer cancel()
-		wish.Again = slices.ContainsFunc(choosingFlags, flags.Changed)
-		switch err := a.takePlace(ctx, s.binder(*binder), wish); {
+		execFlags.Rebind = slices.ContainsFunc(rebindingFlags, flags.Changed)
+		switch err := a.bindSelf(ctx, s.binder(*binder), execFlags); {
 		case err != nil && *strict:
 			return exitError{exitFailed, fmt.Errorf("cannot bind: %w", err)}
 		case err != nil:
 			a.log.Warnf("running %s unbound: %v", args[0], err)
 		}
-		return become(args)
+		return execProgram(args)
 	}
 	return cmd
 }
 
-// choosingFlags can change the place of a rank that is bound already.
-var choosingFlags = []string{"cpus", "gpus", "reserve-cores", "threads-per-core", "all-cores", "network-cards", "all-gpus", "openmp"}
+// rebindingFlags can change the binding of a rank that is bound already.
+var rebindingFlags = []string{"cpus", "gpus", "reserve-cores", "threads-per-core", "all-cores", "network-cards", "all-gpus", "openmp"}
 
-// takePlace changes nothing if it fails.
-func (a *app) takePlace(ctx context.Context, b bind.Binder, wish bind.Wish) error {
-	move, err := b.Move(ctx, wish)
+// bindSelf pins this process and sets its variables. It changes nothing if it fails.
+func (a *app) bindSelf(ctx context.Context, b bind.Binder, flags bind.ExecFlags) error {
+	move, err := b.Move(ctx, flags)
 	if err == nil && move.CPUs != nil {
 		err = process.Pin(move.CPUs)
 	}
@@ -95,8 +97,8 @@ func (a *app) takePlace(ctx context.Context, b bind.Binder, wish bind.Wish) erro
 	return nil
 }
 
-// become returns only if the command cannot be started.
-func become(args []string) error {
+// execProgram replaces this process by the command. It returns only if the command cannot be started.
+func execProgram(args []string) error {
 	path, err := exec.LookPath(args[0])
 	if errors.Is(err, exec.ErrNotFound) { // Like srun, look in the working folder last.
 		path = "./" + args[0]

@@ -112,7 +112,7 @@ func TestMergeInput(t *testing.T) {
 		b + "\ngresgen-snapshot 1\nnode s1\n":              "stdin:2: the record of s1 is cut off",
 		b + "\ngresgen-snapshot 1\rnode s1\rend\r":         "stdin:2: the record of a node has lines that end in CR alone",
 		b + "\n" + withMemory(b, 1):                        "stdin:2: a second record of a2 differs from the one at stdin:1",
-		b + strings.Replace(a, `:1,`, `:9,`, 1):            "the record of a1 is unusable: node record of version 9",
+		b + strings.Replace(a, `:1,`, `:9,`, 1):            "the record of a1 is unusable: the node record has version 9",
 		b + "\n" + strings.Repeat("{", 100):                "is cut off",
 		b + strings.Replace(a, `"cpus":128`, `"cpus":`, 1): "the record of a1 is unusable: byte",
 	} {

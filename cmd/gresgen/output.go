@@ -78,7 +78,7 @@ type header struct {
 
 func newHeader(command, node string) header { return header{"gresgen-" + command, 1, node} }
 
-// verdict is the exit of a command that looks for errors, once it has printed them.
+// verdict returns the error that sets a checking command's exit code, once it has printed its findings.
 func verdict(findings []gres.Finding, printErr error) error {
 	if printErr == nil && gres.HasError(findings) {
 		return exitError{code: exitFound}

@@ -25,14 +25,14 @@ const (
 // settingError is a line or a file of the settings that could not be used.
 type settingError struct {
 	err error
-	// key is the setting that it was meant for, or "" if that cannot be told.
+	// key is the setting that it was meant for, or "" if that is unknown.
 	key string
-	// skipped marks a file that is passed over on purpose, which is only a warning.
+	// skipped marks a file that is ignored on purpose, which is only a warning.
 	skipped bool
 }
 
 // readSettings reads the named file or, with none, the default one and then conf.d in the order of its names.
-// It reads on past a mistake, and notes it.
+// It records each mistake and continues.
 func readSettings(named string) *settings {
 	s := defaultSettings()
 	main := cmp.Or(named, defaultConfig)
@@ -96,7 +96,7 @@ func (s *settings) parse(path, content string) {
 		if key, err := p.line(line); err != nil {
 			s.mistakes = append(s.mistakes, settingError{err: fmt.Errorf("%s:%d: %w", path, number, err), key: key})
 		}
-		if len(s.mistakes) >= maxMistakes { // This is some other kind of file.
+		if len(s.mistakes) >= maxMistakes { // This is probably not a settings file at all.
 			s.mistakes[len(s.mistakes)-1].key = ""
 			return
 		}

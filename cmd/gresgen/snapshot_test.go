@@ -26,7 +26,10 @@ func contentOf(t testing.TB, path string) string {
 
 // The files in testdata/v1 are as version 1 wrote them, and are never regenerated.
 func TestVersion1SnapshotsOpenWhole(t *testing.T) {
-	for name, says := range map[string]string{"amd": "Type=MI300X File=/dev/dri/renderD144 Cores=8-15", "nvidia": "Type=a100_1g.5gb MultipleFiles="} {
+	for name, says := range map[string]string{
+		"amd":    "Type=MI300X File=/dev/dri/renderD144 Cores=8-15",
+		"nvidia": "Type=a100_1g.5gb MultipleFiles=",
+	} {
 		path := "testdata/v1/" + name + ".snapshot"
 		gresgen("", "detect", "--from", path).expect(t, 0, says, "(ok)")
 		if again := gresgen("", "snapshot", "--from", path).out; again != contentOf(t, path) {
@@ -51,8 +54,8 @@ func TestSnapshotsAsPeopleSaveThem(t *testing.T) {
 	}
 	for content, says := range map[string]string{
 		strings.Split(clean, "\nfile ")[0]:                    "cut off",
-		strings.Replace(clean, "snapshot 1", "snapshot 2", 1): "s:1: snapshot of version",
-		strings.Replace(clean, "node c1", "nod c1", 1):        `s:2: "nod c1" is no entry`,
+		strings.Replace(clean, "snapshot 1", "snapshot 2", 1): "s:1: the snapshot has version",
+		strings.Replace(clean, "node c1", "nod c1", 1):        `s:2: "nod c1" is not a valid snapshot entry`,
 		strings.Replace(clean, `"ok"`, `ok`, 1):               "invalid character",
 		"{}":                                                  "not a snapshot",
 	} {
@@ -61,7 +64,9 @@ func TestSnapshotsAsPeopleSaveThem(t *testing.T) {
 	gresgen("", "detect", "--from", "/dev/zero").expect(t, exitUsage, "limit of 32 MiB")
 }
 
-var label = regexp.MustCompile(`^feature\.node\.kubernetes\.io/[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?=[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?\n$`)
+const labelPart = `[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?`
+
+var label = regexp.MustCompile(`^feature\.node\.kubernetes\.io/` + labelPart + "=" + labelPart + `\n$`)
 
 // staysText demands that every output is well formed, whatever the hardware said.
 func staysText(t *testing.T, path string) {
@@ -88,7 +93,8 @@ func staysText(t *testing.T, path string) {
 		if errors.Is(err, io.EOF) {
 			break
 		}
-		if start, ok := token.(xml.StartElement); err != nil || ok && !slices.Contains([]string{"svg", "style", "rect", "text", "path"}, start.Name.Local) {
+		allowed := []string{"svg", "style", "rect", "text", "path"}
+		if start, ok := token.(xml.StartElement); err != nil || ok && !slices.Contains(allowed, start.Name.Local) {
 			t.Fatalf("in the SVG: %v, %v", token, err)
 		}
 	}

@@ -13,7 +13,7 @@ import (
 // ErrLocked means that another process held a lock for as long as the caller would wait.
 var ErrLocked = errors.New("locked by another process")
 
-// Lock takes the lock on an existing file or folder, which ends with release or with the process.
+// Lock locks an existing file or folder, until release is called or the process ends.
 func Lock(ctx context.Context, path string, wait time.Duration) (release func(), err error) {
 	f, err := os.Open(path)
 	if err != nil {

@@ -8,7 +8,7 @@ import (
 	"syscall"
 )
 
-// Objection says why root must not trust the file at a resolved path, or returns "".
+// Objection says why root must not trust the file at path, whose links must be resolved. It returns "" if root may.
 func Objection(path string) string {
 	if os.Geteuid() != 0 {
 		return ""
@@ -22,9 +22,10 @@ func Objection(path string) string {
 		if !ok || stat.Uid != 0 {
 			return path + " does not belong to root"
 		}
-		// Nobody can rename what is in a sticky folder; but right beside the file they could plant others.
-		sheltered := depth > 1 && info.Mode()&fs.ModeSticky != 0
-		if writable := info.Mode()&0o002 != 0 || info.Mode()&0o020 != 0 && (stat.Gid != 0 || hasACL(path)); writable && !sheltered {
+		// In a sticky folder such as /tmp, users cannot rename root's files. They can add files, so it must not be the file's own folder.
+		stickyAncestor := depth > 1 && info.Mode()&fs.ModeSticky != 0
+		writable := info.Mode()&0o002 != 0 || info.Mode()&0o020 != 0 && (stat.Gid != 0 || hasACL(path))
+		if writable && !stickyAncestor {
 			return fmt.Sprintf("others can write to %s", path)
 		}
 		if path == "/" {

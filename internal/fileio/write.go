@@ -23,11 +23,11 @@ func Write(dir string, files ...File) (changed []string, err error) {
 	var pending []*renameio.PendingFile
 	for _, f := range files {
 		path := filepath.Join(dir, f.Name)
-		litter, _ := filepath.Glob(filepath.Join(dir, "."+f.Name+"[0-9]*")) // from a writer that was killed
-		for _, old := range litter {
+		leftovers, _ := filepath.Glob(filepath.Join(dir, "."+f.Name+"[0-9]*")) // from a writer that was killed
+		for _, old := range leftovers {
 			_ = os.Remove(old)
 		}
-		if holds(path, f.Content) && !f.Renew {
+		if hasContent(path, f.Content) && !f.Renew {
 			continue
 		}
 		p, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o644))
@@ -48,7 +48,7 @@ func Write(dir string, files ...File) (changed []string, err error) {
 	return changed, nil
 }
 
-func holds(path string, content []byte) bool {
+func hasContent(path string, content []byte) bool {
 	info, err := os.Stat(path)
 	if err != nil || !info.Mode().IsRegular() || info.Size() != int64(len(content)) {
 		return false

@@ -60,7 +60,7 @@ func Span(first, last int) string {
 	return strconv.Itoa(first) + "-" + strconv.Itoa(last)
 }
 
-// Highest returns the highest number that stands in a list, without the cost of spelling the list out.
+// Highest returns the highest number in a list, without the cost of expanding its ranges.
 func Highest(list string) int {
 	highest := 0
 	for digits := range strings.FieldsFuncSeq(list, func(r rune) bool { return r < '0' || r > '9' }) {

@@ -9,7 +9,7 @@ type Model struct {
 	Product string
 	// GFX is KFD's gfx_target_version.
 	GFX int
-	// Dies is the number of parts that the GPU can show as: AMD's CPX partitions, or Intel's tiles. It is 0 if unknown.
+	// Dies is the number of devices that the GPU can be divided into: AMD's CPX partitions, or Intel's tiles. It is 0 if unknown.
 	Dies int
 }
 

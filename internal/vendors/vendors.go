@@ -12,7 +12,7 @@ type Vendor struct {
 	Drivers []string
 	// Models is keyed by PCI device id.
 	Models map[string]Model
-	// ModelsOnly is set if a device id that Models lacks is no GPU to us.
+	// ModelsOnly is set if only the device ids in Models count as GPUs.
 	ModelsOnly bool
 	// Secondary is set if these GPUs go to Slurm only on a node without another vendor's cards, or when asked for.
 	Secondary bool
@@ -24,10 +24,11 @@ type Vendor struct {
 
 	// Runtime is the value of "accelerator" in node JSON.
 	Runtime string
-	// Variable is what Slurm sets to choose a job's GPUs. The runtime then applies the first of Overlays that is set.
+	// Variable is what Slurm sets to choose a job's GPUs.
 	Variable string
+	// Overlays are variables that choose again among those GPUs. The runtime applies the first one that is set.
 	Overlays []string
-	// OtherOverlays are those of other runtimes, such as OpenCL.
+	// OtherOverlays are the same kind of variable for other runtimes, such as OpenCL.
 	OtherOverlays []string
 	// Unless OrderVariable has the value BusOrder, the runtime counts the fastest card first. Both may be "".
 	OrderVariable, BusOrder string
@@ -55,7 +56,8 @@ var (
 		ControlFile: "/dev/nvidiactl", FilesOnDemand: true,
 	}
 	Intel = Vendor{
-		Name: "intel", Title: "Intel", PCIID: 0x8086, Drivers: []string{"i915", "xe"}, Models: intelModels, ModelsOnly: true, Secondary: true,
+		Name: "intel", Title: "Intel", PCIID: 0x8086, Drivers: []string{"i915", "xe"}, Models: intelModels,
+		ModelsOnly: true, Secondary: true,
 		Flag: "intel_gpu_env", AutoDetect: []string{"oneapi", "full"},
 		Runtime: "oneapi", Variable: "ZE_AFFINITY_MASK", TileVariable: "ZE_FLAT_DEVICE_HIERARCHY", WholeCards: "COMPOSITE",
 	}

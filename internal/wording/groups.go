@@ -2,14 +2,14 @@ package wording
 
 import "iter"
 
-// Groups collects items under keys, so that what is equal but for its device, file or node can be said once.
+// Groups collects items under keys, so that findings that differ only in their device, file or node can be printed once.
 // The zero value is ready.
 type Groups[Key comparable, Item any] struct {
 	keys  []Key
 	items map[Key][]Item
 }
 
-// Add puts items in a key's group. Without items, it only makes sure of the group.
+// Add puts items in a key's group. Without items, it only creates the group.
 func (g *Groups[Key, Item]) Add(key Key, items ...Item) {
 	if g.items == nil {
 		g.items = map[Key][]Item{}

@@ -1,4 +1,4 @@
-// Package wording puts counts, lists and foreign text into words that are safe to show.
+// Package wording formats counts and lists for messages, and makes untrusted text safe to print.
 package wording
 
 import (

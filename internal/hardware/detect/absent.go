@@ -20,7 +20,7 @@ func onBus(p sysfs.PCIGPU) gres.GPU {
 	return g
 }
 
-// checkBinding says why a GPU is out of its driver's reach, if it is.
+// checkBinding says why a GPU is not bound to its driver or is off the bus. It returns "" if the GPU is fine.
 func (s *survey) checkBinding(fsys sysfs.FS, p sysfs.PCIGPU) gres.Omission {
 	drivers := vendors.Named(p.Vendor).Drivers
 	driver := drivers[0]
@@ -44,25 +44,26 @@ func (s *survey) checkBinding(fsys sysfs.FS, p sysfs.PCIGPU) gres.Omission {
 }
 
 func (s *survey) lost(address, message string) gres.Omission {
-	s.report(gres.Error, codes.GPULost, address, message, "power-cycle the node; if the GPU stays away, reseat or replace it")
+	s.report(gres.Error, codes.GPULost, address, message, "power-cycle the node; if the GPU is still missing, reseat or replace it")
 	return gres.OmitLost
 }
 
-// fail marks a GPU whose state is unknown. To list the others could put jobs on the wrong ones.
+// fail marks a GPU whose state is unknown. Detection then fails, since listing only the others could put jobs on the wrong GPUs.
 func (s *survey) fail(address string, err error) gres.Omission {
-	s.report(gres.Error, codes.Unreadable, address, "cannot tell the state of the GPU: "+err.Error(), "look at `dmesg`, then reset the GPU or reboot")
+	s.report(gres.Error, codes.Unreadable, address, "cannot tell the state of the GPU: "+err.Error(),
+		"look at `dmesg`, then reset the GPU or reboot")
 	s.failure = cmp.Or(s.failure, fmt.Errorf("%s: %w", address, err))
 	return gres.OmitUnreadable
 }
 
-// checkFiles says why the runtime would pass over a GPU's device files, if it would.
+// checkFiles says why the runtime would skip a GPU because of its device files. It returns "" if the files are fine.
 func (s *survey) checkFiles(fsys sysfs.FS, g gres.GPU, remedy string) gres.Omission {
 	for _, file := range g.Files {
 		switch _, err := fsys.Read(sysfs.Device, file); {
 		case sysfs.Confined(err):
 			s.confined = true
 			return gres.OmitConfined
-		case err == nil || errors.Is(err, fs.ErrPermission): // It is there, if not for this user.
+		case err == nil || errors.Is(err, fs.ErrPermission): // The file exists, even if this user cannot open it.
 		case sysfs.Absent(err):
 			s.report(gres.Warning, codes.NoDeviceFile, g.PCI, file+" is missing, so the GPU is left out", remedy)
 			return gres.OmitNoDeviceFile

@@ -34,7 +34,7 @@ func (amdSurveyor) vitals(fsys sysfs.FS, address string, _ Result) Vitals {
 }
 
 func (amdSurveyor) processes(fsys sysfs.FS, g gres.GPU, _ Result) (map[int]int, error) {
-	minor, _ := strconv.Atoi(strings.TrimPrefix(g.Files[0], "/dev/dri/renderD")) // The name is of our own making.
+	minor, _ := strconv.Atoi(strings.TrimPrefix(g.Files[0], "/dev/dri/renderD")) // renderFile made the name.
 	return sysfs.ReadKFDProcesses(fsys, minor)
 }
 
@@ -63,7 +63,7 @@ func (amdSurveyor) survey(fsys sysfs.FS, in input) survey {
 		addresses[i] = addressOf(node, bus)
 		switch {
 		case packages[addresses[i]] != nil:
-		case in.SkipDetails && !s.confined: // A rank goes by what the runtime will see, unless partitions may be hidden.
+		case in.SkipDetails && !s.confined: // A rank needs these details only if a cgroup may hide partitions.
 			packages[addresses[i]] = &amdPackage{}
 		default:
 			packages[addresses[i]] = s.readPackage(fsys, bus, addresses[i], node)
@@ -78,7 +78,7 @@ func (amdSurveyor) survey(fsys sysfs.FS, in input) survey {
 		if known := g.Identify(node.GFXTarget); !known && !g.Integrated {
 			g.Integrated = sysfs.HasNorthbridge(fsys, g.PCI)
 		}
-		// The runtime passes over a GPU whose file is missing or denied, and renumbers the rest.
+		// The runtime skips a GPU whose file is missing or denied, and renumbers the rest.
 		g.Omitted = s.checkFiles(fsys, g, "check udev; in a container, pass the file in")
 		if g.Omitted == "" {
 			g.RuntimeIndex = visible
@@ -99,7 +99,7 @@ func (amdSurveyor) survey(fsys sysfs.FS, in input) survey {
 		}
 	}
 	s.checkPartitions(packages, kfd)
-	s.addStragglers(fsys, bus, packages, kfd)
+	s.addGPUsWithoutKFDNode(fsys, bus, packages, kfd)
 	s.link(fsys, nodes, packages, source)
 	if s.failure == nil && len(kfd.Unreadable) > 0 { // Every GPU is accounted for, so it was a processor's node.
 		s.unreadable("", "what a KFD node is", kfd.Unreadable[0])
@@ -107,7 +107,7 @@ func (amdSurveyor) survey(fsys sysfs.FS, in input) survey {
 	return s
 }
 
-// addressOf tells an SR-IOV function, which is on the bus, from a partition's number in the same bits.
+// addressOf returns a KFD node's PCI address. The function bits are an SR-IOV function if that is on the bus, else a partition number.
 func addressOf(node sysfs.KFDNode, bus sysfs.Bus) string {
 	literal, base := node.Address()
 	if _, isGPU := bus.GPU(literal); isGPU {
@@ -136,13 +136,15 @@ func (s *survey) readPackage(fsys sysfs.FS, bus sysfs.Bus, address string, node 
 func (p *amdPackage) gpu(address string, node sysfs.KFDNode, index int) gres.GPU {
 	g := gres.GPU{
 		Vendor: gres.AMD, PCI: address, DeviceID: fmt.Sprintf("%04x", node.DeviceID), Name: p.ProductName,
-		Files: []string{renderFile(node.RenderMinor)}, MemoryMiB: p.memoryMiB, ComputeUnits: node.ComputeUnits, RuntimeIndex: -1, NUMA: -1,
+		Files: []string{renderFile(node.RenderMinor)}, MemoryMiB: p.memoryMiB, ComputeUnits: node.ComputeUnits,
+		RuntimeIndex: -1, NUMA: -1,
 	}
 	if node.UniqueID != 0 {
 		g.UniqueID = uniqueID(node.UniqueID)
 	}
 	mode := p.ComputePartition
-	if count := len(p.members); count > 1 && (mode == "" || mode == "SPX") { // The number of KFD nodes tells the mode when its file does not.
+	// If the mode file is missing or wrong, the number of KFD nodes gives the mode.
+	if count := len(p.members); count > 1 && (mode == "" || mode == "SPX") {
 		mode = map[int]string{2: "DPX", 3: "TPX", 4: "QPX"}[count]
 		if mode == "" || node.Dies == 1 {
 			mode = "CPX"
@@ -175,17 +177,19 @@ func (s *survey) checkPartitions(packages map[string]*amdPackage, kfd sysfs.KFD)
 		case len(kfd.Unreadable) > 0:
 			s.fail(g.PCI, kfd.Unreadable[0])
 		case kfd.Confined > 0:
-			s.gpus = append(s.gpus, gres.GPU{Vendor: gres.AMD, PCI: g.PCI, DeviceID: g.DeviceID, Model: g.Model, RuntimeIndex: -1, NUMA: -1, Omitted: gres.OmitConfined})
+			s.gpus = append(s.gpus, gres.GPU{Vendor: gres.AMD, PCI: g.PCI, DeviceID: g.DeviceID, Model: g.Model,
+				RuntimeIndex: -1, NUMA: -1, Omitted: gres.OmitConfined})
 		default:
 			s.report(gres.Warning, codes.PartitionsMissing, g.PCI,
-				fmt.Sprintf("the kernel shows %d of its %d %s partitions, and %d of the node's %d", len(packages[g.PCI].members), g.Partitions(), g.Mode(), have, want),
+				fmt.Sprintf("the kernel shows %d of its %d %s partitions, and %d of the node's %d",
+					len(packages[g.PCI].members), g.Partitions(), g.Mode(), have, want),
 				"older kernels run out of DRM minors; use a newer one, or unload the console's DRM driver (such as ast)")
 		}
 	}
 }
 
-// addStragglers accounts for the GPUs that are on the bus and have no KFD node.
-func (s *survey) addStragglers(fsys sysfs.FS, bus sysfs.Bus, packages map[string]*amdPackage, kfd sysfs.KFD) {
+// addGPUsWithoutKFDNode accounts for the GPUs that are on the bus and have no KFD node.
+func (s *survey) addGPUsWithoutKFDNode(fsys sysfs.FS, bus sysfs.Bus, packages map[string]*amdPackage, kfd sysfs.KFD) {
 	for _, function := range bus.GPUs {
 		if function.Vendor != gres.AMD || packages[function.Address] != nil {
 			continue

@@ -21,7 +21,7 @@ func (s *surroundings) readCards(fsys sysfs.FS, bus sysfs.Bus, o Options) []layo
 		s.nics = append(s.nics, gres.NIC{Name: name, PCI: address, NUMA: place.NUMA, RDMA: class != "net"})
 		s.ports = append(s.ports, ports...)
 
-		// A card that tells nothing of its ports, as in the snapshots of gresgen 0.1, is taken to be up.
+		// A card without port information, as in the snapshots of gresgen 0.1, is assumed to be up.
 		kind := map[string]string{"infiniband": layout.InfiniBand, "cxi": layout.Slingshot, "net": layout.Ethernet}[class]
 		card := layout.Card{Place: place, Name: name, Kind: kind, Port: 1, Up: true}
 		for i, port := range ports {
@@ -56,7 +56,7 @@ func isInternal(fsys sysfs.FS, card layout.Card, all []layout.Card, previous *gr
 	functions := slices.DeleteFunc(slices.Clone(all), func(c layout.Card) bool {
 		return c.Kind != layout.InfiniBand || c.Device() != card.Device() || sysfs.IsVirtual(fsys, c.PCI)
 	})
-	// Product data is slow to read, so it is asked only of a device with several functions.
+	// Product data is slow to read, so it is read only for a device with several functions.
 	marked := func(c layout.Card) bool { return sysfs.ManagesSwitches(fsys, c.PCI) }
 	return len(functions) >= 4 || len(functions) > 1 && slices.ContainsFunc(functions, marked)
 }

@@ -45,7 +45,7 @@ type Result struct {
 	Layout layout.Layout
 	// Partial is set when a cgroup or an unreadable file may hide GPUs.
 	Partial bool
-	// Tried is where libraries were looked for in vain.
+	// Tried lists the paths searched for libraries that were not found.
 	Tried    []string
 	Readings map[string]nvml.Readings
 	// Refusal is the [gres.ExclusionError] of a policy that would put jobs on the wrong GPUs, or nil.
@@ -110,11 +110,11 @@ func Run(ctx context.Context, m Machine, o Options) (Result, error) {
 	n.CPU, n.MemoryMiB, n.NICs, n.Drivers = around.processors.CPU, around.memoryMiB, around.nics, all.drivers
 	n.GPUMemoryMiB, n.Ports = all.systemMemoryMiB, around.ports
 	result.Layout = around.layout
-	var doubts survey
+	var unidentified survey
 	for _, address := range slices.Sorted(maps.Keys(bus.Unreadable)) {
-		doubts.unreadable(address, "whether this is a GPU", bus.Unreadable[address])
+		unidentified.unreadable(address, "whether this is a GPU", bus.Unreadable[address])
 	}
-	findings := slices.Concat(doubts.findings, all.findings, confinement(all.gpus), around.findings)
+	findings := slices.Concat(unidentified.findings, all.findings, confinement(all.gpus), around.findings)
 	for _, j := range jobs {
 		findings = append(findings, result.addAttempts(j.asked, j.input.attempts())...)
 		if a := answer(j.input.attempts()); a != nil {
@@ -178,6 +178,6 @@ func confinement(gpus []gres.GPU) []gres.Finding {
 		return nil
 	}
 	return []gres.Finding{{Severity: gres.Warning, Code: codes.Confined,
-		Message: "this view is confined by a cgroup, which hides all or part of " + strings.Join(slices.Compact(hidden), ", "),
-		Remedy:  "in a container that is as it should be; otherwise run gresgen outside any job"}}
+		Message: "gresgen runs in a cgroup that hides all or part of " + strings.Join(slices.Compact(hidden), ", "),
+		Remedy:  "this is normal in a container; otherwise run gresgen outside any job"}}
 }

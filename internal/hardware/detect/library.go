@@ -32,7 +32,7 @@ func ask(ctx context.Context, m Machine, request probe.Request, timeout time.Dur
 		case attempts := <-done:
 			return attempts
 		case <-time.After(timeout + min(timeout/10, time.Second/2)): // Even the search can block, on a network file system.
-			return []probe.Attempt{{Status: probe.Hung, Detail: "no answer in time while searching"}}
+			return []probe.Attempt{{Status: probe.Hung, Detail: "timed out while searching for the library"}}
 		}
 	})
 }
@@ -48,7 +48,8 @@ func answer(attempts []probe.Attempt) *probe.Attempt {
 // addAttempts records what a library said, and returns the findings about it.
 func (r *Result) addAttempts(request probe.Request, attempts []probe.Attempt) (findings []gres.Finding) {
 	for _, a := range attempts {
-		r.Node.Libraries = append(r.Node.Libraries, gres.Library{Name: string(request.Library), Path: a.Path, Version: a.Version, Status: string(a.Status)})
+		library := gres.Library{Name: string(request.Library), Path: a.Path, Version: a.Version, Status: string(a.Status)}
+		r.Node.Libraries = append(r.Node.Libraries, library)
 		r.Tried = append(r.Tried, a.Tried...)
 		if a.Status != probe.OK {
 			findings = append(findings, libraryFinding(request.Library, a, request.Path))
@@ -67,14 +68,14 @@ func (r *Result) addAttempts(request probe.Request, attempts []probe.Attempt) (f
 }
 
 func libraryFinding(library probe.Library, a probe.Attempt, explicit string) gres.Finding {
-	install, setting, loss := "rocm-smi-lib (EPEL: rocm-smi; Debian: librocm-smi64-1)", "rsmi_lib", "gresgen goes by the kernel alone"
+	install, setting, loss := "rocm-smi-lib (EPEL: rocm-smi; Debian: librocm-smi64-1)", "rsmi_lib", "gresgen uses only the kernel's data"
 	if library == probe.NVML {
 		install, setting = "the driver's libnvidia-ml (RPM: libnvidia-ml or nvidia-driver-cuda-libs)", "nvml_lib"
 		loss = "memory sizes, NVLinks, MIG profiles and GPU faults are unknown"
 	}
 	f := gres.Finding{Severity: gres.Warning, Code: statusCodes[a.Status], Remedy: "reinstall " + install}
 	what := map[probe.Status]string{
-		probe.Untrusted: "is not loaded by root", probe.Unloadable: "cannot be loaded", probe.Crashed: "crashed",
+		probe.Untrusted: "is not safe for root to load", probe.Unloadable: "cannot be loaded", probe.Crashed: "crashed",
 		probe.Hung: "hangs", probe.InitFailed: "failed to initialise", probe.Mismatch: "is of another release than the driver",
 	}[a.Status]
 	f.Message = fmt.Sprintf("%s %s (%s); %s", cmp.Or(a.Path, string(library)), what, a.Detail, loss)
@@ -86,13 +87,13 @@ func libraryFinding(library probe.Library, a probe.Attempt, explicit string) gre
 		f.Message = fmt.Sprintf("%s lib not found%s; %s", library, explicit, loss)
 		f.Remedy = "install " + install + ", or set source = kernel"
 	case probe.Untrusted:
-		f.Remedy = "let only root write there, or name the file in the " + setting + " setting"
+		f.Remedy = "make that path writable by root only, or name the file in the " + setting + " setting"
 	case probe.Hung:
 		f.Remedy = "see `gresgen doctor` and `dmesg`; if it is only slow, raise both library_timeout and timeout"
 	case probe.InitFailed:
 		f.Remedy = "see `gresgen doctor` and `dmesg`"
 	case probe.Mismatch:
-		f.Remedy = "reboot, or reload the driver, after its update"
+		f.Remedy = "reboot, or reload the driver, to finish the driver's update"
 	case probe.OK, probe.Unloadable, probe.Crashed:
 	}
 	f.Message = wording.Printable(f.Message)
@@ -100,6 +101,7 @@ func libraryFinding(library probe.Library, a probe.Attempt, explicit string) gre
 }
 
 var statusCodes = map[probe.Status]string{
-	probe.NotFound: codes.LibraryNotFound, probe.Untrusted: codes.LibraryUntrusted, probe.Unloadable: codes.LibraryUnloadable, probe.Crashed: codes.LibraryCrashed,
+	probe.NotFound: codes.LibraryNotFound, probe.Untrusted: codes.LibraryUntrusted,
+	probe.Unloadable: codes.LibraryUnloadable, probe.Crashed: codes.LibraryCrashed,
 	probe.Hung: codes.LibraryHung, probe.InitFailed: codes.LibraryInitFailed, probe.Mismatch: codes.LibraryMismatch,
 }

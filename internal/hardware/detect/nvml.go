@@ -19,7 +19,8 @@ func deviceAt(devices []nvml.Device, address string) *nvml.Device {
 
 func faultFinding(address string, fault nvml.Status) gres.Finding {
 	if fault == nvml.ResetRequired {
-		return gres.Finding{Severity: gres.Error, Code: codes.ResetRequired, Device: address, Message: "the GPU needs a reset", Remedy: "run `nvidia-smi --gpu-reset`, or reboot"}
+		return gres.Finding{Severity: gres.Error, Code: codes.ResetRequired, Device: address,
+			Message: "the GPU needs a reset", Remedy: "run `nvidia-smi --gpu-reset`, or reboot"}
 	}
 	var s survey
 	s.lost(address, "NVML has lost the GPU")
@@ -83,7 +84,7 @@ func (s *survey) linkNVIDIA(devices []nvml.Device) {
 	}
 }
 
-// remembered rebuilds NVML's answer from the last one that went into a node.
+// remembered rebuilds NVML's answer from a node that was detected earlier.
 func remembered(previous *gres.Node) []nvml.Device {
 	var devices []nvml.Device
 	for _, g := range previous.All() {
@@ -96,7 +97,8 @@ func remembered(previous *gres.Node) []nvml.Device {
 		}
 		d := deviceAt(devices, g.PCI)
 		if g.MIG != nil {
-			d.Instances = append(d.Instances, nvml.Instance{GI: g.MIG.GPUInstance, CI: g.MIG.ComputeInstance, Profile: g.MIG.Profile, Rounded: g.MIG.RoundedProfile,
+			d.Instances = append(d.Instances, nvml.Instance{GI: g.MIG.GPUInstance, CI: g.MIG.ComputeInstance,
+				Profile: g.MIG.Profile, Rounded: g.MIG.RoundedProfile,
 				UUID: g.UniqueID, MemoryMiB: g.MemoryMiB, Multiprocessors: g.ComputeUnits})
 			continue
 		}
@@ -108,7 +110,7 @@ func remembered(previous *gres.Node) []nvml.Device {
 	return devices
 }
 
-// unreachable is for a GPU that a working NVML does not list, which is how a failed start of the GPU shows.
+// unreachable reports a GPU that a working NVML does not list, which is what happens when the GPU fails to initialise.
 func (s *survey) unreachable(fsys sysfs.FS, address string) {
 	const remedy = "compare with `nvidia-smi -L`, and look at `dmesg | grep NVRM`"
 	first := gres.At(s.gpus, address)[0]
@@ -116,7 +118,8 @@ func (s *survey) unreachable(fsys sysfs.FS, address string) {
 		return
 	}
 	if _, err := fsys.Read(sysfs.Device, first.Files[0]); err != nil {
-		s.report(gres.Warning, codes.LibraryDisagrees, address, "NVML does not see the GPU, whose file this user may not open", remedy)
+		s.report(gres.Warning, codes.LibraryDisagrees, address,
+			"NVML does not see the GPU, because this user cannot open its device file", remedy)
 		return
 	}
 	for i := range s.gpus {
@@ -129,7 +132,8 @@ func (s *survey) unreachable(fsys sysfs.FS, address string) {
 
 func (s *survey) checkPersistence(devices []nvml.Device) {
 	if slices.ContainsFunc(devices, func(d nvml.Device) bool { return d.Persistent != nil && !*d.Persistent }) {
-		s.report(gres.Warning, codes.NoPersistence, "", "persistence mode is off, so each job and each call of NVML has to start the GPUs, which can take 30 s",
+		s.report(gres.Warning, codes.NoPersistence, "",
+			"persistence mode is off, so each job and each call of NVML has to start the GPUs, which can take 30 s",
 			"run `systemctl enable --now nvidia-persistenced`")
 	}
 }

@@ -32,7 +32,7 @@ type Extent struct {
 
 func (e Extent) readsDetails() bool { return !e.SkipSurroundings && !e.SkipDetails }
 
-// Options steer one detection.
+// Options configure one detection.
 type Options struct {
 	Extent
 	Source           Source
@@ -43,7 +43,7 @@ type Options struct {
 	Policy      gres.Policy
 	// Cards names the network cards that are for jobs. Nil leaves the choice to gresgen.
 	Cards []string
-	// Previous, from earlier in this boot, stands in for what a failing NVML cannot tell.
+	// Previous is the node from earlier in this boot. If NVML fails, its values are taken from there.
 	Previous *gres.Node
 }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/gresgen/gresgen/internal/codes"
 )
 
-// Reselect chooses the GPUs again, in the light of what is declared and of the node that the hook last published. Both may be nil.
+// Reselect chooses the GPUs again, using the declaration and the node that the hook last wrote. Both may be nil.
 func (r *Result) Reselect(p gres.Policy, declared *gres.Declared, last *gres.Node) {
 	declared, last = cmp.Or(declared, &gres.Declared{}), cmp.Or(last, &gres.Node{})
 	p.PreferredVendor = cmp.Or(declaredVendor(r.found, declared), earlierChoice(last))
@@ -38,17 +38,18 @@ func declaredVendor(found []gres.GPU, declared *gres.Declared) gres.Vendor {
 }
 
 // earlierChoice returns the vendor that gresgen chose over another, so that losing GPUs does not change it.
-// A choice that a setting made is only an info, and ends with the setting.
+// If the vendor setting made the choice, the finding is only an info, and the choice does not outlive the setting.
 func earlierChoice(last *gres.Node) gres.Vendor {
 	chosen := slices.Concat(last.GPUs, last.Missing)
-	if len(chosen) == 0 || !slices.ContainsFunc(last.Findings, func(f gres.Finding) bool { return f.Code == codes.OtherVendor && f.Severity == gres.Warning }) {
+	automatic := func(f gres.Finding) bool { return f.Code == codes.OtherVendor && f.Severity == gres.Warning }
+	if len(chosen) == 0 || !slices.ContainsFunc(last.Findings, automatic) {
 		return ""
 	}
 	return chosen[0].Vendor
 }
 
 // wantedAPUs returns the addresses of the integrated GPUs, if nothing else can be what the site has declared.
-// They never stand in for a card that has failed or gone.
+// They never replace a card that has failed or gone.
 func wantedAPUs(n *gres.Node, declared *gres.Declared, last *gres.Node) []string {
 	isCard := func(g gres.GPU) bool { return !g.Integrated }
 	if len(n.GPUs) > 0 || slices.ContainsFunc(slices.Concat(n.LeftOut, last.GPUs, last.Missing), isCard) {

@@ -22,7 +22,7 @@ func requireAnswer(attempts []probe.Attempt, bus sysfs.Bus) (*probe.Attempt, err
 	case !bus.Has(gres.AMD) && attempts[len(attempts)-1].Status == probe.InitFailed:
 		return nil, nil //nolint:nilnil // That is how the library says "no GPU".
 	}
-	return nil, errors.New("--source rsmi: the library gave no answer; the default source does without it")
+	return nil, errors.New("--source rsmi: the library gave no answer; the default source does not need it")
 }
 
 // mergeLibrary puts the library's ids on KFD's nodes, and appends the devices that KFD lacks.
@@ -32,8 +32,9 @@ func (s *survey) mergeLibrary(nodes []sysfs.KFDNode, devices []probe.AMDDevice) 
 		if i < 0 {
 			i, nodes = len(nodes), append(nodes, sysfs.KFDNode{ID: -1, RenderMinor: d.RenderMinor})
 			_, address := libraryNode(d).Address()
-			s.report(gres.Warning, codes.OrderUnknown, address, "KFD does not tell this GPU's place in the runtime's order, so it is listed last",
-				"set ConstrainDevices=yes, or mend KFD (see `gresgen doctor`)")
+			s.report(gres.Warning, codes.OrderUnknown, address,
+				"KFD does not list this GPU, so its position in the runtime's order is unknown; it is listed last",
+				"set ConstrainDevices=yes, or fix KFD (see `gresgen doctor`)")
 		}
 		node := &nodes[i]
 		node.Domain, node.Location = d.Domain, d.Location
@@ -65,7 +66,7 @@ func (amdSurveyor) confirm(s survey, answer probe.Attempt) (findings []gres.Find
 	gpus, devices := s.gpus, answer.AMD
 	disagree := func(device, message string) {
 		findings = append(findings, gres.Finding{Severity: gres.Warning, Code: codes.LibraryDisagrees, Device: device, Message: message,
-			Remedy: "the kernel's view is the one that jobs get; a newer rocm-smi-lib should agree with it"})
+			Remedy: "jobs see what the kernel reports; a newer rocm-smi-lib should agree with it"})
 	}
 	indexOf := func(minor int) int {
 		file := renderFile(minor)

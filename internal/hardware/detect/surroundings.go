@@ -22,7 +22,7 @@ type surroundings struct {
 	layout     layout.Layout
 }
 
-// startSurroundings reads, beside the survey of the GPUs, all that does not depend on it. The function that it returns waits for that.
+// startSurroundings starts reading the processors, memory and network cards in the background. It returns a function that waits for them.
 func startSurroundings(ctx context.Context, m Machine, bus sysfs.Bus, o Options) func() (surroundings, error) {
 	var result surroundings
 	var failure error
@@ -49,7 +49,7 @@ func startSurroundings(ctx context.Context, m Machine, bus sysfs.Bus, o Options)
 	}
 }
 
-// withGPUs returns the surroundings with the GPUs placed in them, and the network cards dealt out.
+// withGPUs returns the surroundings with the GPUs placed in them, and the network cards assigned.
 func (s surroundings) withGPUs(fsys sysfs.FS, gpus []gres.GPU, extent Extent) surroundings {
 	s.gpus, s.findings = slices.Clone(gpus), slices.Clone(s.findings)
 	places := map[bool][]layout.Place{} // by whether the GPU is integrated
@@ -68,15 +68,15 @@ func (s surroundings) withGPUs(fsys sysfs.FS, gpus []gres.GPU, extent Extent) su
 	}
 	slices.Sort(nodes)
 	s.layout.Distances = sysfs.ReadDistances(fsys, slices.Compact(nodes))
-	s.layout.Cards = map[string]layout.Dealt{}
+	s.layout.Cards = map[string]layout.Assignment{}
 	for _, group := range places { // Integrated graphics must not take a card from the others.
-		// A confined job knows only the addresses of the other GPUs, and must deal the cards out in the same way.
+		// A confined job knows only the addresses of the other GPUs, and must assign the cards in the same way.
 		slices.SortFunc(group, func(a, b layout.Place) int { return sysfs.CompareAddresses(a.PCI, b.PCI) })
-		maps.Copy(s.layout.Cards, s.layout.DealCards(group, s.cards))
+		maps.Copy(s.layout.Cards, s.layout.AssignCards(group, s.cards))
 	}
 	for i, g := range s.gpus {
-		if dealt := s.layout.Cards[g.PCI].Cards; len(dealt) > 0 {
-			s.gpus[i].NIC = dealt[0].Name
+		if assigned := s.layout.Cards[g.PCI].Cards; len(assigned) > 0 {
+			s.gpus[i].NIC = assigned[0].Name
 		}
 	}
 	return s

@@ -41,7 +41,7 @@ func (l *Library) symbol(name string) uintptr {
 	if !known {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
-		address, _ = purego.Dlsym(l.handle, name) // 0 stands for the error.
+		address, _ = purego.Dlsym(l.handle, name) // The address is 0 on error.
 		l.symbols[name] = address
 	}
 	return address

@@ -22,7 +22,8 @@ func TestFindRSMITakesTheNewestFirst(t *testing.T) {
 		"/usr/lib64/librocm_smi64.so.1",
 	}
 	for _, path := range append([]string{"/etc/ld.so.conf.d/site.conf", "/usr/lib64/librocm_smi64.so.1.debug"}, want...) {
-		if err := errors.Join(os.MkdirAll(filepath.Dir(root+path), 0o755), os.WriteFile(root+path, []byte("/site/lib # ours\n"), 0o644)); err != nil {
+		err := errors.Join(os.MkdirAll(filepath.Dir(root+path), 0o755), os.WriteFile(root+path, []byte("/site/lib # ours\n"), 0o644))
+		if err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -34,7 +34,7 @@ func FindRSMI(root, explicit string) Search {
 	return Find("librocm_smi64.so", explicit, append(dirs, LoaderDirs(root)...))
 }
 
-// FindNVML looks on the loader's path. The unversioned name is often CUDA's stub, so it is passed over.
+// FindNVML looks on the loader's path. The unversioned name is often CUDA's stub, so it is skipped.
 func FindNVML(root, explicit string) Search {
 	return Find("libnvidia-ml.so.1", explicit, LoaderDirs(root))
 }

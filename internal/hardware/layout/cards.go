@@ -40,48 +40,48 @@ const (
 // Device returns the card's PCI address without the function.
 func (p Place) Device() string { return p.PCI[:max(len(p.PCI)-len(".0"), 0)] }
 
-// Dealt is the network cards of one GPU.
-type Dealt struct {
+// Assignment is the network cards of one GPU.
+type Assignment struct {
 	// Cards are up. The first is the GPU's own; any others are as near, and no other GPU's.
 	Cards []Card
 	// Down names the card that the GPU would have if it were up. Cards then holds another GPU's card, or none.
 	Down string
 }
 
-// DealCards returns the cards of each GPU, by its address.
+// AssignCards returns the cards of each GPU, by its address.
 // It is given all of the node's GPUs, so that two jobs on one node take different cards.
-func (l Layout) DealCards(gpus []Place, cards []Card) map[string]Dealt {
-	dealt := map[string]Dealt{}
+func (l Layout) AssignCards(gpus []Place, cards []Card) map[string]Assignment {
+	assigned := map[string]Assignment{}
 	cards = forJobs(cards)
 	if len(cards) == 0 {
-		return dealt
+		return assigned
 	}
-	// Cards that are down are dealt too. Otherwise their GPUs would take the next nearest, which may be the storage fabric's.
-	owned := l.dealAll(gpus, cards)
-	var proven []Card
+	// Cards that are down are assigned too. Otherwise their GPUs would take the next nearest, which may be the storage fabric's.
+	owned := l.assignAll(gpus, cards)
+	var inUse []Card
 	for _, g := range gpus {
 		if own := owned[g.PCI][0]; own.Up {
-			proven = append(proven, own)
+			inUse = append(inUse, own)
 		}
 	}
 	for _, g := range gpus {
 		own := owned[g.PCI][0]
 		up := slices.DeleteFunc(owned[g.PCI], func(c Card) bool { return !c.Up })
 		if own.Up {
-			dealt[g.PCI] = Dealt{Cards: up}
+			assigned[g.PCI] = Assignment{Cards: up}
 			continue
 		}
-		d := Dealt{Down: own.Name}
-		if len(proven) > 0 {
-			shared := l.cardToShare(g, proven)
-			// Beside a nearer card that may be just as good, the network library's own choice is the better one.
+		d := Assignment{Down: own.Name}
+		if len(inUse) > 0 {
+			shared := l.cardToShare(g, inUse)
+			// If the GPU has a nearer spare card, which may be just as good, assign none and let the network library choose.
 			if len(up) == 0 || slices.Compare(l.nearness(g, shared), l.nearness(g, up[0])) >= 0 {
-				d.Cards, proven = []Card{shared}, append(proven, shared)
+				d.Cards, inUse = []Card{shared}, append(inUse, shared)
 			}
 		}
-		dealt[g.PCI] = d
+		assigned[g.PCI] = d
 	}
-	return dealt
+	return assigned
 }
 
 // cardToShare returns the nearest and then least used of the cards in use, which lists a card once for each of its GPUs.
@@ -95,9 +95,9 @@ func (l Layout) cardToShare(g Place, inUse []Card) Card {
 	})
 }
 
-// dealAll gives each GPU one of its nearest cards, and then shares out those that are left.
-func (l Layout) dealAll(gpus []Place, cards []Card) map[string][]Card {
-	dealt := map[string][]Card{}
+// assignAll gives each GPU one of its nearest cards, and then shares out those that are left.
+func (l Layout) assignAll(gpus []Place, cards []Card) map[string][]Card {
+	assigned := map[string][]Card{}
 	groups := l.ties(gpus, cards)
 	load := make([]int, len(cards))
 	for _, t := range groups {
@@ -107,20 +107,20 @@ func (l Layout) dealAll(gpus []Place, cards []Card) map[string][]Card {
 			picks = append(picks, pick)
 			load[pick]++
 		}
-		slices.Sort(picks) // Neighbours share, as they do a GPU.
+		slices.Sort(picks) // If GPUs must share a card, neighbours do.
 		for i, address := range t.gpus {
-			dealt[address] = []Card{cards[picks[i]]}
+			assigned[address] = []Card{cards[picks[i]]}
 		}
 	}
 	for _, t := range groups {
 		idle := slices.DeleteFunc(t.cards, func(card int) bool { return load[card] > 0 })
 		for i, card := range idle {
 			address := t.gpus[i%len(t.gpus)]
-			dealt[address] = append(dealt[address], cards[card])
+			assigned[address] = append(assigned[address], cards[card])
 			load[card]++
 		}
 	}
-	return dealt
+	return assigned
 }
 
 // forJobs returns the cards that jobs' traffic is meant for, whether they are up or down.
@@ -159,7 +159,7 @@ type tie struct {
 	nearness []int
 }
 
-// ties puts first those who are nearest to their cards, and then those with the least choice.
+// ties groups the GPUs by their nearest cards. Groups that are nearer to their cards come first, then those with fewer cards.
 func (l Layout) ties(gpus []Place, cards []Card) []*tie {
 	var groups []*tie
 	for _, g := range gpus {
@@ -173,7 +173,9 @@ func (l Layout) ties(gpus []Place, cards []Card) []*tie {
 				own.cards = append(own.cards, i)
 			}
 		}
-		i := slices.IndexFunc(groups, func(t *tie) bool { return slices.Equal(t.cards, own.cards) && slices.Equal(t.nearness, own.nearness) })
+		i := slices.IndexFunc(groups, func(t *tie) bool {
+			return slices.Equal(t.cards, own.cards) && slices.Equal(t.nearness, own.nearness)
+		})
 		if i < 0 {
 			i, groups = len(groups), append(groups, own)
 		}
@@ -197,8 +199,8 @@ func (l Layout) nearness(g Place, card Card) []int {
 // OnOneSubnet reports whether the cards of all the node's GPUs reach each other, as far as the kernel tells.
 func (l Layout) OnOneSubnet() bool {
 	subnets := map[string]bool{}
-	for _, dealt := range l.Cards {
-		for _, card := range dealt.Cards {
+	for _, assigned := range l.Cards {
+		for _, card := range assigned.Cards {
 			subnets[card.Subnet] = true
 		}
 	}

@@ -14,28 +14,29 @@ func TestCardsAreDealt(t *testing.T) {
 	}
 	near, beside, far := under(0, "host", "port", "switch"), under(0, "host", "other"), under(2, "host2")
 	for want, cards := range map[string][]Card{
-		"[a] [b]":       {card("a", InfiniBand, 200, near), card("b", InfiniBand, 200, near), card("c", InfiniBand, 200, beside)},
-		"[a c] [b d]":   {card("a", RoCE, 200, near), card("b", RoCE, 200, near), card("c", RoCE, 200, near), card("d", RoCE, 200, near)},
-		"[]a []a":       {card("a", InfiniBand, 0, near), card("storage", InfiniBand, 200, far)},
-		"[]b []b":       {card("b", InfiniBand, 0, near), card("storage", RoCE, 200, beside)},
-		"[b]a [b]":      {card("a", InfiniBand, 0, near), card("b", InfiniBand, 200, near), card("storage", InfiniBand, 200, near)},
-		"[a'] [a']":     {card("a", InfiniBand, 0, near), card("a'", InfiniBand, 200, near)},
-		"[c] [c]":       {card("unused", RoCE, 0, near), card("c", InfiniBand, 200, far)},
-		"[ib] [ib]":     {card("eth", Ethernet, 400, near), card("roce", RoCE, 25, near), card("slow", InfiniBand, 40, near), card("ib", InfiniBand, 200, far)},
+		"[a] [b]":     {card("a", InfiniBand, 200, near), card("b", InfiniBand, 200, near), card("c", InfiniBand, 200, beside)},
+		"[a c] [b d]": {card("a", RoCE, 200, near), card("b", RoCE, 200, near), card("c", RoCE, 200, near), card("d", RoCE, 200, near)},
+		"[]a []a":     {card("a", InfiniBand, 0, near), card("storage", InfiniBand, 200, far)},
+		"[]b []b":     {card("b", InfiniBand, 0, near), card("storage", RoCE, 200, beside)},
+		"[b]a [b]":    {card("a", InfiniBand, 0, near), card("b", InfiniBand, 200, near), card("storage", InfiniBand, 200, near)},
+		"[a'] [a']":   {card("a", InfiniBand, 0, near), card("a'", InfiniBand, 200, near)},
+		"[c] [c]":     {card("unused", RoCE, 0, near), card("c", InfiniBand, 200, far)},
+		"[ib] [ib]": {card("eth", Ethernet, 400, near), card("roce", RoCE, 25, near),
+			card("slow", InfiniBand, 40, near), card("ib", InfiniBand, 200, far)},
 		"[]down []down": {card("eth", Ethernet, 10, near), card("down", Slingshot, 0, near)},
 		"[eth] [eth]":   {card("bmc", Ethernet, 1, near), card("eth", Ethernet, 100, far)},
 	} {
 		first, second := near, near
 		first.PCI, second.PCI = "1", "2"
-		dealt := Layout{}.DealCards([]Place{first, second}, cards)
-		show := func(d Dealt) string {
+		assigned := Layout{}.AssignCards([]Place{first, second}, cards)
+		show := func(d Assignment) string {
 			var names []string
 			for _, c := range d.Cards {
 				names = append(names, c.Name)
 			}
 			return fmt.Sprint(names, d.Down)
 		}
-		if got := show(dealt["1"]) + " " + show(dealt["2"]); got != want {
+		if got := show(assigned["1"]) + " " + show(assigned["2"]); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}

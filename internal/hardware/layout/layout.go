@@ -10,12 +10,12 @@ import (
 
 // Layout is a node's cores, and the network cards of its GPUs.
 type Layout struct {
-	// Cores are in hwloc's order, in which those of one socket, NUMA node or L3 cache stand together.
+	// Cores are in hwloc's order, in which those of one socket, NUMA node or L3 cache are adjacent.
 	Cores []Core
 	// Distances holds the firmware's distance from one NUMA node to another, where it is known.
 	Distances map[[2]int]int
-	// Cards holds the network cards of each GPU, by its PCI address. See [Layout.DealCards].
-	Cards map[string]Dealt
+	// Cards holds the network cards of each GPU, by its PCI address. See [Layout.AssignCards].
+	Cards map[string]Assignment
 }
 
 // Core is a processor core.
@@ -25,7 +25,7 @@ type Core struct {
 	Socket, NUMA, L3 int
 }
 
-// Unknown is the NUMA node of a device of which the firmware tells none.
+// Unknown is the NUMA node of a device for which the firmware reports none.
 const Unknown = -1
 
 // CPUs returns all of the node's CPUs, in rising order.

@@ -31,7 +31,7 @@ func Child(args []string) error {
 	runtime.LockOSThread()
 	encoder := json.NewEncoder(os.NewFile(3, "replies"))
 	report := func(p progress) {
-		// If nobody listens any more, do not begin what could not be stopped safely.
+		// If the parent is gone, do not start initialising, which cannot be interrupted safely.
 		if encoder.Encode(p) != nil && p.Stage == "initialising" {
 			os.Exit(1)
 		}
@@ -53,15 +53,17 @@ func askRSMI(path string, ownMounts bool, report func(progress)) Attempt {
 	}
 	shared := !ownMounts || unix.Mount("tmpfs", "/dev/shm", "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "") != nil
 	if !shared {
-		_ = unix.Mount("tmpfs", "/tmp", "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "") // Else the library leaves its files in the machine's /tmp.
-		_ = unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0)      // Else a hung child would run on after a parent that is killed.
+		// Keep the library's files out of the machine's /tmp.
+		_ = unix.Mount("tmpfs", "/tmp", "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "")
+		// A hung child must not outlive a parent that is killed.
+		_ = unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0)
 	}
 	report(progress{Stage: "initialising", Shared: shared})
 	if err := lib.Init(); err != nil {
 		return Attempt{Status: InitFailed, Detail: err.Error()}
 	}
 	if shared {
-		defer lib.Shutdown() //nolint:errcheck // The answer stands either way.
+		defer lib.Shutdown() //nolint:errcheck // The answer is valid either way.
 	}
 	report(progress{Stage: "listing the GPUs", Shared: shared})
 	devices, err := amdDevices(lib)
@@ -87,7 +89,7 @@ func amdDevices(lib *rsmi.Library) ([]AMDDevice, error) {
 			if partitions[packageOf(i)] > 1 || partitions[packageOf(j)] > 1 {
 				continue
 			}
-			// The call fails for GPUs that nothing but the processor connects.
+			// The call fails for GPUs that are connected only through the processor.
 			if link, err := lib.Link(i, j); err == nil && link.XGMI {
 				devices[i].Links = append(devices[i].Links, AMDLink{devices[j].RenderMinor, link})
 			}

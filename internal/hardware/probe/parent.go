@@ -44,7 +44,7 @@ func runChild(ctx context.Context, library Library, path string) (Attempt, <-cha
 	}
 	select {
 	case <-exited:
-		return Attempt{Status: Crashed, Detail: fmt.Sprintf("%s while %s", c.epitaph(), last.Stage)}, exited
+		return Attempt{Status: Crashed, Detail: fmt.Sprintf("%s while %s", c.causeOfDeath(), last.Stage)}, exited
 	case <-ctx.Done():
 	}
 	// Killed inside rsmi_init, a child that shares /dev/shm could leave an empty
@@ -52,7 +52,7 @@ func runChild(ctx context.Context, library Library, path string) (Attempt, <-cha
 	if !last.Shared {
 		_ = c.cmd.Process.Kill() // It may have just exited.
 	}
-	return Attempt{Status: Hung, Detail: "no answer in time while " + last.Stage}, exited
+	return Attempt{Status: Hung, Detail: "timed out while " + last.Stage}, exited
 }
 
 type child struct {
@@ -105,8 +105,8 @@ func isolations(library Library) []*syscall.SysProcAttr {
 
 var signalName = regexp.MustCompile(`SIG[A-Z]{3,6}`)
 
-// epitaph says how the child died. Go turns a signal into a message and exit status 2.
-func (c *child) epitaph() string {
+// causeOfDeath says how the child died. Go turns a signal into a message and exit status 2.
+func (c *child) causeOfDeath() string {
 	buf := make([]byte, 16<<10)
 	n, _ := c.stderr.ReadAt(buf, 0) // A short read is the usual case.
 	if status, ok := c.cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {

@@ -72,7 +72,7 @@ type Request struct {
 	Timeout time.Duration
 }
 
-// Asker gives the attempts to ask a library, best copy first. A snapshot is one too.
+// Asker queries a library, and returns one attempt for each copy that it tried, best copy first. A snapshot is an Asker too.
 type Asker interface {
 	Ask(ctx context.Context, r Request) []Attempt
 }

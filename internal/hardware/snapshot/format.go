@@ -66,11 +66,11 @@ func (s *Snapshot) String() string {
 }
 
 func jsonLines[T SlurmRecord | []probe.Attempt](value T) string {
-	data, _ := json.MarshalIndent(value, "", "") // Neither type holds what JSON cannot.
+	data, _ := json.MarshalIndent(value, "", "") // Both types always encode.
 	return string(data)
 }
 
-// Parse reads a snapshot of this or any earlier release. name stands for it in errors.
+// Parse reads a snapshot of this or any earlier release. name is used in errors.
 func Parse(name, content string) (*Snapshot, error) {
 	p := parser{Snapshot: newSnapshot()}
 	number := 0
@@ -94,7 +94,7 @@ func Parse(name, content string) (*Snapshot, error) {
 type parser struct {
 	*Snapshot
 	begun, ended bool
-	at           int // the line to blame
+	at           int // the line number for errors
 	// finish stores the content of the open entry, which began at line since.
 	finish  func(content string) error
 	since   int
@@ -152,7 +152,7 @@ func (p *parser) entry(word, rest string) error {
 		return errors.New("not a snapshot; make one with `gresgen snapshot`")
 	case !p.begun:
 		if v, err := strconv.Atoi(rest); err != nil || v < 1 || v > version {
-			return fmt.Errorf("snapshot of version %.20q, and this gresgen reads up to %d", rest, version)
+			return fmt.Errorf("the snapshot has version %.20q, but this gresgen reads only up to version %d", rest, version)
 		}
 		p.begun = true
 	case word == End:
@@ -166,7 +166,7 @@ func (p *parser) entry(word, rest string) error {
 	case slices.Contains([]sysfs.Kind{sysfs.File, sysfs.Dir, sysfs.Link, sysfs.Head, sysfs.Device}, kind):
 		return p.read(kind, rest)
 	default:
-		return fmt.Errorf("%.60q is no entry of a snapshot", word+" "+rest)
+		return fmt.Errorf("%.60q is not a valid snapshot entry", word+" "+rest)
 	}
 	return nil
 }
@@ -193,7 +193,7 @@ func (p *parser) library(library probe.Library, content string) error {
 			}
 		}
 		if len(a.AMD)+len(a.NVIDIA) > 1024 || slices.ContainsFunc(words, func(word string) bool { return !gres.IsWord(word) }) {
-			return errors.New("no library gives such an answer")
+			return errors.New("the library entry has too many devices or an invalid name")
 		}
 	}
 	p.libraries[library] = attempts
@@ -213,7 +213,7 @@ func (p *parser) read(kind sysfs.Kind, rest string) error {
 	if i := strings.LastIndexAny(rest, " \t"); i >= 0 && !strings.HasSuffix(rest, `"`) {
 		errno = errnoByName()[rest[i+1:]]
 		if errno == 0 {
-			return fmt.Errorf("%.40q is no error name", rest[i+1:])
+			return fmt.Errorf("%.40q is not an errno name", rest[i+1:])
 		}
 		rest = strings.TrimSpace(rest[:i])
 	}

@@ -76,7 +76,7 @@ var listedDirs = []string{"/dev/dri", "/dev/nvidia-caps"}
 
 var nvidiaFile = regexp.MustCompile(`^/dev/nvidia[0-9]+$`)
 
-// Covers reports whether a snapshot can tell if a device file exists. It has looked only where GPUs' files are.
+// Covers reports whether a snapshot can tell if a device file exists. It records only the places where GPUs' files are.
 func Covers(file string) bool {
 	return slices.Contains(listedDirs, filepath.Dir(file)) || nvidiaFile.MatchString(file)
 }
@@ -156,7 +156,7 @@ func (r recorder) Ask(ctx context.Context, request probe.Request) []probe.Attemp
 // Capture detects with every read going into a new snapshot. It returns detection's error beside it.
 func Capture(ctx context.Context, m detect.Machine, o detect.Options) (*Snapshot, detect.Result, error) {
 	s := newSnapshot()
-	if earlier, isReplay := m.Files.FS.(*Snapshot); isReplay { // Its release may have read files that this one does not.
+	if earlier, isReplay := m.Files.FS.(*Snapshot); isReplay { // The gresgen that made it may have read more files.
 		maps.Copy(s.reads, earlier.reads)
 	}
 	m.Tap = func(fsys sysfs.FS) sysfs.FS { return recorder{s, fsys, nil} }

@@ -31,7 +31,7 @@ type Processors struct {
 type group struct{ first, size int }
 
 // ReadProcessors reads one sibling set for each group. It avoids core_id, which repeats on some processors.
-// With quick, it reads only two cores of each L3 cache where the others can only follow their pattern.
+// With quick, it reads only the first and last core of each L3 cache, if the others can be inferred from them.
 func ReadProcessors(fsys FS, quick bool) (Processors, error) {
 	online, err := onlineCPUs(fsys)
 	if err != nil {
@@ -89,10 +89,13 @@ func ReadProcessors(fsys FS, quick bool) (Processors, error) {
 		core.CPUs = append(core.CPUs, cpu)
 		p.Uneven = p.Uneven || cores[cpu].size != cores[online[0]].size || packages[cpu].size != packages[online[0]].size
 	}
-	p.Geometry = gres.Geometry{CPUs: len(online), Sockets: len(sockets), CoresPerSocket: len(order) / len(sockets), ThreadsPerCore: len(online) / len(order)}
+	p.Geometry = gres.Geometry{
+		CPUs: len(online), Sockets: len(sockets), CoresPerSocket: len(order) / len(sockets), ThreadsPerCore: len(online) / len(order),
+	}
 	p.L3Caches = len(firsts(caches))
 	for _, id := range slices.Sorted(maps.Keys(nodes)) {
-		p.NUMA = append(p.NUMA, gres.NUMANode{ID: id, Socket: slices.Index(sockets, packages[nodes[id][0]].first), Cores: p.Cores(nodes[id])})
+		socket := slices.Index(sockets, packages[nodes[id][0]].first)
+		p.NUMA = append(p.NUMA, gres.NUMANode{ID: id, Socket: socket, Cores: p.Cores(nodes[id])})
 	}
 	return p, nil
 }
@@ -135,10 +138,11 @@ func onlineCPUs(fsys FS) ([]int, error) {
 	return online, err
 }
 
-// inferPairs enters the cores of a cache, if its CPUs pair off at one distance, and the first and last pair are cores.
+// inferPairs adds a cache's cores to cores, if its CPUs form pairs (n, n+step) and the kernel confirms the first and last pair.
 func inferPairs(fsys FS, cpus []int, cores map[int]group) {
 	read := func(cpu int) []int {
-		threads, _ := readCPUList(fsys, cpuDir+"/cpu"+strconv.Itoa(cpu)+"/topology/thread_siblings_list") // threadSiblings reports an error.
+		// On error nothing is inferred, and threadSiblings reports it.
+		threads, _ := readCPUList(fsys, cpuDir+"/cpu"+strconv.Itoa(cpu)+"/topology/thread_siblings_list")
 		return threads
 	}
 	first := read(cpus[0])
@@ -157,7 +161,7 @@ func inferPairs(fsys FS, cpus []int, cores map[int]group) {
 	}
 }
 
-// threadSiblings spares a read for each CPU where the kernel says that none shares its core.
+// threadSiblings groups the CPUs by core. If the kernel says that SMT is off, that needs no read for each CPU.
 func threadSiblings(fsys FS, online []int, cores map[int]group) error {
 	if active, err := readInt(fsys, cpuDir+"/smt/active"); err != nil || active != 0 {
 		return siblings(fsys, online, "topology/thread_siblings_list", "topology/thread_siblings", cores)
@@ -168,7 +172,7 @@ func threadSiblings(fsys FS, online []int, cores map[int]group) error {
 	return nil
 }
 
-// siblings enters in groups the CPUs that it lacks.
+// siblings reads the sibling set of each online CPU that is not in groups yet, and adds it.
 func siblings(fsys FS, online []int, list, mask string, groups map[int]group) error {
 	for _, cpu := range online {
 		if _, done := groups[cpu]; done {

@@ -11,7 +11,7 @@ import (
 const (
 	// RoutesFile lists the IPv4 routes.
 	RoutesFile = "/proc/net/route"
-	// SwitchManagementMark stands in the product data of a card that manages NVSwitches.
+	// SwitchManagementMark appears in the product data of a card that manages NVSwitches.
 	SwitchManagementMark = "SW_MNG"
 )
 

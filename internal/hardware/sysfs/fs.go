@@ -92,7 +92,7 @@ func open(path string, flags int) (int, error) {
 	}
 }
 
-// readUpTo reads a file. In sysfs a read of under half a page is the last, which spares a call.
+// readUpTo reads a file. In sysfs a read of under half a page is the last, which saves a call.
 // A nearly full one is not: gpu_vram_bad_pages comes in whole lines.
 func readUpTo(path string, limit int, shortIsEnd bool) (string, error) {
 	fd, err := open(path, unix.O_RDONLY)

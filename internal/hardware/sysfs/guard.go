@@ -52,7 +52,7 @@ func Watch[T any](ctx context.Context, g *Guard, job func(FS) T) (T, error) {
 			case <-ctx.Done():
 				a.abandon(0) // A job that is not inside a read ends by itself.
 				var none T
-				return none, fmt.Errorf("out of time while reading the kernel's files: %w", context.Cause(ctx))
+				return none, fmt.Errorf("timed out while reading the kernel's files: %w", context.Cause(ctx))
 			}
 		}
 	}

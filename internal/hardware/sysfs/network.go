@@ -36,11 +36,11 @@ func mbps(rate string) int {
 	if match == nil {
 		return 0
 	}
-	gbps, _ := strconv.ParseFloat(match[1], 64) // What is no number is unknown.
+	gbps, _ := strconv.ParseFloat(match[1], 64) // On error it is 0, which means unknown.
 	return int(min(gbps, 1e6) * 1000)
 }
 
-// ReadPorts returns the ports of a network card. With an error, a port is missing from them, or the list is.
+// ReadPorts returns the ports of a network card. If it returns an error, some or all ports are missing.
 func ReadPorts(fsys FS, address, name, class string) ([]gres.Port, error) {
 	port := gres.Port{NIC: name, PCI: address, Number: 1}
 	switch class {
@@ -92,7 +92,8 @@ func readRDMAPorts(fsys FS, port gres.Port) ([]gres.Port, error) {
 			continue
 		}
 		rate, _ := readText(fsys, file+"rate") // It fails on some ports that are down.
-		port.Number, port.Kind, port.Up, port.Mbps = number, rdmaKind(fsys, port, file), strings.Contains(state, "ACTIVE"), mbps(rate)
+		port.Number, port.Kind = number, rdmaKind(fsys, port, file)
+		port.Up, port.Mbps = strings.Contains(state, "ACTIVE"), mbps(rate)
 		ports = append(ports, port)
 	}
 	return ports, ignoreAbsent(first)

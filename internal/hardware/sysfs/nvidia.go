@@ -22,11 +22,13 @@ type NVIDIAGPU struct {
 
 // ListNVIDIAGPUs returns the addresses that the driver has, or none if it is not loaded.
 func ListNVIDIAGPUs(fsys FS) []string {
-	names, _ := List(fsys, nvidiaDir+"/gpus") // The bus is the first witness, and this the second.
+	names, _ := List(fsys, nvidiaDir+"/gpus") // The PCI bus lists the GPUs too, so an error loses none.
 	return slices.DeleteFunc(names, func(name string) bool { return !addressPattern().MatchString(name) })
 }
 
-var addressPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]$`) })
+var addressPattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]$`)
+})
 
 // ReadNVIDIAGPU fails as [Absent] if the driver does not have the GPU.
 func ReadNVIDIAGPU(fsys FS, address string) (NVIDIAGPU, error) {
@@ -95,7 +97,7 @@ func ReadMIG(fsys FS, minor int) (instances []MIGInstance, enabled bool, err err
 	return instances, len(gis) > 0, err
 }
 
-// ReadGPUMemoryNode returns the NUMA node as which the kernel shows a GPU's memory, and its size.
+// ReadGPUMemoryNode returns the id and size of the NUMA node that represents a GPU's memory.
 // Both are 0 unless the GPU is coherent with the processors, as on Grace Hopper and POWER9.
 func ReadGPUMemoryNode(fsys FS, address string) (node, sizeMiB int, err error) {
 	status, err := fsys.Read(File, nvidiaDir+"/gpus/"+address+"/numa_status")

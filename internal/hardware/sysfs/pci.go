@@ -123,7 +123,7 @@ func ReadPlace(fsys FS, address string) (layout.Place, error) {
 	return layout.Place{PCI: address, NUMA: numa, Route: route}, cmp.Or(ignoreAbsent(numaErr), routeErr)
 }
 
-// ReadLocalCPUs returns the CPUs that the kernel holds to be near a function.
+// ReadLocalCPUs returns the CPUs that the kernel reports as local to a function.
 func ReadLocalCPUs(fsys FS, address string) ([]int, error) {
 	return readCPUs(fsys, pciPath(address, "local_cpulist"), pciPath(address, "local_cpus"))
 }

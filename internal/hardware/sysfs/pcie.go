@@ -9,7 +9,7 @@ import (
 type Width struct {
 	// Lanes is the width of the narrowest link between the root port and the function, or 0 if unknown.
 	Lanes int
-	// NarrowAt is the lower end of a link that runs at NarrowLanes, though both its ends could do Possible. It is "" if there is none.
+	// NarrowAt is the lower end of a link that runs at NarrowLanes, though both ends support Possible lanes, or "".
 	NarrowAt              string
 	NarrowLanes, Possible int
 }

@@ -30,7 +30,8 @@ func TestProcessors(t *testing.T) {
 		return host.Read(kind, path)
 	})
 	want := gres.CPU{Geometry: gres.Geometry{CPUs: 32, Sockets: 2, CoresPerSocket: 8, ThreadsPerCore: 2}, L3Caches: 2,
-		NUMA: []gres.NUMANode{{ID: 0, Cores: "0-3"}, {ID: 1, Socket: 1, Cores: "8-11"}, {ID: 2, Cores: "4-7"}, {ID: 3, Socket: 1, Cores: "12-15"}}}
+		NUMA: []gres.NUMANode{{ID: 0, Cores: "0-3"}, {ID: 1, Socket: 1, Cores: "8-11"},
+			{ID: 2, Cores: "4-7"}, {ID: 3, Socket: 1, Cores: "12-15"}}}
 	for name, fsys := range map[string]sysfs.FS{"lists": host, "an old kernel's masks": masksOnly} {
 		got, err := sysfs.ReadProcessors(fsys, false)
 		if diff := cmp.Diff(want, got.CPU); diff != "" || err != nil {
@@ -41,7 +42,8 @@ func TestProcessors(t *testing.T) {
 
 func TestQuickProcessorsAreTheSame(t *testing.T) {
 	for _, cpu := range []sim.CPU{
-		{Sockets: 2, Cores: 16, Threads: 2, L3: 8}, {Sockets: 2, Cores: 8, Threads: 2, NUMA: 2, Alternating: true}, {Sockets: 1, Cores: 8, Threads: 4},
+		{Sockets: 2, Cores: 16, Threads: 2, L3: 8}, {Sockets: 2, Cores: 8, Threads: 2, NUMA: 2, Alternating: true},
+		{Sockets: 1, Cores: 8, Threads: 4},
 		{Sockets: 1, Cores: 8, Threads: 2, Offline: []int{3, 12}}, {Sockets: 1, Cores: 8, Threads: 2, Offline: []int{12, 13, 14, 15}},
 	} {
 		host := sysfs.Host{Root: sim.Build(t, sim.Node{CPU: cpu}).Root}

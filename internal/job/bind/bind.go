@@ -1,4 +1,4 @@
-// Package bind finds a job's share of a node, has it planned, and says how a rank takes its place.
+// Package bind finds a job's GPUs and CPUs on a node, has them divided among the ranks, and says what a rank must set to be bound.
 package bind
 
 import (
@@ -33,7 +33,7 @@ type Binder struct {
 	Ranks int
 }
 
-// share is what the ranks on a node have together.
+// share is the job's share of a node: the GPUs and CPUs of all its ranks there.
 type share struct {
 	view    inspect.View
 	all     []gres.GPU
@@ -80,7 +80,7 @@ func (s *share) takeWholeNode() {
 	s.gpus = s.devices.Usable()
 }
 
-// takeOwn gives the share what this process and its fellow ranks may use.
+// takeOwn gives the share what this process and the job's other ranks on the node may use.
 func (s *share) takeOwn(task jobenv.Task, rank jobenv.Rank) error {
 	s.takeWholeNode()
 	var err error
@@ -103,7 +103,8 @@ func (s *share) narrow(b Binder) error {
 		}
 		kept := ranges.Common(*n.have, n.wanted)
 		if len(kept) == 0 {
-			return fmt.Errorf("%s %s names none of those at hand, which are %s", n.flag, ranges.Format(n.wanted), ranges.Format(*n.have))
+			return fmt.Errorf("%s %s names none of the available ones, which are %s",
+				n.flag, ranges.Format(n.wanted), ranges.Format(*n.have))
 		}
 		*n.have = kept
 	}
@@ -115,7 +116,7 @@ func (s *share) request(b Binder, ranks int) plan.Request {
 	if r.ThreadsPerCore == 0 { // --hint=nomultithread sets this too.
 		r.ThreadsPerCore = max(b.Number("SLURM_THREADS_PER_CORE"), 0)
 	}
-	// Whoever asks srun for CPUs means to have them, unless a flag of ours says to use fewer.
+	// A rank keeps as many CPUs as `srun --cpus-per-task` asked for, unless --threads-per-core says to use fewer.
 	if rank, _ := b.Env.Rank(); rank.Launcher == jobenv.Srun && b.ThreadsPerCore == 0 {
 		r.LeastCPUs = b.Number("SLURM_CPUS_PER_TASK") * rank.Count / ranks
 	}
@@ -127,7 +128,7 @@ type Table struct {
 	plan.Plan
 	Node     *gres.Node
 	Findings []gres.Finding
-	// gpuCount is the number of GPUs that a step needs for the plan's indexes to hold.
+	// gpuCount is the number of GPUs that a step needs for the plan's indexes to be valid.
 	gpuCount int
 	// renumbered holds the job's GPUs if Slurm counts them from 0, as it does with ConstrainDevices.
 	renumbered []int
@@ -152,7 +153,8 @@ func (b Binder) Table(ctx context.Context) (Table, error) {
 	if err != nil {
 		return Table{}, inspect.InputError{Err: err}
 	}
-	if b.Ranks == 0 && s.isDividedBySlurm(b.Env, rank) { // The task cannot see the others' GPUs, so the table has only its own row.
+	if b.Ranks == 0 && s.isDividedBySlurm(b.Env, rank) {
+		// The task cannot see the other tasks' GPUs, so the table has only its own row.
 		own, err := s.own(b, rank, rank, false)
 		if err != nil {
 			return Table{}, inspect.InputError{Err: err}
@@ -165,9 +167,11 @@ func (b Binder) Table(ctx context.Context) (Table, error) {
 	return b.table(s)
 }
 
-// Replayed is Table for a snapshot, to which this process's own job means nothing.
+// Replayed is Table for a snapshot. It ignores any job that this process is in.
 func (b Binder) Replayed(ctx context.Context) (Table, error) {
-	view, err := b.Look(ctx, inspect.Request{Slurm: site.Query{FilesOnly: true}, Hardware: detect.Extent{SkipConfirmation: true}, AllowIndexShift: true})
+	view, err := b.Look(ctx, inspect.Request{
+		Hardware: detect.Extent{SkipConfirmation: true}, Slurm: site.Query{FilesOnly: true}, AllowIndexShift: true,
+	})
 	if err != nil {
 		return Table{}, err
 	}

@@ -20,7 +20,7 @@ func (s *share) takeGivenGPUs(task jobenv.Task) error {
 	case err != nil:
 		return err
 	case len(usable) < len(given):
-		return fmt.Errorf("the job has GPU %s, and cannot use them all; see `gresgen verify`", ranges.Format(given))
+		return fmt.Errorf("the job was given GPU %s, but cannot use them all; see `gresgen verify`", ranges.Format(given))
 	case len(given) > 0:
 		s.gpus = given
 	case task.InJob() && !s.ownsUnlistedGPUs(env):
@@ -34,7 +34,8 @@ func (s *share) takeGivenGPUs(task jobenv.Task) error {
 		}
 	}
 	if len(visible) == 0 && len(s.gpus) > 0 {
-		return fmt.Errorf("the GPU variables, such as %s, hide all of GPU %s", vendors.Named(s.devices[s.gpus[0]].Vendor).Variable, ranges.Format(s.gpus))
+		variable := vendors.Named(s.devices[s.gpus[0]].Vendor).Variable
+		return fmt.Errorf("the GPU variables, such as %s, hide all of GPU %s", variable, ranges.Format(s.gpus))
 	}
 	slices.Sort(visible)
 	s.gpus = visible
@@ -46,14 +47,15 @@ func (s *share) takeGivenGPUs(task jobenv.Task) error {
 func (s *share) ownsUnlistedGPUs(env jobenv.Env) bool {
 	declared := s.view.Site.Declared
 	unmanaged := declared != nil && !s.view.Site.Unknown && gres.Total(declared.Gres, "gpu") == 0
-	return unmanaged || s.view.Partial || slices.ContainsFunc(s.gpus, func(index int) bool { return env.Get(vendors.Named(s.devices[index].Vendor).Variable) != "" })
+	hasVariable := func(index int) bool { return env.Get(vendors.Named(s.devices[index].Vendor).Variable) != "" }
+	return unmanaged || s.view.Partial || slices.ContainsFunc(s.gpus, hasVariable)
 }
 
 // visible returns those of one vendor's GPUs that its variables leave to the process.
 func (s *share) visible(env jobenv.Env, v vendors.Vendor, gpus []int, given bool) []int {
 	if given && s.isSlurmsChoice(env, v, gpus) {
 		s.slurmChose = true
-		env = s.meant(env, v, gpus)
+		env = s.intendedEnv(env, v, gpus)
 		if !slices.ContainsFunc(v.Overlays, env.Has) {
 			return gpus
 		}
@@ -62,7 +64,8 @@ func (s *share) visible(env jobenv.Env, v vendors.Vendor, gpus []int, given bool
 	return slices.DeleteFunc(gpus, func(index int) bool { return jobenv.Count(seen, s.devices[index]) == 0 })
 }
 
-// isSlurmsChoice reports whether the vendor's variable is as Slurm sets it for the GPUs. It notes the names that only Slurm knows.
+// isSlurmsChoice reports whether the vendor's variable is as Slurm sets it for the GPUs.
+// If its items cannot be worked out from the hardware, it stores them in s.names.
 func (s *share) isSlurmsChoice(env jobenv.Env, v vendors.Vendor, gpus []int) bool {
 	value := env.Get(v.Variable)
 	items := strings.Split(value, ",")
@@ -71,7 +74,7 @@ func (s *share) isSlurmsChoice(env jobenv.Env, v vendors.Vendor, gpus []int) boo
 	case value == jobenv.CountTo(len(gpus)) && hidesSome, value == jobenv.Join(gpus):
 		return true
 	case value == jobenv.CountTo(len(gpus)):
-		// Slurm counts from 0 only where it hides the other GPUs, so it does that in a way that we cannot see.
+		// Slurm counts from 0 only where it hides the other GPUs, so they must be hidden in a way that gresgen cannot detect.
 	case len(items) == len(gpus) && !slices.ContainsFunc(items, func(item string) bool { return !strings.HasPrefix(item, "MIG-") }):
 		// Without the hook, only Slurm's AutoDetect knows the instances' UUIDs.
 	default:
@@ -83,9 +86,9 @@ func (s *share) isSlurmsChoice(env jobenv.Env, v vendors.Vendor, gpus []int) boo
 	return true
 }
 
-// meant returns the environment in which the runtime sees what Slurm meant it to.
+// intendedEnv returns the environment in which the runtime sees what Slurm meant it to.
 // Slurm knows nothing of tiles or of GPUs that gres.conf omits, and without Flags it sets every vendor's variable.
-func (s *share) meant(env jobenv.Env, v vendors.Vendor, gpus []int) jobenv.Env {
+func (s *share) intendedEnv(env jobenv.Env, v vendors.Vendor, gpus []int) jobenv.Env {
 	var indexes []int
 	for _, index := range gpus {
 		indexes = append(indexes, s.devices[index].RuntimeIndex)

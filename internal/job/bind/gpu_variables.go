@@ -21,14 +21,14 @@ func (s *share) showOnly(env jobenv.Env, r plan.Rank) map[string]string {
 		if len(own) == 0 {
 			continue
 		}
-		v.offer(vendor.OrderVariable, vendor.BusOrder)
+		v.setDefault(vendor.OrderVariable, vendor.BusOrder)
 		tiles := vendor.Tiles(s.devices[own[0]].DeviceID)
 		wholeCards := tiles == 1 || r.Sharers < tiles
 		if wholeCards && slices.ContainsFunc(vendor.Variables(), env.Has) && s.shows(env, vendor, own) {
 			continue
 		}
 		if tiles > 1 {
-			v.offer(vendor.TileVariable, vendor.WholeCards)
+			v.setDefault(vendor.TileVariable, vendor.WholeCards)
 		}
 		tile := allTiles
 		if !wholeCards {
@@ -49,13 +49,13 @@ func (s *share) showAll(env jobenv.Env, ranks int) map[string]string {
 		}
 		model := s.devices[own[0]].DeviceID
 		if slices.ContainsFunc(s.all, func(g gres.GPU) bool { return string(g.Vendor) == vendor.Name && g.DeviceID != model }) {
-			v.offer(vendor.OrderVariable, vendor.BusOrder)
+			v.setDefault(vendor.OrderVariable, vendor.BusOrder)
 		}
 		if s.shows(env, vendor, own) {
 			continue
 		}
 		if ranks <= len(own) && vendor.Tiles(model) > 1 { // With more ranks, each needs a tile as its device.
-			v.offer(vendor.TileVariable, vendor.WholeCards)
+			v.setDefault(vendor.TileVariable, vendor.WholeCards)
 		}
 		s.show(v, vendor, own, allTiles)
 	}
@@ -66,7 +66,8 @@ func (s *share) ofVendor(vendor vendors.Vendor, gpus []int) []int {
 	return slices.DeleteFunc(slices.Clone(gpus), func(index int) bool { return string(s.devices[index].Vendor) != vendor.Name })
 }
 
-// shows reports whether the runtime sees these GPUs and no others. A user may leave tiles out; Slurm does so only by mistake.
+// shows reports whether the runtime sees these GPUs and no others.
+// A missing tile is accepted if the user set the variable. If Slurm did, it meant whole cards.
 func (s *share) shows(env jobenv.Env, vendor vendors.Vendor, gpus []int) bool {
 	if len(s.names) > 0 {
 		return len(gpus) == len(s.names)
@@ -113,7 +114,7 @@ func (s *share) items(env jobenv.Env, vendor vendors.Vendor, index, tile int) []
 	case env.Tiles(g) == 1:
 		return []string{fmt.Sprintf("%s.%d", name, tile)}
 	}
-	card, _ := strconv.Atoi(name) // Tiled cards go by number.
+	card, _ := strconv.Atoi(name) // Cards with tiles are always named by index.
 	ahead := 0
 	for _, device := range env.Devices(s.all, vendor) {
 		if device.RuntimeIndex < card {

@@ -14,9 +14,9 @@ import (
 const markVariable = "GRESGEN_BOUND"
 
 // Mark is what exec leaves in the environment. It keeps a second exec from dividing the rank's cores again,
-// or from taking the first one's variables for the user's.
+// or from mistaking the first one's variables for the user's.
 type Mark struct {
-	// Launch names the process as its launcher does.
+	// Launch identifies the process: its job, step, launcher and rank.
 	Launch      string
 	Rank, Ranks int
 	// CPUs are those of all the ranks together, and GPUs this rank's own.
@@ -38,11 +38,11 @@ func ReadMark(env jobenv.Env) Mark {
 }
 
 func launch(env jobenv.Env) string {
-	rank, _ := env.Rank() // A launcher that is not understood is none.
+	rank, _ := env.Rank() // Invalid launcher variables count as no launcher.
 	return fmt.Sprintf("%s.%s %s %d/%d", env.Get("SLURM_JOB_ID"), env.Get("SLURM_STEP_ID"), rank.Launcher, rank.Index, rank.Count)
 }
 
-// isOf reports whether the mark was made for this very rank, and not for a process that has since launched it.
+// isOf reports whether the mark was made for this rank, rather than inherited from a bound process that launched it.
 func (m Mark) isOf(env jobenv.Env) bool { return m.Launch == launch(env) }
 
 // OwnGPUs returns the GPUs that exec has planned for this process, or nil if it has not bound it.
@@ -61,12 +61,12 @@ func (m Mark) addTo(v variables) {
 			m.Replaced[name] = value
 		}
 	}
-	text, _ := json.Marshal(m) // It holds nothing that JSON cannot.
+	text, _ := json.Marshal(m) // A Mark always encodes.
 	v.changes[markVariable] = string(text)
 }
 
-// undo takes back the variables that are still as the earlier exec has set them.
-// Ranks that were launched from a bound process must stay on its GPUs, so those variables go back only if asked.
+// undo restores the variables that the earlier exec set and that nobody has changed since.
+// Ranks that were launched from a bound process must stay on its GPUs, so the GPU variables are restored only with gpusToo.
 func (m Mark) undo(env jobenv.Env, gpusToo bool) Move {
 	move := Move{Set: map[string]string{}}
 	for name, value := range m.Set {

@@ -12,16 +12,16 @@ import (
 	"github.com/gresgen/gresgen/internal/slurm/jobenv"
 )
 
-// Wish is what the flags of `gresgen exec` add to those of the plan.
-type Wish struct {
+// ExecFlags holds the flags that `gresgen exec` has and `gresgen bind` lacks.
+type ExecFlags struct {
 	// Rank replaces the launcher's, unless it is negative.
 	Rank            int
 	AllGPUs, OpenMP bool
-	// Again is set if some flag can change the place of a rank that is bound already.
-	Again bool
+	// Rebind is set if some flag can change the binding of a rank that is bound already.
+	Rebind bool
 }
 
-// Move is what a process must change to take its place.
+// Move is what a process must change to be bound.
 type Move struct {
 	// CPUs is nil if they stay as they are.
 	CPUs []int
@@ -30,22 +30,22 @@ type Move struct {
 	Set   map[string]string
 
 	Findings []gres.Finding
-	// Line says where the rank is.
+	// Line describes the binding, for -v.
 	Line string
 }
 
 // Move plans for all ranks, and returns this one's part.
-func (b Binder) Move(ctx context.Context, wish Wish) (Move, error) {
+func (b Binder) Move(ctx context.Context, flags ExecFlags) (Move, error) {
 	earlier := ReadMark(b.Env)
-	launched, rank, err := b.ranks(wish, earlier)
+	launched, rank, err := b.ranks(flags, earlier)
 	if err != nil {
 		return Move{}, err
 	}
-	again := earlier.isOf(b.Env) && earlier.Rank == rank.Index && earlier.Ranks == rank.Count
-	if again && !wish.Again {
+	alreadyBound := earlier.isOf(b.Env) && earlier.Rank == rank.Index && earlier.Ranks == rank.Count
+	if alreadyBound && !flags.Rebind {
 		return Move{Line: fmt.Sprintf("rank %d of %d is bound already", rank.Index, rank.Count)}, nil
 	}
-	move := earlier.undo(b.Env, again)
+	move := earlier.undo(b.Env, alreadyBound)
 	b.Env = b.With(move.Set, move.Unset...)
 	s, err := b.look(ctx)
 	if err == nil {
@@ -54,20 +54,20 @@ func (b Binder) Move(ctx context.Context, wish Wish) (Move, error) {
 	if err != nil {
 		return Move{}, err
 	}
-	if cpus, _ := ranges.Parse(earlier.CPUs); again && cpus != nil {
-		s.cpus, wish.AllGPUs, wish.OpenMP = cpus, wish.AllGPUs || earlier.AllGPUs, wish.OpenMP || earlier.OpenMP
+	if cpus, _ := ranges.Parse(earlier.CPUs); alreadyBound && cpus != nil {
+		s.cpus, flags.AllGPUs, flags.OpenMP = cpus, flags.AllGPUs || earlier.AllGPUs, flags.OpenMP || earlier.OpenMP
 		b.Options = earlier.Options.Plus(b.Options)
 	}
-	own, err := s.own(b, rank, launched, wish.AllGPUs)
+	own, err := s.own(b, rank, launched, flags.AllGPUs)
 	if err != nil {
 		return Move{}, err
 	}
 	v := newVariables(b.Env)
 	maps.Copy(v.changes, own.gpuVariables)
 	s.chooseCards(b, v, own.Cards)
-	chooseThreads(b.Task, v, own, wish.OpenMP)
+	chooseThreads(b.Task, v, own, flags.OpenMP)
 	mark := Mark{Rank: rank.Index, Ranks: rank.Count, CPUs: ranges.Format(s.cpus), GPUs: own.Indexes(),
-		Options: b.Options, AllGPUs: wish.AllGPUs, OpenMP: wish.OpenMP}
+		Options: b.Options, AllGPUs: flags.AllGPUs, OpenMP: flags.OpenMP}
 	mark.addTo(v)
 	maps.Copy(move.Set, v.changes)
 	move.CPUs, move.Findings = own.CPUs(), own.Findings
@@ -75,21 +75,22 @@ func (b Binder) Move(ctx context.Context, wish Wish) (Move, error) {
 	return move, nil
 }
 
-// ranks returns the rank as the launcher has it, and as the flags or an earlier exec have it.
-func (b Binder) ranks(wish Wish, earlier Mark) (launched, rank jobenv.Rank, err error) {
+// ranks returns the rank that the launcher reports, and the rank to use, which flags or an earlier exec may override.
+func (b Binder) ranks(flags ExecFlags, earlier Mark) (launched, rank jobenv.Rank, err error) {
 	launched, err = b.Rank()
 	rank = launched
 	if earlier.isOf(b.Env) {
 		rank.Index, rank.Count = earlier.Rank, earlier.Ranks
-	} else if err != nil && (wish.Rank < 0 || b.Ranks == 0) {
+	} else if err != nil && (flags.Rank < 0 || b.Ranks == 0) {
 		return launched, rank, err
 	}
 	rank.Count = cmp.Or(b.Ranks, rank.Count)
-	if wish.Rank >= 0 {
-		rank.Index = wish.Rank
+	if flags.Rank >= 0 {
+		rank.Index = flags.Rank
 	}
 	if rank.Index < 0 || rank.Index >= rank.Count || rank.Count > plan.MaxRanks {
-		return launched, rank, fmt.Errorf("there is no rank %d among %d, of at most %d on a node", rank.Index, rank.Count, plan.MaxRanks)
+		return launched, rank, fmt.Errorf("there is no rank %d among %d; ranks count from 0, and a node can have at most %d",
+			rank.Index, rank.Count, plan.MaxRanks)
 	}
 	launched.Count = min(launched.Count, max(plan.MaxRanks, launched.Index+1))
 	return launched, rank, nil

@@ -70,16 +70,17 @@ func mpi(index, count int) string {
 }
 
 func TestVariables(t *testing.T) {
-	plain, all, openMP := Wish{Rank: -1}, Wish{Rank: -1, AllGPUs: true}, Wish{Rank: -1, OpenMP: true}
+	plain, all, openMP := ExecFlags{Rank: -1}, ExecFlags{Rank: -1, AllGPUs: true}, ExecFlags{Rank: -1, OpenMP: true}
 	type row struct {
-		env  string
-		wish Wish
-		want string
+		env   string
+		flags ExecFlags
+		want  string
 	}
 	const slurmsCards = "SLURM_STEP_GPUS=0,1,2,3 ZE_AFFINITY_MASK=0,1,2,3"
 	for fixture, rows := range map[string][]row{
 		"paired-cards": {
-			{mpi(1, 4), plain, "cpus=12-15,44-47 , ROCR_VISIBLE_DEVICES=1 , OMP_NUM_THREADS=4 , UCX_NET_DEVICES=mlx5_1:1 , !OMP_P, !warning"},
+			{mpi(1, 4), plain,
+				"cpus=12-15,44-47 , ROCR_VISIBLE_DEVICES=1 , OMP_NUM_THREADS=4 , UCX_NET_DEVICES=mlx5_1:1 , !OMP_P, !warning"},
 			{mpi(1, 4), openMP, "OMP_PLACES={12,44},{13,45},{14,46},{15,47} , OMP_PROC_BIND=spread"},
 			{mpi(1, 4) + "KMP_AFFINITY=compact OMP_NUM_THREADS=9 UCX_NET_DEVICES=all", openMP, "!OMP_, !UCX"},
 			{"", plain, "ROCR_VISIBLE_DEVICES=0,1,2,3 , !OMP_"},
@@ -117,7 +118,7 @@ func TestVariables(t *testing.T) {
 	} {
 		n := build(t, sim.Fixtures[fixture]())
 		for _, r := range rows {
-			expect(t, fixture+" "+r.env, describe(n.binder(variablesOf(r.env)).Move(t.Context(), r.wish)), r.want)
+			expect(t, fixture+" "+r.env, describe(n.binder(variablesOf(r.env)).Move(t.Context(), r.flags)), r.want)
 		}
 	}
 }
@@ -134,7 +135,7 @@ func TestWhoseThreadCountItIs(t *testing.T) {
 		{"CUDA_VISIBLE_DEVICES=3,2,1,0", "CUDA_VISIBLE_DEVICES=3", "cpus=8-11,24-27 "},
 	} {
 		n.Process(10, "torchrun", 1, c.torchrun)
-		expect(t, c.torchrun, describe(n.binder(variablesOf(worker+c.worker)).Move(t.Context(), Wish{Rank: -1})), c.want)
+		expect(t, c.torchrun, describe(n.binder(variablesOf(worker+c.worker)).Move(t.Context(), ExecFlags{Rank: -1})), c.want)
 	}
 }
 
@@ -159,15 +160,19 @@ func TestCards(t *testing.T) {
 		named   []string
 		want    string
 	}{
-		"one subnet":     {[]func(node){each("ports/1/gids/0", "fe80:0000:0000:0000:0000:0000:0000:000#")}, nil, "=mlx5_0:1 "},
-		"several":        {[]func(node){each("ports/1/gids/0", "fe80:0000:0000:000#:0000:0000:0000:0001")}, nil, "!UCX_NET, different subnets"},
-		"RoCE":           {[]func(node){roce}, nil, "=mlx5_0:1 "},
-		"RoCE rails":     {[]func(node){roce, routes}, nil, "!UCX_NET"},
-		"named rails":    {[]func(node){roce, routes}, []string{"mlx5_0", "mlx5_2"}, "=mlx5_0:1 "},
-		"iWARP":          {[]func(node){roce, each("node_type", "4: RNIC")}, nil, "!UCX_NET, !warning"},
-		"EFA":            {[]func(node){each("ports/1/link_layer", "Unknown")}, nil, "!UCX_NET, !warning"},
-		"own card down":  {[]func(node){set("mlx5_0", "ports/1/state", "1: DOWN")}, nil, "=mlx5_1:1 , warning: rank 0: its network card mlx5_0 is down"},
-		"all down":       {[]func(node){each("ports/1/state", "1: DOWN")}, nil, "!UCX_NET, none is chosen"},
+		"one subnet": {[]func(node){each("ports/1/gids/0", "fe80:0000:0000:0000:0000:0000:0000:000#")}, nil, "=mlx5_0:1 "},
+		"several": {
+			[]func(node){each("ports/1/gids/0", "fe80:0000:0000:000#:0000:0000:0000:0001")}, nil, "!UCX_NET, different subnets",
+		},
+		"RoCE":        {[]func(node){roce}, nil, "=mlx5_0:1 "},
+		"RoCE rails":  {[]func(node){roce, routes}, nil, "!UCX_NET"},
+		"named rails": {[]func(node){roce, routes}, []string{"mlx5_0", "mlx5_2"}, "=mlx5_0:1 "},
+		"iWARP":       {[]func(node){roce, each("node_type", "4: RNIC")}, nil, "!UCX_NET, !warning"},
+		"EFA":         {[]func(node){each("ports/1/link_layer", "Unknown")}, nil, "!UCX_NET, !warning"},
+		"own card down": {
+			[]func(node){set("mlx5_0", "ports/1/state", "1: DOWN")}, nil, "=mlx5_1:1 , warning: rank 0: its network card mlx5_0 is down",
+		},
+		"all down":       {[]func(node){each("ports/1/state", "1: DOWN")}, nil, "!UCX_NET, no card is chosen"},
 		"the site's":     {nil, []string{"mlx5_1", "mlx5_3"}, "=mlx5_1:1 "},
 		"a wrong name":   {nil, []string{"mlx5_9"}, "!UCX_NET, none of network_cards"},
 		"choice is off":  {nil, []string{}, "!UCX_NET, !warning"},
@@ -179,7 +184,7 @@ func TestCards(t *testing.T) {
 		}
 		b := n.binder(variablesOf(mpi(0, 4)))
 		b.Inspector.Options.Cards = c.named
-		expect(t, name, describe(b.Move(t.Context(), Wish{Rank: -1})), c.want)
+		expect(t, name, describe(b.Move(t.Context(), ExecFlags{Rank: -1})), c.want)
 	}
 }
 
@@ -190,11 +195,12 @@ func TestNVSwitchPortsAreNoCards(t *testing.T) {
 	}{{2, "", "=mlx5_0:1"}, {2, "SMDL=SW_MNG", "!UCX_NET, !warning"}, {4, "", "!UCX_NET"}} {
 		machine := sim.Fixtures["a100"]()
 		for i := range c.functions {
-			machine.Other = append(machine.Other, sim.Function{PCI: fmt.Sprint("0000:05:00.", i), Class: 0x020700, InfiniBand: fmt.Sprint("mlx5_", i)})
+			machine.Other = append(machine.Other,
+				sim.Function{PCI: fmt.Sprint("0000:05:00.", i), Class: 0x020700, InfiniBand: fmt.Sprint("mlx5_", i)})
 		}
 		n := build(t, machine)
 		n.Put(sim.PCI("0000:05:00.1", "vpd"), c.vpd)
-		expect(t, fmt.Sprint(c), describe(n.binder(variablesOf(mpi(0, 4))).Move(t.Context(), Wish{Rank: -1})), c.want)
+		expect(t, fmt.Sprint(c), describe(n.binder(variablesOf(mpi(0, 4))).Move(t.Context(), ExecFlags{Rank: -1})), c.want)
 	}
 }
 
@@ -203,7 +209,7 @@ func TestSlingshot400(t *testing.T) {
 	n.Remove(sim.PCI("0000:f0:00.0", "port/link"))
 	for state, want := range map[string]string{"up": "=cxi0 , !warning", "down": "!=cxi0, cxi0 is down"} {
 		n.Put(sim.PCI("0000:f0:00.0", "port/0/link/state"), state)
-		expect(t, state, describe(n.binder(variablesOf(mpi(0, 8))).Move(t.Context(), Wish{Rank: -1})), want)
+		expect(t, state, describe(n.binder(variablesOf(mpi(0, 8))).Move(t.Context(), ExecFlags{Rank: -1})), want)
 	}
 }
 
@@ -211,18 +217,20 @@ func TestExecInsideExec(t *testing.T) {
 	n := build(t, sim.Fixtures["paired-cards"]())
 	for _, c := range []struct {
 		outer, between string
-		inner          Wish
+		inner          ExecFlags
 		want           string
 	}{
-		{mpi(1, 4), "", Wish{Rank: -1}, "cpus= , !VISIBLE"},
-		{mpi(1, 4), "", Wish{Rank: -1, OpenMP: true, Again: true}, "cpus=12-15,44-47 , OMP_PLACES={12,44}, ROCR_VISIBLE_DEVICES=1 "},
-		{mpi(1, 4) + "ROCR_VISIBLE_DEVICES=0,1,2,3", "", Wish{Rank: -1, AllGPUs: true, Again: true}, "cpus=12-15,44-47 , ROCR_VISIBLE_DEVICES=0,1,2,3 "},
+		{mpi(1, 4), "", ExecFlags{Rank: -1}, "cpus= , !VISIBLE"},
+		{mpi(1, 4), "", ExecFlags{Rank: -1, OpenMP: true, Rebind: true}, "cpus=12-15,44-47 , OMP_PLACES={12,44}, ROCR_VISIBLE_DEVICES=1 "},
+		{mpi(1, 4) + "ROCR_VISIBLE_DEVICES=0,1,2,3", "", ExecFlags{Rank: -1, AllGPUs: true, Rebind: true},
+			"cpus=12-15,44-47 , ROCR_VISIBLE_DEVICES=0,1,2,3 "},
 		// A launcher in between divides its own share, and does not inherit the first exec's choices.
-		{mpi(1, 2), "LOCAL_RANK=1 LOCAL_WORLD_SIZE=2", Wish{Rank: -1}, "cpus=28-31,60-63 , ROCR_VISIBLE_DEVICES=3 , OMP_NUM_THREADS=4 , =mlx5_3:1 "},
+		{mpi(1, 2), "LOCAL_RANK=1 LOCAL_WORLD_SIZE=2", ExecFlags{Rank: -1},
+			"cpus=28-31,60-63 , ROCR_VISIBLE_DEVICES=3 , OMP_NUM_THREADS=4 , =mlx5_3:1 "},
 	} {
 		n.Put("/proc/self/status", "Cpus_allowed_list:\t0-63")
 		env := variablesOf(c.outer)
-		first, err := n.binder(env).Move(t.Context(), Wish{Rank: -1})
+		first, err := n.binder(env).Move(t.Context(), ExecFlags{Rank: -1})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -245,6 +253,6 @@ func TestConfinedTasks(t *testing.T) {
 	} {
 		b := n.binder(variablesOf(step + c.env))
 		b.Machine = n.Confined("/dev/dri/renderD131")
-		expect(t, c.env, describe(b.Move(t.Context(), Wish{Rank: -1})), c.want)
+		expect(t, c.env, describe(b.Move(t.Context(), ExecFlags{Rank: -1})), c.want)
 	}
 }

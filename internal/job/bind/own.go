@@ -12,28 +12,28 @@ import (
 	"github.com/gresgen/gresgen/internal/vendors"
 )
 
-// place is where one rank belongs.
+// place is the GPUs, cores and network cards planned for one rank.
 type place struct {
 	plan.Rank
-	Among    jobenv.Rank
-	Findings []gres.Finding
+	LocalRank jobenv.Rank
+	Findings  []gres.Finding
 	// gpuVariables are the changes with which the runtime shows the rank its GPUs.
 	gpuVariables map[string]string
 }
 
-// own plans for all ranks, and returns one's part. launched is the rank as its launcher has it.
+// own plans for all ranks, and returns one's part. launched is the rank that the launcher reports.
 func (s *share) own(b Binder, rank, launched jobenv.Rank, allGPUs bool) (place, error) {
 	if err := s.narrow(b); err != nil {
 		return place{}, err
 	}
-	own := place{Among: rank}
-	request, seats := s.request(b, rank.Count), []int{rank.Index}
+	own := place{LocalRank: rank}
+	request, planRanks := s.request(b, rank.Count), []int{rank.Index}
 	divided := rank == launched && s.isDividedBySlurm(b.Env, rank)
 	switch {
 	case rank.WorkersGPUs != "" && len(s.gpus) == rank.Count:
 		request.GPUs = s.byLocalRank(b.With(map[string]string{vendors.NVIDIA.Variable: rank.WorkersGPUs}), rank.Count)
 	case divided:
-		request, seats = s.followSlurm(b, rank)
+		request, planRanks = s.followSlurm(b, rank)
 	}
 	if allGPUs && rank.WorkersGPUs == "" {
 		own.gpuVariables = s.showAll(b.Env, rank.Count)
@@ -45,7 +45,7 @@ func (s *share) own(b Binder, rank, launched jobenv.Rank, allGPUs bool) (place, 
 	if err != nil {
 		return place{}, err
 	}
-	own.Rank = p.Joined(s.view.Layout, seats)
+	own.Rank = p.Joined(s.view.Layout, planRanks)
 	if !allGPUs && rank.WorkersGPUs == "" {
 		own.gpuVariables = s.showOnly(b.Env, own.Rank)
 	}
@@ -84,37 +84,37 @@ func stepGPUCount(env jobenv.Env) int {
 	return max(env.Number("SLURM_GPUS_ON_NODE"), len(given))
 }
 
-// followSlurm keeps the GPUs that Slurm has chosen for the task. It returns a request on which the tasks that it concerns agree,
-// and the ranks of its plan that make up this task.
+// followSlurm keeps the GPUs that Slurm has chosen for the task. It returns a request that every affected task computes identically,
+// and the ranks of the resulting plan that together make up this task.
 func (s *share) followSlurm(b Binder, rank jobenv.Rank) (plan.Request, []int) {
 	binding := b.GPUBinding()
 	if _, shared, known := binding.Spread(rank.Count); known && !shared {
 		if gpus := s.stepGPUs(b.Env); gpus != nil {
-			// Deal the cores to the step's GPUs, and take those of our own.
+			// Divide the cores among all the step's GPUs, and take the cores of this task's GPUs.
 			request := s.request(b, len(gpus))
 			request.GPUs = gpus
-			var seats []int
+			var planRanks []int
 			for _, index := range s.gpus {
-				seats = append(seats, slices.IndexFunc(gpus, func(g plan.GPU) bool { return g.Index == index }))
+				planRanks = append(planRanks, slices.IndexFunc(gpus, func(g plan.GPU) bool { return g.Index == index }))
 			}
-			return request, seats
+			return request, planRanks
 		}
 	}
-	// The other tasks' GPUs are unknown, so the task stays among those with which Slurm has put it.
+	// The other tasks' GPUs are unknown, so divide only the CPUs that Slurm has made this task share with others.
 	peers, cpus := s.peers(b.Env, rank, binding)
 	request := s.request(b, len(peers))
 	request.CPUs, request.SameGPUs = cpus, binding.Kind != "closest"
 	request.LeastCPUs = b.Number("SLURM_CPUS_PER_TASK")
-	if request.SameGPUs && !s.canDivideBlindly(cpus, len(peers), request.LeastCPUs) {
+	if request.SameGPUs && !s.canDivideIndependently(cpus, len(peers), request.LeastCPUs) {
 		request.Ranks, request.AllCores = 1, true
 		return request, []int{0}
 	}
 	return request, []int{slices.Index(peers, rank.Index)}
 }
 
-// canDivideBlindly reports whether tasks that know only their own GPUs can divide some CPUs without overlap.
-// Each takes its turn's slice of the NUMA node near its GPU, so every node must have a large enough slice for every task.
-func (s *share) canDivideBlindly(cpus []int, tasks, leastCPUs int) bool {
+// canDivideIndependently reports whether tasks that know only their own GPUs can divide some CPUs without overlap.
+// Task i takes slice i of the NUMA node near its GPU, so every NUMA node must have a large enough slice for every task.
+func (s *share) canDivideIndependently(cpus []int, tasks, leastCPUs int) bool {
 	cores, threads := map[int]int{}, map[int]int{}
 	for _, core := range s.view.Layout.Holding(cpus) {
 		cores[core.NUMA]++

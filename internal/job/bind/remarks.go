@@ -18,7 +18,7 @@ func warning(code, message, remedy string) gres.Finding {
 
 const nearRemedy = "ask for whole nodes, or for more cores, or add --gres-flags=enforce-binding"
 
-// remarks says where a plan falls short.
+// remarks returns the findings about a whole plan.
 func (s *share) remarks(p plan.Plan, b Binder) []gres.Finding {
 	var far, used []int
 	for i, r := range p.Ranks {
@@ -32,7 +32,8 @@ func (s *share) remarks(p plan.Plan, b Binder) []gres.Finding {
 		findings = append(findings, s.cardRemarks(i, r)...)
 	}
 	if far != nil {
-		findings = append(findings, warning(codes.CoresFar, "no allowed core is free near the GPU of rank "+ranges.Format(far)+", so the nearest others are taken", nearRemedy))
+		message := "the job has no free core near the GPU of rank " + ranges.Format(far) + ", so more distant cores are used"
+		findings = append(findings, warning(codes.CoresFar, message, nearRemedy))
 	}
 	slices.Sort(used)
 	l := s.view.Layout
@@ -41,7 +42,8 @@ func (s *share) remarks(p plan.Plan, b Binder) []gres.Finding {
 	})
 	if len(idle) > 0 {
 		findings = append(findings, gres.Finding{Severity: gres.Info, Code: codes.CoresUnused,
-			Message: "NUMA nodes without one of these GPUs have " + wording.Count(len(idle), "core") + ", which no rank gets", Remedy: "add --all-cores to use them too"})
+			Message: "no rank gets the " + wording.Count(len(idle), "core") + " on NUMA nodes that have none of these GPUs",
+			Remedy:  "add --all-cores to use them too"})
 	}
 	return findings
 }
@@ -50,22 +52,27 @@ func (s *share) remarks(p plan.Plan, b Binder) []gres.Finding {
 func (s *share) generalRemarks(p plan.Plan, b Binder) []gres.Finding {
 	var findings []gres.Finding
 	if p.Crowded {
-		findings = append(findings, warning(codes.CoresShared, "there are more ranks than cores, so some share one", "ask for more cores, or start fewer ranks"))
+		findings = append(findings, warning(codes.CoresShared,
+			"there are more ranks than cores, so some share one", "ask for more cores, or start fewer ranks"))
 	}
 	if p.Unreserved {
-		findings = append(findings, warning(codes.CoresShared, "--reserve-cores would leave no core, so none is reserved", "ask for more cores"))
+		findings = append(findings, warning(codes.CoresShared,
+			"--reserve-cores would leave no core, so none is reserved", "ask for more cores"))
 	}
 	isUp := func(port gres.Port) bool { return port.Up && port.Kind != layout.Ethernet }
+	isRDMA := func(nic gres.NIC) bool { return nic.RDMA && !nic.Internal }
 	n, named := s.view.Node, b.Inspector.Options.Cards
 	switch {
 	case len(s.view.Layout.Cards) > 0 || named != nil && len(named) == 0:
 	case named != nil:
-		findings = append(findings, warning(codes.NoCard, "none of network_cards is up on this node, so no network card is chosen", tellAdmins))
-	case slices.ContainsFunc(n.NICs, func(nic gres.NIC) bool { return nic.RDMA && !nic.Internal }) && !slices.ContainsFunc(n.Ports, isUp):
+		findings = append(findings, warning(codes.NoCard,
+			"none of network_cards is up on this node, so no network card is chosen", tellAdmins))
+	case slices.ContainsFunc(n.NICs, isRDMA) && !slices.ContainsFunc(n.Ports, isUp):
 		findings = append(findings, warning(codes.NoCard, "no RDMA port is up, so no network card is chosen", tellAdmins))
 	}
 	if why := s.whyNotUCX(b, p.Ranks[0].Cards); why != "" {
-		findings = append(findings, gres.Finding{Severity: gres.Info, Code: codes.NoCard, Message: "exec leaves UCX to choose its card, because " + why})
+		findings = append(findings, gres.Finding{Severity: gres.Info, Code: codes.NoCard,
+			Message: "exec lets UCX choose the network card, because " + why})
 	}
 	return findings
 }
@@ -75,33 +82,34 @@ const tellAdmins = "tell the cluster's admins"
 // cardRemarks warns a rank whose own network card is down.
 func (s *share) cardRemarks(index int, r plan.Rank) []gres.Finding {
 	for _, g := range r.GPUs {
-		dealt := s.view.Layout.Cards[g.PCI]
-		if dealt.Down == "" {
+		assigned := s.view.Layout.Cards[g.PCI]
+		if assigned.Down == "" {
 			continue
 		}
-		outcome := "none is chosen for it"
-		if len(dealt.Cards) > 0 {
-			outcome = "it shares " + dealt.Cards[0].Name
+		outcome := "no card is chosen for it"
+		if len(assigned.Cards) > 0 {
+			outcome = "it shares " + assigned.Cards[0].Name
 		}
-		return []gres.Finding{warning(codes.NoCard, fmt.Sprintf("rank %d: its network card %s is down, so %s", index, dealt.Down, outcome),
-			tellAdmins+"; if that card is not for jobs, they can set network_cards")}
+		message := fmt.Sprintf("rank %d: its network card %s is down, so %s", index, assigned.Down, outcome)
+		return []gres.Finding{warning(codes.NoCard, message, tellAdmins+"; if that card is not for jobs, they can set network_cards")}
 	}
 	return nil
 }
 
-// ownRemarks leaves the general ones to rank 0, so that a job says each of them once for each node.
+// ownRemarks returns the findings for one rank. Only rank 0 gets the general ones, so that each is printed once per node.
 func (s *share) ownRemarks(b Binder, p plan.Plan, o place) []gres.Finding {
 	var findings []gres.Finding
-	if o.Among.Index == 0 {
+	if o.LocalRank.Index == 0 {
 		findings = s.generalRemarks(p, b)
 	}
 	if o.Far {
 		remedy := nearRemedy
-		if s.isDividedBySlurm(b.Env, o.Among) {
+		if s.isDividedBySlurm(b.Env, o.LocalRank) {
 			remedy = "add --gpu-bind=none, so that gresgen can pair the ranks with GPUs"
 		}
-		findings = append(findings, warning(codes.CoresFar,
-			fmt.Sprintf("rank %d: no allowed core is free near GPU %s, so it takes the nearest others, on NUMA node %d", o.Among.Index, ranges.Format(o.Indexes()), o.NUMA), remedy))
+		message := fmt.Sprintf("rank %d: the job has no free core near GPU %s, so the rank runs on NUMA node %d instead",
+			o.LocalRank.Index, ranges.Format(o.Indexes()), o.NUMA)
+		findings = append(findings, warning(codes.CoresFar, message, remedy))
 	}
-	return append(findings, s.cardRemarks(o.Among.Index, o.Rank)...)
+	return append(findings, s.cardRemarks(o.LocalRank.Index, o.Rank)...)
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
-// Row is a rank as the JSON has it.
+// Row is one rank in the JSON output.
 type Row struct {
 	Rank int      `json:"rank"`
 	GPUs []int    `json:"gpus"`
@@ -54,7 +54,8 @@ func (t Table) Rows() []Row {
 func (t Table) Text(s render.Style) string {
 	cells := [][]string{{"RANK", "GPUS", "CPUS", "NUMA", "NICS"}}
 	for _, r := range t.Rows() {
-		cells = append(cells, []string{strconv.Itoa(r.Rank), ranges.Format(r.GPUs), r.CPUs, strconv.Itoa(r.NUMA), strings.Join(r.NICs, ",")})
+		nics := strings.Join(r.NICs, ",")
+		cells = append(cells, []string{strconv.Itoa(r.Rank), ranges.Format(r.GPUs), r.CPUs, strconv.Itoa(r.NUMA), nics})
 	}
 	return s.Heading(t.Node.Name+": "+wording.Count(len(t.Ranks), "rank")) + render.Table(cells) + s.Findings(t.Findings, "")
 }
@@ -73,14 +74,18 @@ func (t Table) Srun() (string, error) {
 			gpus[i] = slices.Index(t.renumbered, gpus[i])
 		}
 		highest = max(highest, slices.Max(gpus))
-		cpuMasks, gpuMasks, gpuMap = append(cpuMasks, jobenv.Mask(r.CPUs())), append(gpuMasks, "0x"+jobenv.Mask(gpus)), append(gpuMap, jobenv.Join(gpus))
+		cpuMasks = append(cpuMasks, jobenv.Mask(r.CPUs()))
+		gpuMasks = append(gpuMasks, "0x"+jobenv.Mask(gpus))
+		gpuMap = append(gpuMap, jobenv.Join(gpus))
 	}
 	binding := "map_gpu:" + strings.Join(gpuMap, ",")
 	if slices.ContainsFunc(t.Ranks, func(r plan.Rank) bool { return len(r.GPUs) > 1 }) {
 		binding = "mask_gpu:" + strings.Join(gpuMasks, ",")
 		if max(highest+1, t.gpuCount) > slurmsMaskBits {
-			return "", fmt.Errorf("srun cannot give a rank several GPUs on a node with more than %d; use `gresgen exec`", slurmsMaskBits)
+			return "", fmt.Errorf("srun cannot give a rank several GPUs on a node with more than %d GPUs; use `gresgen exec`",
+				slurmsMaskBits)
 		}
 	}
-	return fmt.Sprintf("--ntasks-per-node=%d --gpus-per-node=%d --cpu-bind=mask_cpu:%s --gpu-bind=%s\n", len(t.Ranks), t.gpuCount, strings.Join(cpuMasks, ","), binding), nil
+	return fmt.Sprintf("--ntasks-per-node=%d --gpus-per-node=%d --cpu-bind=mask_cpu:%s --gpu-bind=%s\n",
+		len(t.Ranks), t.gpuCount, strings.Join(cpuMasks, ","), binding), nil
 }

@@ -18,14 +18,15 @@ type variables struct {
 
 func newVariables(env jobenv.Env) variables { return variables{env, map[string]string{}} }
 
-// offer sets a variable, unless the user has set it or one that it would overrule.
-func (v variables) offer(name, value string, rivals ...string) {
-	if name != "" && value != "" && !v.env.Has(name) && !slices.ContainsFunc(rivals, v.env.Has) {
+// setDefault sets a variable, unless the user has set it or one of the conflicting variables.
+func (v variables) setDefault(name, value string, conflicting ...string) {
+	if name != "" && value != "" && !v.env.Has(name) && !slices.ContainsFunc(conflicting, v.env.Has) {
 		v.changes[name] = value
 	}
 }
 
-// chooseCards leaves plain Ethernet alone, where the right port depends on addresses and routes. NCCL and RCCL choose for themselves.
+// chooseCards points UCX and libfabric at the rank's cards. It sets nothing for plain Ethernet, where the right port depends on
+// addresses and routes, or for NCCL and RCCL, which choose their own cards.
 func (s *share) chooseCards(b Binder, v variables, cards []layout.Card) {
 	var ports, slingshot []string
 	for _, card := range cards {
@@ -37,9 +38,9 @@ func (s *share) chooseCards(b Binder, v variables, cards []layout.Card) {
 		}
 	}
 	if s.whyNotUCX(b, cards) == "" {
-		v.offer("UCX_NET_DEVICES", strings.Join(ports, ","))
+		v.setDefault("UCX_NET_DEVICES", strings.Join(ports, ","))
 	}
-	v.offer("FI_CXI_DEVICE_NAME", strings.Join(slingshot, ","), "MPICH_OFI_NIC_POLICY", "MPICH_OFI_NIC_MAPPING")
+	v.setDefault("FI_CXI_DEVICE_NAME", strings.Join(slingshot, ","), "MPICH_OFI_NIC_POLICY", "MPICH_OFI_NIC_MAPPING")
 }
 
 // whyNotUCX says why UCX might fail if it were confined to a rank's RDMA cards, or returns "".
@@ -47,24 +48,24 @@ func (s *share) whyNotUCX(b Binder, cards []layout.Card) string {
 	if len(cards) == 0 {
 		return ""
 	}
-	// A site that names its RoCE cards vouches for the routes between them.
+	// If the site lists its RoCE cards in network_cards, assume that their subnets are routed.
 	routed := cards[0].Kind == layout.RoCE && b.Inspector.Options.Cards != nil
 	switch {
 	case cards[0].Kind == layout.Slingshot || cards[0].Kind == layout.Ethernet:
 		return ""
 	case cards[0].Kind == layout.EFA || cards[0].Kind == layout.IWARP:
-		return "not every release of it can use " + cards[0].Kind + " cards"
+		return "not every release of UCX can use " + cards[0].Kind + " cards"
 	case !s.view.Layout.OnOneSubnet() && !routed:
 		return "the cards are on different subnets"
 	case slices.ContainsFunc(cards, func(c layout.Card) bool { return c.Denied }):
-		return "the card's file in /dev/infiniband does not open"
+		return "the card's file in /dev/infiniband cannot be opened"
 	case !allowsVerbs(b.Get("UCX_TLS")):
-		return "UCX_TLS leaves it no transport for RDMA cards"
+		return "UCX_TLS allows no transport for RDMA cards"
 	}
 	return ""
 }
 
-// allowsVerbs reports whether a value of UCX_TLS is sure to leave the transports of InfiniBand and RoCE cards.
+// allowsVerbs reports whether a value of UCX_TLS is sure to allow the transports of InfiniBand and RoCE cards.
 func allowsVerbs(transports string) bool {
 	list, negated := strings.CutPrefix(strings.ToLower(transports), "^")
 	named := slices.ContainsFunc(strings.Split(list, ","), func(item string) bool {
@@ -78,12 +79,12 @@ func allowsVerbs(transports string) bool {
 func chooseThreads(task jobenv.Task, v variables, own place, pin bool) {
 	const count = "OMP_NUM_THREADS"
 	switch {
-	case task.ThreadsAreTorchruns(own.Among):
+	case task.ThreadsAreTorchruns(own.LocalRank):
 		v.changes[count] = strconv.Itoa(len(own.Cores))
-	case pin || own.Among.Count > 1: // A lone rank may be a launcher, whose workers would each start that many threads.
-		v.offer(count, strconv.Itoa(len(own.Cores)))
+	case pin || own.LocalRank.Count > 1: // A lone rank may be a launcher, whose workers would each start that many threads.
+		v.setDefault(count, strconv.Itoa(len(own.Cores)))
 	}
-	// With places, loading OpenMP pins the main thread to one core. Child processes inherit that, so it is only done on request.
+	// With OMP_PLACES set, loading OpenMP pins the main thread to one core. Child processes inherit that, so it is only done on request.
 	if !pin {
 		return
 	}
@@ -91,7 +92,7 @@ func chooseThreads(task jobenv.Task, v variables, own place, pin bool) {
 	for i, core := range own.Cores {
 		places[i] = "{" + jobenv.Join(core.CPUs) + "}"
 	}
-	rivals := []string{"GOMP_CPU_AFFINITY", "KMP_AFFINITY"}
-	v.offer("OMP_PLACES", strings.Join(places, ","), rivals...)
-	v.offer("OMP_PROC_BIND", "spread", rivals...)
+	conflicting := []string{"GOMP_CPU_AFFINITY", "KMP_AFFINITY"}
+	v.setDefault("OMP_PLACES", strings.Join(places, ","), conflicting...)
+	v.setDefault("OMP_PROC_BIND", "spread", conflicting...)
 }

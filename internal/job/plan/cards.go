@@ -6,7 +6,7 @@ import (
 	"github.com/gresgen/gresgen/internal/hardware/layout"
 )
 
-// giveCards gives each rank a card of each of its GPUs. The ranks on one GPU divide its cards between them.
+// giveCards gives each rank one network card for each of its GPUs. The ranks on one GPU divide its cards between them.
 func giveCards(l layout.Layout, ranks []Rank) {
 	addresses := func(r Rank) []string {
 		var list []string

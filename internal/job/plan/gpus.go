@@ -8,8 +8,8 @@ import (
 	"github.com/gresgen/gresgen/internal/node/listed"
 )
 
-// dealGPUs makes the ranks, each with its GPUs.
-func dealGPUs(r Request) []Rank {
+// assignGPUs creates the ranks, each with its GPUs.
+func assignGPUs(r Request) []Rank {
 	ranks := make([]Rank, r.Ranks)
 	switch count := len(r.GPUs); {
 	case r.SameGPUs:
@@ -31,15 +31,15 @@ func dealGPUs(r Request) []Rank {
 	return ranks
 }
 
-// shareOf cuts total things into even runs, and returns the bounds of one. The first runs take the remainder.
+// shareOf cuts total items into runs of equal length, and returns the bounds of one run. The first runs take the remainder.
 func shareOf(run, runs, total int) (first, end int) {
 	start := func(run int) int { return run*(total/runs) + min(run, total%runs) }
 	return start(run), start(run + 1)
 }
 
-// blocks starts from runs of neighbours, and swaps two GPUs for as long as that ties the blocks more closely.
+// blocks divides the GPUs into count groups. It starts with consecutive GPUs, and swaps pairs while that makes the groups closer.
 func blocks(gpus []GPU, count int) [][]GPU {
-	ties := closeness(gpus)
+	scores := closeness(gpus)
 	blockOf := make([]int, len(gpus))
 	for block := range count {
 		first, end := shareOf(block, count, len(gpus))
@@ -47,16 +47,16 @@ func blocks(gpus []GPU, count int) [][]GPU {
 			blockOf[g] = block
 		}
 	}
-	// gain is what a's ties grow by when it takes b's place.
+	// gain is how much a's closeness to its group grows if it takes b's place.
 	gain := func(a, b int) int {
 		sum := 0
 		for other, block := range blockOf {
 			switch {
 			case other == a || other == b:
 			case block == blockOf[b]:
-				sum += ties[a][other]
+				sum += scores[a][other]
 			case block == blockOf[a]:
-				sum -= ties[a][other]
+				sum -= scores[a][other]
 			}
 		}
 		return sum
@@ -79,26 +79,26 @@ func blocks(gpus []GPU, count int) [][]GPU {
 	return all
 }
 
-// closeness rates each pair of GPUs. One link outweighs all else; then come one card, and one NUMA node.
+// closeness rates each pair of GPUs. A direct link counts most, then being on the same card, then the same NUMA node.
 func closeness(gpus []GPU) [][]int {
 	const perLink, sameCard, sameNUMA = 1 << 22, 1 << 11, 1
-	ties := make([][]int, len(gpus))
+	scores := make([][]int, len(gpus))
 	for a, g := range gpus {
-		ties[a] = make([]int, len(gpus))
+		scores[a] = make([]int, len(gpus))
 		for b, peer := range gpus {
-			ties[a][b] = perLink * g.LinksTo(peer)
+			scores[a][b] = perLink * g.LinksTo(peer)
 			if g.PCI == peer.PCI {
-				ties[a][b] += sameCard
+				scores[a][b] += sameCard
 			}
 			if g.NUMA == peer.NUMA {
-				ties[a][b] += sameNUMA
+				scores[a][b] += sameNUMA
 			}
 		}
 	}
-	return ties
+	return scores
 }
 
-// GPUs returns some of the GPUs of n, by Slurm's indexes, as a request takes them.
+// GPUs returns some of the GPUs of n, by Slurm's indexes, in the form that a [Request] needs.
 func GPUs(d listed.GPUs, n *gres.Node, indexes []int) []GPU {
 	columns := make([]int, len(indexes)) // their places in Links
 	for i, index := range indexes {

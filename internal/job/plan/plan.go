@@ -1,5 +1,5 @@
 // Package plan decides which GPUs, cores and network cards each rank of a job gets. It does no I/O,
-// so ranks that start from the same facts come to the same plan without talking.
+// so ranks that start from the same input compute the same plan without communicating.
 package plan
 
 import (
@@ -37,7 +37,7 @@ func (g GPU) LinksTo(peer GPU) int {
 
 // Options are the user's choices.
 type Options struct {
-	// AllCores also deals out the cores of NUMA nodes without a GPU.
+	// AllCores also assigns the cores of NUMA nodes without a GPU.
 	AllCores bool
 	// ReserveCores is the number of cores at the start of each L3 cache that are left to the system.
 	ReserveCores int
@@ -45,9 +45,13 @@ type Options struct {
 	ThreadsPerCore int
 }
 
-// Plus returns the options, and in addition the choices that others make.
+// Plus returns o, overridden by whatever is set in others.
 func (o Options) Plus(others Options) Options {
-	return Options{o.AllCores || others.AllCores, cmp.Or(others.ReserveCores, o.ReserveCores), cmp.Or(others.ThreadsPerCore, o.ThreadsPerCore)}
+	return Options{
+		AllCores:       o.AllCores || others.AllCores,
+		ReserveCores:   cmp.Or(others.ReserveCores, o.ReserveCores),
+		ThreadsPerCore: cmp.Or(others.ThreadsPerCore, o.ThreadsPerCore),
+	}
 }
 
 // Request is a job's share of a node.
@@ -56,9 +60,9 @@ type Request struct {
 	GPUs  []GPU
 	CPUs  []int // in rising order
 	Ranks int
-	// SameGPUs gives every rank all of the GPUs, so that only the cores are dealt out.
+	// SameGPUs gives every rank all of the GPUs, so that only the cores are divided.
 	SameGPUs bool
-	// LeastCPUs is what the user has asked for each rank. Far cores make up for a lack of near ones.
+	// LeastCPUs is the number of CPUs that the user asked for per rank. If too few are near, distant ones are added.
 	LeastCPUs int
 }
 
@@ -71,7 +75,7 @@ type Rank struct {
 	Cards []layout.Card
 	// Far is set if none of its cores is near one of its GPUs.
 	Far bool
-	// Sharers is the number of ranks on its GPU, and Turn its place among them.
+	// Sharers is the number of ranks on its GPU, and Turn its index among them.
 	Sharers, Turn int
 }
 
@@ -84,7 +88,7 @@ type Plan struct {
 	Crowded bool
 }
 
-// Make plans. It fails only if there is no rank, no GPU or no CPU.
+// Make computes the plan. It fails only if there is no rank, no GPU or no CPU.
 func Make(l layout.Layout, r Request) (Plan, error) {
 	cores, unreserved := usable(l, r)
 	switch {
@@ -95,8 +99,8 @@ func Make(l layout.Layout, r Request) (Plan, error) {
 	case len(cores) == 0:
 		return Plan{}, errors.New("there is no CPU to bind to")
 	}
-	p := Plan{Ranks: dealGPUs(r), Unreserved: unreserved, Crowded: r.Ranks > len(cores)}
-	dealCores(l, p.Ranks, cores, r.AllCores)
+	p := Plan{Ranks: assignGPUs(r), Unreserved: unreserved, Crowded: r.Ranks > len(cores)}
+	assignCores(l, p.Ranks, cores, r.AllCores)
 	topUp(l, p.Ranks, cores, r.LeastCPUs)
 	giveCards(l, p.Ranks)
 	for i := range p.Ranks {
@@ -105,9 +109,9 @@ func Make(l layout.Layout, r Request) (Plan, error) {
 	return p, nil
 }
 
-// usable returns the cores that may be dealt out.
+// usable returns the cores that may be assigned.
 func usable(l layout.Layout, r Request) (cores []layout.Core, unreserved bool) {
-	// The first cores of the cache are reserved, and not the job's first: Slurm may have withheld them already.
+	// Reserve the first cores of each cache, not the first that the job has there: Slurm may have withheld them already.
 	var free layout.Layout
 	passed := map[int]int{}
 	for _, core := range l.Cores {
@@ -128,20 +132,21 @@ func usable(l layout.Layout, r Request) (cores []layout.Core, unreserved bool) {
 	return cores, unreserved
 }
 
-// Joined returns one rank that has all that some of the plan's ranks have.
+// Joined merges some of the plan's ranks into one.
 func (p Plan) Joined(l layout.Layout, ranks []int) Rank {
 	joined := p.Ranks[ranks[0]]
 	for _, i := range ranks[1:] {
 		r := p.Ranks[i]
 		joined.GPUs = slices.Concat(joined.GPUs, r.GPUs)
 		joined.Cores = l.Holding(layout.CPUsOf(slices.Concat(joined.Cores, r.Cores)))
-		joined.Cards = slices.Concat(joined.Cards, slices.DeleteFunc(slices.Clone(r.Cards), func(c layout.Card) bool { return slices.Contains(joined.CardNames(), c.Name) }))
+		duplicate := func(c layout.Card) bool { return slices.Contains(joined.CardNames(), c.Name) }
+		joined.Cards = slices.Concat(joined.Cards, slices.DeleteFunc(slices.Clone(r.Cards), duplicate))
 	}
 	locate(l, &joined)
 	return joined
 }
 
-// Describe returns a rank that has been placed by other means.
+// Describe returns the Rank for GPUs and CPUs that something other than the planner has chosen.
 func Describe(l layout.Layout, gpus []GPU, cpus []int) Rank {
 	ranks := []Rank{{GPUs: gpus, Cores: l.Holding(cpus), Sharers: 1}}
 	giveCards(l, ranks)

@@ -42,11 +42,17 @@ func randomJob(random *rand.Rand) (layout.Layout, []layout.Card, Request) {
 	}
 	var cards []layout.Card
 	for i := range random.IntN(6) {
-		cards = append(cards, layout.Card{Place: layout.Place{PCI: fmt.Sprint(i, ".0"), NUMA: random.IntN(nodes)}, Name: fmt.Sprint("card", i), Kind: []string{layout.Ethernet, layout.InfiniBand, layout.InfiniBand}[random.IntN(3)], Up: random.IntN(4) > 0})
+		cards = append(cards, layout.Card{
+			Place: layout.Place{PCI: fmt.Sprint(i, ".0"), NUMA: random.IntN(nodes)},
+			Name:  fmt.Sprint("card", i),
+			Kind:  []string{layout.Ethernet, layout.InfiniBand, layout.InfiniBand}[random.IntN(3)],
+			Up:    random.IntN(4) > 0,
+		})
 	}
-	l.Cards = l.DealCards(places, cards)
+	l.Cards = l.AssignCards(places, cards)
 	keep := []float64{1, 1, 0.6, 0.15}[random.IntN(4)]
-	r.CPUs = layout.CPUsOf(slices.DeleteFunc(slices.Clone(l.Cores), func(c layout.Core) bool { return c.CPUs[0] > 0 && random.Float64() > keep }))
+	withheld := func(c layout.Core) bool { return c.CPUs[0] > 0 && random.Float64() > keep }
+	r.CPUs = layout.CPUsOf(slices.DeleteFunc(slices.Clone(l.Cores), withheld))
 	r.Ranks = []int{len(r.GPUs), 1 + random.IntN(len(r.GPUs)), 1 + random.IntN(40)}[random.IntN(3)]
 	return l, cards, r
 }
@@ -169,7 +175,8 @@ func cardRules(l layout.Layout, cards []layout.Card, p Plan) string {
 		for _, card := range rank.Cards {
 			from := rank.GPUs[0].NUMA
 			nearer := func(c layout.Card) bool { return l.Distance(from, c.NUMA) < l.Distance(from, card.NUMA) }
-			if !slices.ContainsFunc(good, func(c layout.Card) bool { return c.Name == card.Name }) || len(rank.GPUs) == 1 && !ownIsDown && slices.ContainsFunc(good, nearer) {
+			if !slices.ContainsFunc(good, func(c layout.Card) bool { return c.Name == card.Name }) ||
+				len(rank.GPUs) == 1 && !ownIsDown && slices.ContainsFunc(good, nearer) {
 				return fmt.Sprint("a dead, slow or far card for rank ", i)
 			}
 		}

@@ -18,8 +18,8 @@ type pool struct {
 // claim is a rank's part in a pool. Its weight is the number of the rank's GPUs that are there.
 type claim struct{ rank, weight int }
 
-// dealCores gives every rank at least one of the cores.
-func dealCores(l layout.Layout, ranks []Rank, cores []layout.Core, allCores bool) {
+// assignCores gives every rank at least one of the cores.
+func assignCores(l layout.Layout, ranks []Rank, cores []layout.Core, allCores bool) {
 	homes := make([][]int, len(ranks))
 	for i, r := range ranks {
 		for _, g := range r.GPUs {
@@ -27,7 +27,7 @@ func dealCores(l layout.Layout, ranks []Rank, cores []layout.Core, allCores bool
 		}
 	}
 	pools := makePools(cores, slices.Concat(homes...))
-	stake(l, pools, homes, (len(ranks)+len(cores)-1)/len(cores))
+	claimPools(l, pools, homes, (len(ranks)+len(cores)-1)/len(cores))
 	if allCores {
 		pools = addSpare(l, pools)
 	}
@@ -57,10 +57,10 @@ func makePools(cores []layout.Core, homes []int) []*pool {
 	return pools
 }
 
-// stake enters each rank in the pools of its GPUs or, where those are full, in the nearest that is not.
-func stake(l layout.Layout, pools []*pool, homes [][]int, ranksPerCore int) {
+// claimPools gives each rank a claim on the pools of its GPUs or, if those are full, on the nearest pool with room.
+func claimPools(l layout.Layout, pools []*pool, homes [][]int, ranksPerCore int) {
 	hasRoom := func(p *pool) bool { return len(p.claims) < len(p.cores)*ranksPerCore }
-	// join enters a rank in up to limit more of its own pools, and reports whether it entered any.
+	// join adds a rank to at most limit more of its GPUs' pools, and reports whether it added it to any.
 	join := func(rank, limit int) bool {
 		joined := 0
 		for _, p := range pools {
@@ -83,8 +83,9 @@ func stake(l layout.Layout, pools []*pool, homes [][]int, ranksPerCore int) {
 		home := homes[rank][0]
 		open := slices.DeleteFunc(slices.Clone(pools), func(p *pool) bool { return !hasRoom(p) })
 		nearest := slices.MinFunc(open, func(a, b *pool) int {
-			// At one distance, the pool with more cores for each rank wins.
-			return cmp.Or(cmp.Compare(l.Distance(home, a.numa), l.Distance(home, b.numa)), cmp.Compare(len(b.cores)*(len(a.claims)+1), len(a.cores)*(len(b.claims)+1)))
+			// At equal distance, the pool with more cores for each rank wins.
+			return cmp.Or(cmp.Compare(l.Distance(home, a.numa), l.Distance(home, b.numa)),
+				cmp.Compare(len(b.cores)*(len(a.claims)+1), len(a.cores)*(len(b.claims)+1)))
 		})
 		nearest.claims = append(nearest.claims, claim{rank, len(homes[rank])})
 	}
@@ -98,7 +99,7 @@ func stake(l layout.Layout, pools []*pool, homes [][]int, ranksPerCore int) {
 }
 
 // addSpare shares the pools without ranks among the ranks nearest to them.
-// Pools that are near the same ranks are joined first, so that each rank gets one stretch.
+// Pools that are near the same ranks are joined first, so that each rank gets one contiguous range.
 func addSpare(l layout.Layout, pools []*pool) []*pool {
 	used := slices.DeleteFunc(slices.Clone(pools), func(p *pool) bool { return len(p.claims) == 0 })
 	var spare []*pool
@@ -126,7 +127,8 @@ func addSpare(l layout.Layout, pools []*pool) []*pool {
 	return append(used, spare...)
 }
 
-// topUp gives each rank cores for leastCPUs, as far as they go round. It takes the nearest that are idle, or that another rank can spare.
+// topUp gives each rank enough cores for leastCPUs, if there are enough for all ranks.
+// It takes the nearest ones that are idle or that another rank can spare.
 func topUp(l layout.Layout, ranks []Rank, cores []layout.Core, leastCPUs int) {
 	threads := len(cores[0].CPUs)
 	due := min((leastCPUs+threads-1)/threads, len(cores)/len(ranks))

@@ -20,7 +20,7 @@ func split(cores []layout.Core, claims []claim) [][]layout.Core {
 	}
 	shares := splitAtCaches(cores, claims)
 	for i, share := range shares {
-		// The slowest rank sets the pace, so a cache's border may decide only who gets the odd cores.
+		// The slowest rank sets the pace, so cut at cache boundaries only if every share is within one core of an even split.
 		if off := len(share)*weightOf(claims) - len(cores)*claims[i].weight; max(off, -off) >= weightOf(claims) {
 			return splitEvenly(cores, claims)
 		}
@@ -40,7 +40,7 @@ func splitAtCaches(cores []layout.Core, claims []claim) [][]layout.Core {
 		left := 0
 		for count := 1; count < len(claims) && count <= cut; count++ {
 			left += claims[count-1].weight
-			// The poorer side's cores for each GPU measure the cut.
+			// A cut is as good as the number of cores per GPU on its worse side.
 			poorer := min(float64(cut)/float64(left), float64(len(cores)-cut)/float64(total-left))
 			if poorer > best && len(claims)-count <= len(cores)-cut {
 				best, bestCut, bestCount = poorer, cut, count
@@ -53,7 +53,7 @@ func splitAtCaches(cores []layout.Core, claims []claim) [][]layout.Core {
 	return slices.Concat(splitAtCaches(cores[:bestCut], claims[:bestCount]), splitAtCaches(cores[bestCut:], claims[bestCount:]))
 }
 
-// splitEvenly goes by the weights alone. There must be a core for each claim.
+// splitEvenly divides by weight and ignores caches. There must be a core for each claim.
 func splitEvenly(cores []layout.Core, claims []claim) [][]layout.Core {
 	var shares [][]layout.Core
 	left := weightOf(claims)

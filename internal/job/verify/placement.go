@@ -29,8 +29,8 @@ func (t Task) indexesOf(gpus []gres.GPU) []int {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(t.devices)), func(index int) bool { return jobenv.Count(gpus, t.devices[index]) == 0 })
 }
 
-// dealt returns the GPUs that `gresgen exec` would give the rank.
-func (t Task) dealt(given []int) []int {
+// plannedGPUs returns the GPUs that `gresgen exec` would give the rank.
+func (t Task) plannedGPUs(given []int) []int {
 	p, err := plan.Make(t.Layout, plan.Request{GPUs: plan.GPUs(t.devices, t.Node, given), CPUs: t.Layout.CPUs(), Ranks: t.Rank.Count})
 	if err != nil {
 		return given
@@ -43,22 +43,22 @@ func (t Task) hasShare(given, visible []int) bool {
 	if t.Rank.WorkersGPUs != "" {
 		return len(visible) == 1
 	}
-	return len(visible) > 0 && slices.Equal(visible, bind.OwnGPUs(t.Env)) || t.Rank.Count > 1 && slices.Equal(visible, t.dealt(given))
+	return len(visible) > 0 && slices.Equal(visible, bind.OwnGPUs(t.Env)) || t.Rank.Count > 1 && slices.Equal(visible, t.plannedGPUs(given))
 }
 
-// chosen returns the GPUs that a rank takes which sees several, or nil if that is not known.
+// chosen returns the GPUs that a rank will use when it sees several, or nil if that is unknown.
 func (t Task) chosen(visible []gres.GPU) []int {
 	if own := bind.OwnGPUs(t.Env); own != nil && len(ranges.Common(own, t.indexesOf(visible))) == len(own) {
 		return own
 	}
-	if t.Rank.Launcher == jobenv.Torchrun && t.Rank.Count > 1 && t.Rank.Count <= len(visible) { // PyTorch's programs go by LOCAL_RANK.
+	if t.Rank.Launcher == jobenv.Torchrun && t.Rank.Count > 1 && t.Rank.Count <= len(visible) { // PyTorch programs choose by LOCAL_RANK.
 		return t.indexesOf(visible[t.Rank.Index : t.Rank.Index+1])
 	}
 	return nil
 }
 
-// explain says what may make a correct job slow.
-func (r *Result) explain(t Task) {
+// checkPlacement fills in Placement, and warns of what may make a correct job slow.
+func (r *Result) checkPlacement(t Task) {
 	given, visible := t.indexesOf(r.Given), t.indexesOf(r.Visible)
 	chosen := t.chosen(r.Visible)
 	if chosen != nil {
@@ -96,7 +96,7 @@ func (r *Result) checkCores(t Task, rank plan.Rank) {
 	}
 	remedy := "ask for more cores, or for whole nodes"
 	if bind.OwnGPUs(t.Env) == nil {
-		remedy = execRemedy + "; if the job has no core there, " + remedy
+		remedy = execRemedy + "; if the job has no core near that GPU, " + remedy
 	}
 	slices.Sort(nodes)
 	r.warn(codes.CoresFar, fmt.Sprintf("rank %d runs on CPUs %s (NUMA %d), far from GPU %s (NUMA %s)",
@@ -110,20 +110,22 @@ func (r *Result) checkCrowding(t Task, given, visible []int, choosesWell bool) {
 	case ranks == 1 || total == 1:
 	case known && t.Rank.Launcher == jobenv.Srun:
 		if shared && used < total {
-			r.warn(codes.RanksCrowded, fmt.Sprintf("--gpu-bind puts %d ranks on %s, and leaves %d idle", ranks, wording.Count(used, "GPU"), total-used),
-				"use --gpu-bind=none, and "+execRemedy)
+			message := fmt.Sprintf("--gpu-bind puts %d ranks on %s, and leaves %d idle", ranks, wording.Count(used, "GPU"), total-used)
+			r.warn(codes.RanksCrowded, message, "use --gpu-bind=none, and "+execRemedy)
 		}
 	case choosesWell, len(given) == total && t.hasShare(given, visible):
 	case len(visible) > 1 && ranks*len(visible) > total:
-		r.warn(codes.RanksCrowded, fmt.Sprintf("several of the %d ranks see GPU %s, and all take the first unless the program chooses by its rank", ranks, ranges.Format(visible)),
-			"if it does not, "+execRemedy)
+		message := fmt.Sprintf("several of the %d ranks see GPU %s, and all take the first unless the program chooses by its rank",
+			ranks, ranges.Format(visible))
+		r.warn(codes.RanksCrowded, message, "if it does not, "+execRemedy)
 	case len(given) == total:
-		r.warn(codes.RanksCrowded, fmt.Sprintf("rank %d sees only GPU %s, which by order is another rank's; if that one has it too, GPU %s stays idle",
-			t.Rank.Index, ranges.Format(visible), ranges.Format(t.dealt(given))), execRemedy)
+		message := fmt.Sprintf("rank %d sees only GPU %s, not GPU %s as expected; if another rank has it too, GPU %[3]s stays idle",
+			t.Rank.Index, ranges.Format(visible), ranges.Format(t.plannedGPUs(given)))
+		r.warn(codes.RanksCrowded, message, execRemedy)
 	}
 }
 
-// checkLinks finds GPUs of the job that no chain of links joins, on a node where other GPUs would have been joined.
+// checkLinks warns if the job's GPUs are not all connected by links, on a node that has links.
 func (r *Result) checkLinks(t Task, given []int) {
 	node, devices := t.Node, t.devices
 	if published := listed.Number(t.Published.GPUs, t.Listed); t.Confined && published.Has(given) {
@@ -152,6 +154,7 @@ func (r *Result) checkLinks(t Task, given []int) {
 	list := func(gpus []plan.GPU) string {
 		return ranges.Format(slices.Sorted(slices.Values(plan.Rank{GPUs: gpus}.Indexes())))
 	}
-	r.warn(codes.GPUsUnlinked, fmt.Sprintf("no direct link leads from GPU %s to GPU %s, so copies between them take a slower way", list(reached), list(rest)),
+	message := fmt.Sprintf("no direct link leads from GPU %s to GPU %s, so copies between them are slower", list(reached), list(rest))
+	r.warn(codes.GPUsUnlinked, message,
 		"`gresgen topo` shows which are linked; ask for whole nodes, or for as many GPUs as are linked together")
 }

@@ -32,7 +32,9 @@ func (v Verifier) Run(ctx context.Context) (inspect.View, Result, error) {
 	v.Machine.Files.FS = sysfs.Host{OpenDevices: true}
 	published := v.Dir.Node(nil)
 	v.Options.Previous = published
-	view, err := v.Look(ctx, inspect.Request{Hardware: detect.Extent{SkipConfirmation: true}, Slurm: site.Query{FilesOnly: true}, AllowIndexShift: true})
+	view, err := v.Look(ctx, inspect.Request{
+		Hardware: detect.Extent{SkipConfirmation: true}, Slurm: site.Query{FilesOnly: true}, AllowIndexShift: true,
+	})
 	if err != nil {
 		return view, Result{}, err
 	}
@@ -40,7 +42,8 @@ func (v Verifier) Run(ctx context.Context) (inspect.View, Result, error) {
 	if err != nil {
 		return view, Result{}, inspect.InputError{Err: err}
 	}
-	t := Task{Env: v.Env, Node: view.Node, Layout: view.Layout, Confined: view.Partial, Published: cmp.Or(published, &gres.Node{}), Listed: records}
+	t := Task{Env: v.Env, Node: view.Node, Layout: view.Layout, Confined: view.Partial,
+		Published: cmp.Or(published, &gres.Node{}), Listed: records}
 	t.CPUs, _ = v.Processes.Affinity(process.Self) // Without them, the cores are not judged.
 	t.Rank, err = v.Rank()
 	if err != nil {

@@ -1,5 +1,5 @@
 // Package verify compares, inside a job, the GPUs that Slurm gave with those that the runtime will use,
-// and says what in a rank's place may make it slow.
+// and warns of placements that may make a rank slow.
 package verify
 
 import (
@@ -59,11 +59,13 @@ func Job(t Task) (Result, error) {
 	r := Result{Given: []gres.GPU{}, Visible: []gres.GPU{}, Findings: []gres.Finding{}}
 	for _, index := range indexes {
 		if index >= len(records) {
-			r.fail(codes.JobGPUUnknown, "", fmt.Sprintf("the job has GPU %d, and gres.conf lists %d", index, len(records)), "restart slurmd if gres.conf has changed")
+			message := fmt.Sprintf("the job was given GPU %d, but gres.conf lists only %s", index, wording.Count(len(records), "GPU"))
+			r.fail(codes.JobGPUUnknown, "", message, "restart slurmd if gres.conf has changed")
 		} else if g, found := t.devices[index]; found {
 			r.Given = append(r.Given, g)
 		} else {
-			r.fail(codes.JobGPUUnusable, "", fmt.Sprintf("the job cannot use its GPU %d (%s)", index, cmp.Or(wording.List(records[index].Files), "unknown")), "run `gresgen check` on the node")
+			message := fmt.Sprintf("the job cannot use its GPU %d (%s)", index, cmp.Or(wording.List(records[index].Files), "unknown"))
+			r.fail(codes.JobGPUUnusable, "", message, "run `gresgen check` on the node")
 		}
 	}
 	var devices []gres.GPU
@@ -74,7 +76,7 @@ func Job(t Task) (Result, error) {
 		}
 	}
 	r.Visible = append(r.Visible, jobenv.Distinct(devices)...)
-	// A rank that has only its share of the job's GPUs is as it should be.
+	// It is correct for a rank to see only its share of the job's GPUs.
 	hasShare := t.hasShare(t.indexesOf(r.Given), t.indexesOf(r.Visible))
 	if !hasShare || t.Rank.Count < 2*len(r.Given) { // Otherwise ranks divide a card's tiles.
 		r.checkTiles(env, devices, hasShare || isBound(env))
@@ -84,7 +86,7 @@ func Job(t Task) (Result, error) {
 		r.fail(codes.JobNoGPUs, "", "the job was given no GPU", "ask for some, as in `srun --gpus=2 gresgen verify`")
 	}
 	r.checkCUDAOrder(env, all)
-	r.explain(t)
+	r.checkPlacement(t)
 	return r, nil
 }
 
@@ -93,7 +95,7 @@ func (r *Result) fail(code, device, message, remedy string) {
 }
 
 func (r *Result) compare(narrowed bool) {
-	const remedy = "run `gresgen check` on the node, and see that the job does not set *_VISIBLE_DEVICES itself"
+	const remedy = "run `gresgen check` on the node, and make sure that the job does not set *_VISIBLE_DEVICES itself"
 	for _, g := range r.Visible {
 		if jobenv.Count(r.Given, g) == 0 {
 			r.fail(codes.JobGPUForeign, g.PCI, "the runtime will use "+wording.List(g.Files)+", which the job was not given", remedy)
@@ -117,7 +119,8 @@ func (r *Result) checkCUDAOrder(env jobenv.Env, all []gres.GPU) {
 		}
 	}
 	if len(models) > 1 && env.Get(v.OrderVariable) != v.BusOrder {
-		r.warn(codes.CUDAOrder, "the cards differ, and CUDA counts the fastest first, so it may use others than these", "export "+v.OrderVariable+"="+v.BusOrder)
+		r.warn(codes.CUDAOrder, "the node has different GPU models, and CUDA numbers the fastest first, so it may use other GPUs",
+			"export "+v.OrderVariable+"="+v.BusOrder)
 	}
 }
 
@@ -130,8 +133,9 @@ func (r *Result) checkTiles(env jobenv.Env, devices []gres.GPU, narrowed bool) {
 	for _, g := range cards {
 		v := vendors.Named(g.Vendor)
 		if tiles := env.Tiles(g); tiles > 1 && jobenv.Count(devices, g) < tiles {
-			r.fail(codes.Tiles, "", fmt.Sprintf("the runtime takes %s=%s for tiles, of which each card has %d, and Slurm means whole cards", v.Variable, env.Get(v.Variable), tiles),
-				"export "+v.TileVariable+"="+v.WholeCards)
+			message := fmt.Sprintf("Slurm means whole cards by %s=%s, but the runtime reads it as tiles (%d per card)",
+				v.Variable, env.Get(v.Variable), tiles)
+			r.fail(codes.Tiles, "", message, "export "+v.TileVariable+"="+v.WholeCards)
 			return
 		}
 	}

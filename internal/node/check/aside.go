@@ -21,14 +21,15 @@ func (j Judge) sitesGPULines(conf *slurmconf.GresConf) []slurmconf.Record {
 	})
 }
 
-// standAside returns a fragment without any line, which leaves the node as it would be without gresgen.
+// standAside returns a fragment with only comments, which leaves the node as it would be without gresgen.
 func (j Judge) standAside(ctx context.Context, own []slurmconf.Record) Candidate {
 	n := j.View.Node
-	why := fmt.Sprintf("the hook stands aside, because the Name=gpu line at %s still covers this node", own[0].Position)
+	why := fmt.Sprintf("the hook stands aside and writes no GPU lines, because your Name=gpu line at %s still covers this node",
+		own[0].Position)
 	c := j.Try(ctx, n, slurmconf.FragmentHeader+slurmconf.Comment("No GPUs: "+why))
 	theirs := (&slurmconf.GresConf{Records: own}).GPUs(j.View.Site.Declared)
-	return c.noting(gres.Warning, codes.HookAside, why+"; "+differences(theirs, slurmconf.Records(n)[:len(n.GPUs)]),
-		"to hand the node over, take it out of your Name=gpu lines and restart slurmd")
+	return c.withNote(gres.Warning, codes.HookAside, why+"; "+differences(theirs, slurmconf.Records(n)[:len(n.GPUs)]),
+		"to let gresgen configure this node, take the node out of your Name=gpu lines and restart slurmd")
 }
 
 // differences says how the site's GPUs differ from ours, with an example of each kind of difference.
@@ -49,7 +50,8 @@ func differences(theirs, ours []slurmconf.Record) string {
 	} {
 		for i := range min(len(theirs), len(ours)) {
 			if yours, mine := key.value(theirs[i]), key.value(ours[i]); yours != mine {
-				found = append(found, fmt.Sprintf("GPU %d has %s=%.60s where gresgen would write %.60s", i, key.name, cmp.Or(yours, "(none)"), cmp.Or(mine, "none")))
+				found = append(found, fmt.Sprintf("GPU %d has %s=%.60s where gresgen would write %.60s",
+					i, key.name, cmp.Or(yours, "(none)"), cmp.Or(mine, "none")))
 				break
 			}
 		}

@@ -1,4 +1,4 @@
-// Package check holds Slurm's files against a node, and chooses the fragment that they can best live with.
+// Package check compares Slurm's files with a node's hardware, and chooses the fragment that does the least harm with those files.
 package check
 
 import (
@@ -21,7 +21,7 @@ type Checker struct {
 	// GresConf is the file to check; "" is the one beside slurm.conf.
 	GresConf string
 	Dir      stored.Dir
-	// Live is false for a snapshot, whose own fragment then stands in for this machine's.
+	// Live is false for a snapshot, which is checked with the fragment that the hook would write for it, not with this machine's.
 	Live bool
 }
 
@@ -59,7 +59,7 @@ func (c Checker) Run(ctx context.Context) (inspect.View, []gres.Finding, error) 
 	return view, append(Background(view, conf.Includes(c.Dir.Fragment())), findings...), err
 }
 
-// dependsOnRelease reports whether a controller newer than the installed Slurm would judge the files otherwise.
+// dependsOnRelease reports whether a controller newer than the installed Slurm would change the findings.
 func dependsOnRelease(ctx context.Context, devices Devices, view inspect.View, conf *slurmconf.GresConf, findings []gres.Finding) bool {
 	future := *view.Node
 	future.SlurmRelease = "99.12"
@@ -87,8 +87,8 @@ func Upgraded(written, now *gres.Node) []gres.Finding {
 	return []gres.Finding{f}
 }
 
-// Background returns what is wrong apart from the files: with the hardware, which explains a count that is too low,
-// and with the way the fragment is made, if it is used. Our own choice of GPUs is left out, since the files make their own.
+// Background returns the problems that are not in Slurm's files: hardware faults, which explain a count that is too low,
+// and, if the fragment is used, problems with how it is made. It omits which GPUs gresgen would leave out, since the files decide that.
 func Background(view inspect.View, fragmentUsed bool) []gres.Finding {
 	findings := slices.DeleteFunc(slices.Clone(view.Hardware), func(f gres.Finding) bool {
 		return f.Severity == gres.Info || codes.Table[f.Code].Class == codes.Choice
@@ -101,7 +101,7 @@ func Background(view inspect.View, fragmentUsed bool) []gres.Finding {
 	}
 	if view.Site.Config == nil && (view.Site.Declared == nil || !view.Site.Declared.Listed) {
 		findings = append(findings, gres.Finding{Severity: gres.Warning, Code: codes.NoSlurm,
-			Message: "without slurm.conf, Gres= and the declared sockets are unchecked", Remedy: "name it with --slurm-conf"})
+			Message: "without slurm.conf, Gres= and the declared sockets cannot be checked", Remedy: "name it with --slurm-conf"})
 	}
 	return findings
 }

@@ -35,7 +35,7 @@ func GresConf(v inspect.View, path string, substitutes map[string]string) (*slur
 	return conf, err
 }
 
-// Devices tells about the device files that a gres.conf names.
+// Devices fills in setup's Exists and Resolve for the device files that a gres.conf names.
 type Devices func(ctx context.Context, conf *slurmconf.GresConf, setup *slurmconf.Setup) error
 
 // Live looks at the device files of a running machine, and follows links such as those in /dev/dri/by-path.
@@ -68,7 +68,7 @@ func Live(m detect.Machine) Devices {
 	}
 }
 
-// Replayed is Live for a snapshot, which has looked at only some files.
+// Replayed is Live for a snapshot, which records only some device files.
 func Replayed(m detect.Machine, n *gres.Node) Devices {
 	return func(ctx context.Context, conf *slurmconf.GresConf, setup *slurmconf.Setup) error {
 		err := Live(m)(ctx, conf, setup)
@@ -79,20 +79,21 @@ func Replayed(m detect.Machine, n *gres.Node) Devices {
 	}
 }
 
-// Answered is Live for a node's answer. files is what a snapshot has seen, in order, or nil for JSON, which tells only of the GPUs' files.
+// Answered is Live for a record collected from another node. files is the sorted list of its snapshot's device files.
+// It is nil for a JSON record, which names only the GPUs' own files.
 func Answered(n *gres.Node, files []string) Devices {
 	return func(_ context.Context, _ *slurmconf.GresConf, setup *slurmconf.Setup) error {
 		setup.Exists = func(path string) bool {
 			_, seen := slices.BinarySearch(files, filepath.Clean(path))
 			return seen || files == nil || !snapshot.Covers(path)
 		}
-		setup.Resolve = func(path string) string { return resolveFromAfar(n, path, snapshot.Covers(filepath.Clean(path))) }
+		setup.Resolve = func(path string) string { return resolveRemote(n, path, snapshot.Covers(filepath.Clean(path))) }
 		return nil
 	}
 }
 
-// resolveFromAfar follows a path without the node at hand. It returns "" for one that is not known.
-func resolveFromAfar(n *gres.Node, path string, known bool) string {
+// resolveRemote resolves a device path on another node from its record. It returns "" if the record does not cover the path.
+func resolveRemote(n *gres.Node, path string, known bool) string {
 	if known {
 		return filepath.Clean(path)
 	}
@@ -104,7 +105,7 @@ func resolveFromAfar(n *gres.Node, path string, known bool) string {
 	return ""
 }
 
-// Files holds a gres.conf, and the slurm.conf and cgroup.conf of the view, against the hardware.
+// Files checks a gres.conf, and the view's slurm.conf and cgroup.conf, against the hardware.
 func Files(ctx context.Context, devices Devices, v inspect.View, conf *slurmconf.GresConf) ([]gres.Finding, error) {
 	setup := slurmconf.Setup{Config: v.Site.Config, GresConf: conf}
 	if setup.Config != nil {
@@ -118,6 +119,6 @@ func Files(ctx context.Context, devices Devices, v inspect.View, conf *slurmconf
 		return nil, err
 	}
 	n := *v.Node
-	n.Declared = v.Site.Declared // Slurm goes by it, even if the fragment does not.
+	n.Declared = v.Site.Declared // Slurm uses the declaration even if follow_slurm = no makes the fragment ignore it.
 	return slurmconf.Check(&n, setup), nil
 }

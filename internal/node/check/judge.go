@@ -15,7 +15,7 @@ import (
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
-// Judge chooses a fragment by what slurmd would make of it, together with the site's own files.
+// Judge chooses a fragment by predicting how Slurm would react to it, together with the site's own files.
 type Judge struct {
 	View    inspect.View
 	Policy  gres.Policy
@@ -24,17 +24,17 @@ type Judge struct {
 	Path string
 	// GresConf is the site's file; "" is the one beside slurm.conf.
 	GresConf string
-	// Read, if set, stands in for reading the site's files with a fragment.
+	// Read, if set, returns gres.conf with a fragment included, instead of the files on disk being read.
 	Read func(fragment string) *slurmconf.GresConf
 }
 
-// Candidate is a fragment, and the verdict on it.
+// Candidate is a possible fragment, and the harm that it would do.
 type Candidate struct {
 	Node     *gres.Node
 	Fragment string
 	// Notes say how and why it differs from the node's full fragment.
 	Notes []gres.Finding
-	// Harms are the findings of the verdict by which slurmd dies, the node is invalid, or AutoDetect drops GPUs.
+	// Harms are the findings that mean a dead slurmd, an invalid node, or GPUs dropped by AutoDetect.
 	Harms []gres.Finding
 
 	conf *slurmconf.GresConf
@@ -61,12 +61,12 @@ func (c Candidate) Better(other Candidate) bool {
 	return slices.Compare(harm(c), harm(other)) < 0
 }
 
-func (c Candidate) noting(severity gres.Severity, code, message, remedy string) Candidate {
+func (c Candidate) withNote(severity gres.Severity, code, message, remedy string) Candidate {
 	c.Notes = append(slices.Clip(c.Notes), gres.Finding{Severity: severity, Code: code, Message: message, Remedy: remedy})
 	return c
 }
 
-// Try gives the verdict on one fragment. What cannot be read counts as harmless.
+// Try finds the harm that one fragment would do. Files that cannot be read count as harmless.
 func (j Judge) Try(ctx context.Context, n *gres.Node, fragment string) Candidate {
 	c := Candidate{Node: n, Fragment: fragment, conf: j.read(fragment)}
 	view := j.View
@@ -81,7 +81,7 @@ func (j Judge) Try(ctx context.Context, n *gres.Node, fragment string) Candidate
 }
 
 // read returns what slurmd will read. A gres.conf that lacks the Include is read as if it had it,
-// because `scontrol reconfigure` would take up a new Include without running the hook.
+// because `scontrol reconfigure` would pick up a new Include without running the hook.
 func (j Judge) read(fragment string) *slurmconf.GresConf {
 	if j.Read != nil {
 		return j.Read(fragment)
@@ -107,7 +107,7 @@ func (j Judge) sitesFile() string {
 	if path == "" && j.View.Site.Config != nil {
 		path = j.View.Site.Config.Beside("gres.conf")
 	}
-	absolute, _ := filepath.Abs(path) // Without a working folder there is no such file either.
+	absolute, _ := filepath.Abs(path) // If the working folder is gone, a relative path names no file anyway.
 	return absolute
 }
 
@@ -122,14 +122,14 @@ type variant struct {
 	noShards bool
 }
 
-// reductions are what can be left out of a fragment, or written otherwise, without misleading a job.
+// reductions are the changes to a fragment that cannot put a job on the wrong GPU, in the order in which they are tried.
 var reductions = []struct {
 	what  string
 	apply func(*variant)
 }{
-	// slurmd shares the declared shards out by itself if no line gives them.
+	// Without a shard line, slurmd distributes the declared shards by itself.
 	{"leaves out its shard line", func(v *variant) { v.noShards = true }},
-	{"turns AutoDetect off for this node by name", func(v *variant) { v.policy.AutoDetectOff = gres.ScopeNode }},
+	{"turns AutoDetect off with a NodeName line", func(v *variant) { v.policy.AutoDetectOff = gres.ScopeNode }},
 	{"has no AutoDetect line", func(v *variant) { v.policy.AutoDetectOff = gres.ScopeNone }},
 	{"leaves out Links", func(v *variant) { v.policy.OmitLinks = true }},
 	{"leaves out Cores", func(v *variant) { v.policy.OmitCores = true }},
@@ -163,7 +163,9 @@ func (j Judge) Best(ctx context.Context) Candidate {
 		return j.rescue(ctx, j.standAside(ctx, own))
 	}
 	if j.View.Site.Unknown && len(best.Node.GPUs) > 0 {
-		best = best.noting(gres.Warning, codes.FragmentReduced, "the fragment leaves out Cores, Links and shards, which would be guesses without Slurm's declaration", "restart slurmd once Slurm answers")
+		best = best.withNote(gres.Warning, codes.FragmentReduced,
+			"the fragment leaves out Cores, Links and shards, because the node's line in slurm.conf is unknown",
+			"restart slurmd once Slurm answers")
 	}
 	for _, r := range reductions {
 		if len(best.Harms) == 0 || len(best.Node.GPUs) == 0 {
@@ -174,7 +176,8 @@ func (j Judge) Best(ctx context.Context) Candidate {
 		if c := j.tryVariant(ctx, next); c.Better(best) {
 			c.Notes = best.Notes
 			avoided := avoidedHarm(best, c)
-			current, best = next, c.noting(gres.Warning, codes.FragmentReduced, "the fragment "+r.what+", to avoid this: "+avoided.Summary(), avoided.Remedy)
+			message := "the fragment " + r.what + ", to avoid this: " + avoided.Summary()
+			current, best = next, c.withNote(gres.Warning, codes.FragmentReduced, message, avoided.Remedy)
 		}
 	}
 	return j.rescue(ctx, best)
@@ -186,10 +189,10 @@ func avoidedHarm(worse, better Candidate) gres.Finding {
 	return worse.Harms[max(i, 0)]
 }
 
-// WithoutGPUs returns the least harmful fragment that lists no GPU, for when detection has failed. It says why.
+// WithoutGPUs returns the least harmful fragment that lists no GPU, for when detection has failed. why goes into a comment.
 func (j Judge) WithoutGPUs(ctx context.Context, n *gres.Node, why string) Candidate {
 	c := j.Try(ctx, n, slurmconf.FragmentHeader+slurmconf.Comment("No GPUs, because "+why))
-	if mode, _ := c.conf.AutoDetect(); mode != "" { // It may well find the GPUs that we could not.
+	if mode, _ := c.conf.AutoDetect(); mode != "" { // Slurm's AutoDetect may find the GPUs that gresgen could not.
 		return c
 	}
 	return j.rescue(ctx, c)
@@ -204,13 +207,14 @@ func (j Judge) rescue(ctx context.Context, c Candidate) Candidate {
 	empty := slurmconf.FragmentHeader + slurmconf.Comment("No GPUs, because with them: "+cause.Summary())
 	for _, fragment := range []string{empty, j.placeholder(c)} {
 		if other := j.Try(ctx, c.Node, fragment); fragment != "" && !other.Kills() {
-			return other.noting(gres.Error, codes.FragmentReduced, "the fragment has no GPUs, to keep slurmd alive; otherwise: "+cause.Summary(), cause.Remedy)
+			message := "the fragment has no GPUs, to keep slurmd alive; otherwise: " + cause.Summary()
+			return other.withNote(gres.Error, codes.FragmentReduced, message, cause.Remedy)
 		}
 	}
 	return c
 }
 
-// placeholder returns a fragment whose one GPU is no device, since slurmd dies if shards or mps have no GPU at all.
+// placeholder returns a fragment with one dummy GPU, since slurmd dies if shards or mps have no GPU at all.
 // Its Links name one GPU more than there is, so that the node is invalid and gets no job, even if only one GPU is declared.
 // Without Cores, older releases would not read the Links.
 func (j Judge) placeholder(c Candidate) string {
@@ -226,5 +230,6 @@ func (j Judge) placeholder(c Candidate) string {
 	}
 	comments := strings.SplitAfter(c.Fragment, "\n")
 	comments = slices.DeleteFunc(comments, func(line string) bool { return !strings.HasPrefix(line, "#") })
-	return strings.Join(comments, "") + slurmconf.Comment("This is no GPU. It keeps slurmd alive, which dies if shards or mps have none; the node stays invalid") + line.String() + "\n"
+	why := slurmconf.Comment("This is a placeholder, not a GPU. slurmd dies if shards or mps have no GPU at all; the node stays invalid")
+	return strings.Join(comments, "") + why + line.String() + "\n"
 }

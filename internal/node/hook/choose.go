@@ -15,28 +15,28 @@ import (
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
-// choice is the fragment that a run ends with.
+// choice is the fragment that a run has chosen.
 type choice struct {
 	check.Candidate
-	// inPlace is set if the run folder has it already, and is to stay as it is.
+	// inPlace is set if the fragment is already in the run folder, and no file there must change.
 	inPlace bool
 }
 
-// choose returns the best fragment. If the site's files block, it does without them.
+// choose returns the best fragment. If reading the site's files hangs, it chooses without them.
 func (h Hook) choose(ctx context.Context, view inspect.View, lookErr error, keepForJobs bool) choice {
 	done := make(chan choice, 1)
 	go func() { done <- h.chooseWith(ctx, h.judge(view), lookErr, keepForJobs) }()
-	patience := 3 * time.Second
+	limit := 3 * time.Second
 	if deadline, limited := ctx.Deadline(); limited {
-		patience = min(patience, time.Until(deadline)*2/3)
+		limit = min(limit, time.Until(deadline)*2/3)
 	}
 	select {
 	case c := <-done:
 		return c
-	case <-time.After(patience):
-		blind := view
-		blind.Site.Config = nil
-		return h.chooseWith(ctx, h.judge(blind), lookErr, keepForJobs)
+	case <-time.After(limit):
+		withoutFiles := view
+		withoutFiles.Site.Config = nil
+		return h.chooseWith(ctx, h.judge(withoutFiles), lookErr, keepForJobs)
 	}
 }
 
@@ -47,9 +47,11 @@ func (h Hook) chooseWith(ctx context.Context, j check.Judge, lookErr error, keep
 	n := j.View.Node
 	if e := h.GoodThisBoot(); e != nil && keepForJobs {
 		if kept := j.Try(ctx, e.Node, e.Fragment); !kept.Kills() {
-			kept.Notes = []gres.Finding{{Severity: gres.Warning, Code: codes.FragmentKept, Device: losses(e.Node.GPUs, n, h.Options.Policy)[0].PCI,
-				Message: "the GPU is lost, but the node is drained and has jobs, whose steps would hang under a new fragment; the old one stays",
-				Remedy:  "restart slurmd when the jobs have ended"}}
+			lost := lostGPUs(e.Node.GPUs, n, h.Options.Policy)
+			kept.Notes = []gres.Finding{{Severity: gres.Warning, Code: codes.FragmentKept, Device: lost[0].PCI,
+				Message: "the GPU is lost, but the old fragment stays: the node is drained and still has jobs, " +
+					"whose steps would hang with a new one",
+				Remedy: "restart slurmd when the jobs have ended"}}
 			return choice{kept, true}
 		}
 	}
@@ -57,19 +59,20 @@ func (h Hook) chooseWith(ctx context.Context, j check.Judge, lookErr error, keep
 	if !h.SettingsUnreadable {
 		return choice{Candidate: best}
 	}
-	if e := h.LastGood(); e != nil && holds(e.Node, n) {
+	if e := h.LastGood(); e != nil && stillMatches(e.Node, n) {
 		if kept := j.Try(ctx, e.Node, e.Fragment); !best.Better(kept) {
 			kept.Notes = []gres.Finding{{Severity: gres.Warning, Code: codes.FragmentKept,
-				Message: "the last good fragment stays, because a setting that could change it is unreadable", Remedy: "mend the setting, then restart slurmd"}}
+				Message: "the last good fragment stays, because a setting that could change it is unreadable",
+				Remedy:  "fix the setting, then restart slurmd"}}
 			return choice{Candidate: kept}
 		}
 	}
 	return choice{Candidate: best}
 }
 
-// afterFailedLook keeps this boot's fragment if it is still safe, and else has one without GPUs.
+// afterFailedLook keeps this boot's fragment if it is still safe, and otherwise chooses one without GPUs.
 func (h Hook) afterFailedLook(ctx context.Context, j check.Judge, cause error) choice {
-	if e := h.GoodThisBoot(); e != nil && (errors.Is(cause, detect.ErrBlind) || holds(e.Node, j.View.Node)) {
+	if e := h.GoodThisBoot(); e != nil && (errors.Is(cause, detect.ErrBlind) || stillMatches(e.Node, j.View.Node)) {
 		if kept := j.Try(ctx, e.Node, e.Fragment); !kept.Kills() {
 			return choice{kept, true}
 		}
@@ -80,7 +83,8 @@ func (h Hook) afterFailedLook(ctx context.Context, j check.Judge, cause error) c
 	}
 	n.Slurm.AutoDetectOff, n.Declared = gres.ScopeNone, j.View.Node.Declared
 	why := wording.Printable(cause.Error())
-	n.Report(gres.Finding{Severity: gres.Error, Code: codes.DetectionFailed, Message: why, Remedy: "see `gresgen doctor`, then restart slurmd"})
+	n.Report(gres.Finding{Severity: gres.Error, Code: codes.DetectionFailed, Message: why,
+		Remedy: "see `gresgen doctor`, then restart slurmd"})
 	if previous := h.Options.Previous; previous != nil {
 		n.Missing = stored.EverListed(previous)
 	}
@@ -94,13 +98,13 @@ func (c choice) summary() string {
 	return "the fragment has no GPUs"
 }
 
-// reported returns the node with all that the admin should hear: what was found, what the hook did, and what harm remains.
+// reported returns the node with every finding for the admin: what was found, what the hook did, and what harm remains.
 func (c choice) reported(found *gres.Node, lookErr error) *gres.Node {
 	n := *found
 	n.Findings = slices.Concat(n.Findings, c.Notes)
 	for _, harm := range c.Harms {
 		said := slices.ContainsFunc(n.Findings, func(f gres.Finding) bool { return f.Code == harm.Code && f.Effect == harm.Effect })
-		// That a node without GPUs is invalid goes without saying.
+		// If the fragment has no GPUs, the cause is reported already, and the invalid node only follows from it.
 		if !said && (harm.Effect != gres.NodeInvalid || lookErr == nil && !gres.HasError(c.Notes)) {
 			n.Report(harm)
 		}

@@ -7,8 +7,8 @@ import (
 	"github.com/gresgen/gresgen/internal/hardware/detect"
 )
 
-// holds reports whether nothing that detection could read contradicts the earlier GPUs, their files or their order.
-func holds(earlier, now *gres.Node) bool {
+// stillMatches reports whether the earlier GPUs still have the same files and order. A GPU that could not be read counts as unchanged.
+func stillMatches(earlier, now *gres.Node) bool {
 	all := now.All()
 	for _, g := range earlier.GPUs {
 		same := func(other gres.GPU) bool {
@@ -24,8 +24,8 @@ func holds(earlier, now *gres.Node) bool {
 
 func isUnreadable(g gres.GPU) bool { return g.Omitted == gres.OmitUnreadable }
 
-// losses returns the entries of before whose GPU has since failed, vanished or lost a partition.
-func losses(before []gres.GPU, now *gres.Node, p gres.Policy) []gres.GPU {
+// lostGPUs returns the entries of before whose GPU has since failed, vanished or lost a partition.
+func lostGPUs(before []gres.GPU, now *gres.Node, p gres.Policy) []gres.GPU {
 	var lost []gres.GPU
 	all := now.All()
 	for _, pci := range gres.Addresses(before) {

@@ -166,7 +166,8 @@ func feedSlurmd(t *testing.T, node sim.Node, fragments map[string]string) {
 	h.StartMunge() // Newer releases want it even for -G.
 	for fragment, line := range fragments {
 		h.Configure(fragment, line)
-		if r := h.Run("slurmd", "-G"); r.Code != 0 || strings.Contains(r.Err, "fatal") || strings.Count(r.Err, "Gres Name=gpu") < strings.Count(fragment, "Name=gpu") {
+		r := h.Run("slurmd", "-G")
+		if r.Code != 0 || strings.Contains(r.Err, "fatal") || strings.Count(r.Err, "Gres Name=gpu") < strings.Count(fragment, "Name=gpu") {
 			t.Errorf("%s\n%s", fragment, r)
 		}
 	}

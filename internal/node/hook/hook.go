@@ -49,11 +49,11 @@ func (h Hook) Apply(ctx context.Context) (Outcome, error) {
 	h.Options.Previous = previous
 	view, lookErr := h.awaitAndLook(ctx)
 	if previous != nil && lookErr == nil {
-		view.Node.Missing = losses(stored.EverListed(previous), view.Node, h.Options.Policy)
+		view.Node.Missing = lostGPUs(stored.EverListed(previous), view.Node, h.Options.Policy)
 	}
 	keepForJobs := lookErr == nil && h.mustKeepForJobs(ctx, view.Node)
 
-	ctx, cancel := finishing(ctx)
+	ctx, cancel := finalStepsContext(ctx)
 	defer cancel()
 	chosen := h.choose(ctx, view, lookErr, keepForJobs)
 	out := Outcome{View: view}
@@ -75,8 +75,8 @@ func (h Hook) Apply(ctx context.Context) (Outcome, error) {
 	return out, lookErr
 }
 
-// finishing returns a context for the last steps, which has some time even if detection has used up the deadline.
-func finishing(ctx context.Context) (context.Context, context.CancelFunc) {
+// finalStepsContext returns a context for choosing and writing the fragment, which has time left even if detection used up the deadline.
+func finalStepsContext(ctx context.Context) (context.Context, context.CancelFunc) {
 	left := Grace / 2
 	if deadline, limited := ctx.Deadline(); !limited || time.Until(deadline) > left {
 		return context.WithCancel(ctx)
@@ -87,7 +87,10 @@ func finishing(ctx context.Context) (context.Context, context.CancelFunc) {
 // mustKeepForJobs reports whether a GPU of the fragment is lost while the node is drained and has jobs.
 func (h Hook) mustKeepForJobs(ctx context.Context, n *gres.Node) bool {
 	previous := h.Options.Previous
-	return previous != nil && h.DrainedWithJobs != nil && len(losses(previous.GPUs, n, h.Options.Policy)) > 0 && h.DrainedWithJobs(ctx, n.Name)
+	if previous == nil || h.DrainedWithJobs == nil {
+		return false
+	}
+	return len(lostGPUs(previous.GPUs, n, h.Options.Policy)) > 0 && h.DrainedWithJobs(ctx, n.Name)
 }
 
 func (h Hook) judge(view inspect.View) check.Judge {
@@ -98,7 +101,7 @@ func (h Hook) judge(view inspect.View) check.Judge {
 	return j
 }
 
-// afterFailedWrite empties a fragment that has become fatal, which works on a full disk.
+// afterFailedWrite empties the old fragment if it would now kill slurmd. Truncating a file works even on a full disk.
 func (h Hook) afterFailedWrite(ctx context.Context, view inspect.View, err error) error {
 	file, readErr := fileio.Read(h.RunDir.Fragment(), fileio.MaxNodeMiB)
 	if j := h.judge(view); readErr != nil || j.Try(ctx, view.Node, file.Text).Kills() && !j.Try(ctx, view.Node, "").Kills() {
@@ -107,10 +110,10 @@ func (h Hook) afterFailedWrite(ctx context.Context, view inspect.View, err error
 	return fmt.Errorf("cannot write to %s: %w", h.RunDir, err)
 }
 
-// remember keeps a result that rests on a known declaration and sound settings.
+// remember stores the result for later boots, but only if it has GPUs, the declaration was known and the settings were valid.
 func (h Hook) remember(s site.Site, c check.Candidate) {
 	if h.StateDir == "" || s.Unknown || h.SettingsUnreadable || len(c.Node.GPUs) == 0 {
 		return
 	}
-	_ = h.Remember(stored.Published{Node: c.Node, Fragment: c.Fragment}, s) // A node with a read-only image does without.
+	_ = h.Remember(stored.Published{Node: c.Node, Fragment: c.Fragment}, s) // This fails on a read-only image, which is fine.
 }

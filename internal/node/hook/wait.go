@@ -21,11 +21,11 @@ import (
 
 const pollInterval = 250 * time.Millisecond
 
-// settleTime is how long the device files that udev is still making take to follow the first.
+// settleTime is how long udev may take to make the remaining device files once the first one exists.
 const settleTime = 3 * time.Second
 
 // awaitAndLook waits for the GPUs, and then looks. While there is time, it looks again after a read that was too slow:
-// NVIDIA's driver holds up its files for seconds while it starts a GPU.
+// NVIDIA's driver blocks reads of its files for seconds while it starts a GPU.
 func (h Hook) awaitAndLook(ctx context.Context) (inspect.View, error) {
 	giveUp := time.Now().Add(h.Wait)
 	lastRetry := time.Now().Add(timeForReads(ctx, giveUp))
@@ -47,7 +47,7 @@ func (h Hook) awaitAndLook(ctx context.Context) (inspect.View, error) {
 }
 
 // timeForReads is how long slow reads may take from now: the rest of the wait, or two thirds of the time
-// until the deadline if that is more. A short wait for GPUs is no reason to lose them to a slow read.
+// until the deadline if that is more. A short wait setting must not make a slow read cost the node its GPUs.
 func timeForReads(ctx context.Context, giveUp time.Time) time.Duration {
 	allowed := max(time.Until(giveUp), pollInterval)
 	if deadline, limited := ctx.Deadline(); limited {
@@ -67,7 +67,7 @@ func (h Hook) awaitGPUs(ctx context.Context, giveUp time.Time) (hasGPUs bool, fi
 	var lastChange time.Time
 	for lastCount := -1; ; {
 		poll, cancel := context.WithTimeout(ctx, timeForReads(ctx, giveUp))
-		result, _ := h.detectGPUs(poll) // The detection that counts comes next, and reports any error.
+		result, _ := h.detectGPUs(poll) // The full detection follows, and reports any error.
 		cancel()
 		n := result.Node
 		hasGPUs = len(n.All()) > 0 || result.Partial
@@ -92,7 +92,7 @@ func (h Hook) awaitGPUs(ctx context.Context, giveUp time.Time) (hasGPUs bool, fi
 		case left <= 0 || ctx.Err() != nil:
 			return hasGPUs, []gres.Finding{{Severity: gres.Warning, Code: codes.WaitOver,
 				Message: "stopped waiting for " + wording.List(gres.Addresses(pending)),
-				Remedy:  "raise wait if the driver is slow, or name a GPU that will never come up in exclude"}}
+				Remedy:  "if the driver is slow, raise the wait setting; if the GPU will never come up, add it to the exclude setting"}}
 		}
 		select {
 		case <-time.After(min(pollInterval, left)):

@@ -31,14 +31,14 @@ type Inspector struct {
 	Last func() *gres.Node
 }
 
-// Request says what a caller wants of a look. The zero value reads everything, as `gresgen detect` does.
+// Request says what a caller needs from [Inspector.Look]. The zero value reads everything, as `gresgen detect` does.
 type Request struct {
 	Hardware detect.Extent
 	Slurm    site.Query
 	// AllowIndexShift accepts an exclude setting that shifts jobs' indexes, for a result that Slurm does not get.
 	AllowIndexShift bool
 	// AlwaysAskRelease asks the controller for its release whenever Links depend on it.
-	// Otherwise it is asked only if the installed Slurm is new enough to serve a controller that sorts Links backwards.
+	// Otherwise it is asked only if the installed Slurm is new enough to work with a controller that sorts Links backwards.
 	AlwaysAskRelease bool
 	// SkipFragment leaves out Types, Cores and Links, for which a rank has no use.
 	SkipFragment bool
@@ -48,13 +48,13 @@ type Request struct {
 type View struct {
 	detect.Result
 	Site site.Site
-	// Hardware holds the node's findings that owe nothing to Slurm's configuration.
+	// Hardware holds the node's findings that do not depend on Slurm's configuration.
 	Hardware []gres.Finding
 
 	detected, releaseAsked bool
 }
 
-// InputError is a mistake of the user's, as opposed to a failure to detect.
+// InputError is the user's mistake, rather than a failed detection.
 type InputError struct{ Err error }
 
 func (e InputError) Error() string { return e.Err.Error() }
@@ -65,13 +65,14 @@ func (i Inspector) Look(ctx context.Context, r Request) (View, error) {
 	return i.join(ctx, r, func(o detect.Options) (detect.Result, error) { return detect.Run(ctx, i.Machine, o) })
 }
 
-// Capture is Look, recorded. The settings are not enforced, since they apply when the snapshot is replayed.
+// Capture is Look, and also records a snapshot. The settings are not enforced, since they apply when the snapshot is replayed.
 func (i Inspector) Capture(ctx context.Context) (s *snapshot.Snapshot, view View, err error) {
 	view, err = i.join(ctx, Request{AllowIndexShift: true}, func(o detect.Options) (result detect.Result, err error) {
 		s, result, err = snapshot.Capture(ctx, i.Machine, o)
 		return result, err
 	})
-	s.Name, s.Slurm = view.Node.Name, snapshot.SlurmRecord{Release: view.Node.SlurmRelease, Declared: view.Site.Declared, Findings: view.Site.Findings}
+	s.Name = view.Node.Name
+	s.Slurm = snapshot.SlurmRecord{Release: view.Node.SlurmRelease, Declared: view.Site.Declared, Findings: view.Site.Findings}
 	return s, view, err
 }
 
@@ -126,7 +127,7 @@ func (i Inspector) AskRelease(ctx context.Context, v *View) {
 		return
 	}
 	v.releaseAsked = true
-	// A node is never newer than its controller, so a lower answer is an outdated memory.
+	// A node is never newer than its controller, so a lower answer is a stale stored value.
 	if release := i.Slurm.ControllerRelease(ctx); release != "" && release >= v.Site.Release {
 		v.Site.Release, v.Site.ControllersRelease = release, true
 		v.Follow(i.Options.Policy)
@@ -141,7 +142,7 @@ func (v *View) Followed() *gres.Declared {
 	return v.Site.Declared
 }
 
-// Follow fits the view's node to its site afresh.
+// Follow recomputes the node's Slurm configuration and findings from the view's site.
 func (v *View) Follow(p gres.Policy) {
 	n := v.Node
 	n.SlurmRelease, n.Findings = v.Site.Release, append([]gres.Finding{}, slices.Concat(v.Hardware, v.Site.Findings)...)

@@ -9,7 +9,7 @@ import (
 	"github.com/gresgen/gresgen/internal/slurm/site"
 )
 
-// Known is a Slurm whose answer is known already.
+// Known is a [SiteSource] with a fixed answer.
 type Known site.Site
 
 // Learn implements [SiteSource].
@@ -39,7 +39,7 @@ type filesOf struct {
 }
 
 func (f filesOf) Learn(ctx context.Context, _ site.Query) (site.Site, error) {
-	learnt, err := f.slurm.Learn(ctx, site.Query{FilesOnly: true})
-	learnt.Release = f.Release
-	return learnt, err
+	learned, err := f.slurm.Learn(ctx, site.Query{FilesOnly: true})
+	learned.Release = f.Release
+	return learned, err
 }

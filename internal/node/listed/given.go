@@ -17,7 +17,7 @@ func (d GPUs) Usable() []int {
 // OfTask returns Slurm's indexes of the GPUs that it has given to this process. all is every GPU of the node.
 //
 // Where Slurm confines each task to n of the step's GPUs, SLURM_STEP_GPUS names the step's first n for every task.
-// The device files that open are then the truth.
+// The task's GPUs are then those whose device files it can open.
 func (d GPUs) OfTask(env jobenv.Env, all []gres.GPU) ([]int, error) {
 	named, err := env.Given()
 	if err != nil {

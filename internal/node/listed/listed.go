@@ -16,7 +16,8 @@ import (
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
-// Records returns the GPUs in Slurm's order: from the file named, else gres.conf, else the fragment, else the hardware as AutoDetect would.
+// Records returns the GPUs in Slurm's order. It uses the first source that exists: the named file, gres.conf, the fragment.
+// If that lists no GPU, it uses the hardware, as AutoDetect would.
 func Records(env jobenv.Env, view inspect.View, named string, dir stored.Dir) ([]slurmconf.Record, error) {
 	var err error
 	conf := view.Site.GresConf
@@ -51,12 +52,13 @@ func followLinks(records []slurmconf.Record) []slurmconf.Record {
 	return records
 }
 
-// Presumed stands in for a gres.conf that lists no GPU, as under AutoDetect: Slurm's order is taken to be the runtime's.
+// Presumed returns the records to assume if gres.conf lists no GPU, as under AutoDetect: Slurm's order is then the runtime's.
 func Presumed(env jobenv.Env, n *gres.Node, confined bool) []slurmconf.Record {
 	gpus := n.GPUs
 	hidden := slices.DeleteFunc(slices.Clone(n.LeftOut), func(g gres.GPU) bool { return g.Omitted != gres.OmitConfined || g.Integrated })
 	// The kernel does not list the hidden GPUs' partitions, so only whole ones can be counted.
-	countable := len(hidden) > 0 && !slices.ContainsFunc(n.All(), func(g gres.GPU) bool { return g.Files == nil || g.Mode() != "SPX" || g.MIG != nil })
+	countable := len(hidden) > 0 &&
+		!slices.ContainsFunc(n.All(), func(g gres.GPU) bool { return g.Files == nil || g.Mode() != "SPX" || g.MIG != nil })
 	if countable {
 		gpus = slices.Concat(gpus, hidden)
 		slices.SortStableFunc(gpus, func(a, b gres.GPU) int { return sysfs.CompareAddresses(a.PCI, b.PCI) })
@@ -71,7 +73,7 @@ func Presumed(env jobenv.Env, n *gres.Node, confined bool) []slurmconf.Record {
 	if !confined || len(indexes) == 0 || countable && fits {
 		return records
 	}
-	// The job's own GPUs are taken to be the ones at its indexes.
+	// The hidden GPUs cannot be numbered, so assume that the visible ones are those at the job's indexes.
 	spread := make([]slurmconf.Record, slices.Max(indexes)+1)
 	for i := range min(len(indexes), len(n.GPUs)) {
 		spread[indexes[i]].Files = n.GPUs[i].Files

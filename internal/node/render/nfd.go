@@ -14,7 +14,7 @@ import (
 
 var notInLabel = regexp.MustCompile(`[^A-Za-z0-9._-]+`)
 
-// NFD is a file for node-feature-discovery's features.d. It keeps out of amd.com, whose labeller removes strangers.
+// NFD is a file for node-feature-discovery's features.d. It avoids the amd.com prefix, where AMD's labeller removes others' labels.
 func NFD(n *gres.Node) string {
 	labels := map[string]string{"accelerator": n.Accelerator, "gpu.count": strconv.Itoa(len(n.GPUs))}
 	counts := map[string]int{}

@@ -16,7 +16,8 @@ func (s Style) Node(n *gres.Node, fragment string) string {
 	var b strings.Builder
 	summary := fmt.Sprintf("%s: %s", n.Name, wording.Count(len(n.GPUs), "GPU"))
 	if n.CPU.CPUs > 0 {
-		summary += fmt.Sprintf(", %s of %s, %d GiB", wording.Count(n.CPU.Sockets, "socket"), wording.Count(n.CPU.CoresPerSocket, "core"), wording.GiB(n.MemoryMiB))
+		sockets, cores := wording.Count(n.CPU.Sockets, "socket"), wording.Count(n.CPU.CoresPerSocket, "core")
+		summary += fmt.Sprintf(", %s of %s, %d GiB", sockets, cores, wording.GiB(n.MemoryMiB))
 	}
 	b.WriteString(s.Heading(summary))
 	for _, d := range n.Drivers {
@@ -48,13 +49,15 @@ func (s Style) Node(n *gres.Node, fragment string) string {
 	if len(n.GPUs) > 0 {
 		b.WriteString("\n" + s.Heading("In gres.conf") + "  Include " + fragment + "\n")
 		if len(n.GPUs) <= 16 {
-			b.WriteString("\n" + s.Heading("Which `gresgen apply` fills with") + Indent(strings.TrimPrefix(slurmconf.Fragment(n), slurmconf.FragmentHeader)))
+			lines := strings.TrimPrefix(slurmconf.Fragment(n), slurmconf.FragmentHeader)
+			b.WriteString("\n" + s.Heading("In that file, written by `gresgen apply`") + Indent(lines))
 		} else {
-			b.WriteString("  # `gresgen apply` fills it; `gresgen detect --format gres` shows with what\n")
+			b.WriteString("  # `gresgen apply` writes that file; `gresgen detect --format gres` shows its lines\n")
 		}
 	}
 	// Warnings and errors go to stderr.
-	if notes := slices.DeleteFunc(slices.Clone(n.Findings), func(f gres.Finding) bool { return f.Severity != gres.Info }); len(notes) > 0 {
+	notes := slices.DeleteFunc(slices.Clone(n.Findings), func(f gres.Finding) bool { return f.Severity != gres.Info })
+	if len(notes) > 0 {
 		b.WriteString("\n" + s.Findings(notes, ""))
 	}
 	return b.String()

@@ -14,7 +14,7 @@ import (
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
-// Style is how text looks on its way out.
+// Style says how output is formatted.
 type Style struct{ Color bool }
 
 func (s Style) paint(code, words string) string {
@@ -32,12 +32,13 @@ func (s Style) Severity(severity gres.Severity, words string) string {
 	return s.paint(map[gres.Severity]string{gres.Error: "31", gres.Warning: "33", gres.Info: "32"}[severity], words)
 }
 
-// Findings writes each finding with its remedy below it. Neighbours share a remedy that they have in common.
+// Findings writes each finding with its remedy below it. Consecutive findings with the same remedy print it once.
 func (s Style) Findings(findings []gres.Finding, indent string) string {
 	var b strings.Builder
 	findings = FoldDevices(findings)
 	for i, f := range findings {
-		fmt.Fprintf(&b, "%s%s: %s [%s]\n", indent, s.Severity(f.Severity, wording.Printable(string(f.Severity))), wording.Printable(f.Summary()), wording.Printable(f.Code))
+		severity := s.Severity(f.Severity, wording.Printable(string(f.Severity)))
+		fmt.Fprintf(&b, "%s%s: %s [%s]\n", indent, severity, wording.Printable(f.Summary()), wording.Printable(f.Code))
 		if f.Remedy != "" && (i+1 == len(findings) || findings[i+1].Remedy != f.Remedy) {
 			fmt.Fprintf(&b, "%s  fix: %s\n", indent, wording.Printable(f.Remedy))
 		}
@@ -76,7 +77,7 @@ func Indent(lines string) string {
 	return "  " + strings.ReplaceAll(strings.TrimSuffix(lines, "\n"), "\n", "\n  ") + "\n"
 }
 
-// Known writes a number that is unknown when below least.
+// Known formats a number with its unit. It returns "" if the number is below least, which means unknown.
 func Known(n, least int, unit string) string {
 	if n < least {
 		return ""

@@ -26,9 +26,11 @@ const (
 
 const svgStyle = `<style>
 text{font:12px "DejaVu Sans",Verdana,sans-serif;fill:#1f2933;text-anchor:middle}
-.left{text-anchor:start}.title{font-size:16px;font-weight:bold;text-anchor:start}.name{font-weight:bold}.small{font-size:10px;fill:#3e4c59}
+.left{text-anchor:start}.title{font-size:16px;font-weight:bold;text-anchor:start}` +
+	`.name{font-weight:bold}.small{font-size:10px;fill:#3e4c59}
 .socket{fill:#f0f4f8;stroke:#9fb3c8}.numa{fill:#fff;stroke:#bcccdc}.gpu{fill:#dceefb;stroke:#2680c2}.part{fill:#fff;stroke:#62b0e8}
-.nic{fill:#e3f9e5;stroke:#3f9142}.down{fill:#f5f7fa;stroke:#9aa5b1;stroke-dasharray:4 3}.wire{stroke:#3f9142;fill:none}.link{fill:none;stroke:#c2410c;stroke-opacity:.7}.count{fill:#fff;stroke:#c2410c}
+.nic{fill:#e3f9e5;stroke:#3f9142}.down{fill:#f5f7fa;stroke:#9aa5b1;stroke-dasharray:4 3}.wire{stroke:#3f9142;fill:none}` +
+	`.link{fill:none;stroke:#c2410c;stroke-opacity:.7}.count{fill:#fff;stroke:#c2410c}
 </style>
 `
 
@@ -85,7 +87,8 @@ func regions(n *gres.Node, list []card) []region {
 	}
 	for _, nic := range n.NICs {
 		r := home(nic.NUMA)
-		if i := slices.IndexFunc(r.columns, func(c column) bool { return c.nic == nil && c.card != nil && c.card.NIC == nic.Name }); i >= 0 {
+		usesNIC := func(c column) bool { return c.nic == nil && c.card != nil && c.card.NIC == nic.Name }
+		if i := slices.IndexFunc(r.columns, usesNIC); i >= 0 {
 			r.columns[i].nic = &nic
 		} else {
 			r.columns = append(r.columns, column{nic: &nic})
@@ -162,7 +165,7 @@ func (p *picture) region(r region, x int) {
 	}
 }
 
-// wires joins each GPU to the network card that it has been dealt.
+// wires joins each GPU to its assigned network card.
 func (p *picture) wires(list []card) {
 	const top = nicTop + chipHeight + 2
 	for _, c := range list {

@@ -49,7 +49,7 @@ func (s Style) Topo(n *gres.Node) string {
 		header = append(header, ranges.Format(c.indexes))
 	}
 	rows := [][]string{append(header, "PCI", "TYPE", "NUMA", "CORES", "NIC")}
-	legend := "Numbers count direct XGMI links or NVLinks; . is none"
+	legend := "Numbers count direct XGMI links or NVLinks; . means none"
 	for _, c := range list {
 		row := []string{ranges.Format(c.indexes)}
 		for _, peer := range list {
@@ -67,10 +67,10 @@ func (s Style) Topo(n *gres.Node) string {
 		rows = append(rows, append(row, c.PCI, strings.Join(slices.Compact(types), ","), Known(c.NUMA, 0, ""), c.LocalCores, c.NIC))
 	}
 	if slices.ContainsFunc(list, func(c card) bool { return c.Links == nil }) {
-		legend += ", and ? unknown"
+		legend += ", and ? means unknown"
 	}
 	if len(list) < len(n.GPUs) {
-		legend += ".\nThe parts of one GPU share a row"
+		legend += ".\nThe partitions or MIG instances of one GPU share a row"
 	}
 	return s.Heading(n.Name) + Table(rows) + "\n" + legend + ".\n"
 }

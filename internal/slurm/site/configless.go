@@ -13,14 +13,14 @@ import (
 )
 
 // askConfigless learns the declaration from the best source that a configless node has:
-// the files that the controller hands out, its record of the node, slurmd's last copy of the files, or what the hook knew last.
+// the controller's files, the controller's record of the node, slurmd's cached copy of the files, or what the hook last stored.
 func (s Source) askConfigless(ctx context.Context, q Query) Site {
 	a, err := s.askController(ctx)
 	if err != nil && !s.isSetUp(err) {
 		return s.fallBack(err)
 	}
 	if err != nil {
-		if site, ok := s.earlier(ctx, "", err); ok {
+		if site, ok := s.fromCacheOrStored(ctx, "", err); ok {
 			return site
 		}
 		if q.WaitForController && !errors.Is(err, scontrol.ErrNoSlurm) {
@@ -60,7 +60,7 @@ func (s Source) askController(ctx context.Context) (answer, error) {
 	return a, cmp.Or(err, configErr)
 }
 
-// awaitController asks again and again, as slurmd would, and leaves a little of ctx for the rest of the work.
+// awaitController retries as slurmd would, until shortly before ctx's deadline, to leave time for the remaining work.
 func (s Source) awaitController(ctx context.Context, err error) (answer, error) {
 	deadline, limited := ctx.Deadline()
 	if !limited {
@@ -89,11 +89,11 @@ func (s Source) fromAnswer(ctx context.Context, a answer, q Query) Site {
 	}
 	// Once a node has registered, the controller shows that registration in place of the declaration, even a refused one.
 	if a.node.Is("INVALID_REG") {
-		distrust := errors.New("the node is invalid, so the controller shows its last registration and not its declaration")
-		if site, ok := s.earlier(ctx, spoolDir, distrust); ok {
+		cause := errors.New("the node is invalid, so scontrol shows what slurmd last registered instead of what slurm.conf declares")
+		if site, ok := s.fromCacheOrStored(ctx, spoolDir, cause); ok {
 			return site
 		}
-		site := s.fallBack(distrust)
+		site := s.fallBack(cause)
 		site.Name = a.name
 		return site
 	}
@@ -113,17 +113,17 @@ func (s Source) readCache(ctx context.Context, spoolDir string) (site Site, ok b
 	if site.Config == nil {
 		return site, false
 	}
-	site.Declared.GresConfUnread = true // The controller's may have changed by the time that slurmd fetches it.
+	site.Declared.GresConfUnread = true // The controller's gres.conf may have changed by the time slurmd fetches it.
 	return site, true
 }
 
-// earlier returns the declaration that slurmd or the hook had last, when the controller cannot tell it because of cause.
-func (s Source) earlier(ctx context.Context, spoolDir string, cause error) (Site, bool) {
+// fromCacheOrStored returns the declaration that slurmd cached or the hook stored. cause is why the controller's is unavailable.
+func (s Source) fromCacheOrStored(ctx context.Context, spoolDir string, cause error) (Site, bool) {
 	site, ok := s.readCache(ctx, spoolDir)
 	if !ok {
 		return s.remembered(cause)
 	}
-	site.Findings = append(site.Findings, standIn(cause, "slurmd's copy of slurm.conf"))
+	site.Findings = append(site.Findings, staleSourceWarning(cause, "slurmd's copy of slurm.conf"))
 	if last := s.LastKnown(); last != nil && last.ControllersRelease {
 		site.Release, site.ControllersRelease = last.Node.SlurmRelease, true
 	}

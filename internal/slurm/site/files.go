@@ -13,29 +13,29 @@ import (
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
-// slowRead holds a daemon back from reading Slurm's files again while earlier reads still block, as each costs a thread.
-// It still tries now and then, ever more rarely, since a read may never return though the file has been mended.
+// slowRead keeps a daemon from reading Slurm's files again while earlier reads are still blocked, since each costs a thread.
+// It retries with exponential backoff, because a read may never return even after the file has been fixed.
 type slowRead struct {
 	mu      sync.Mutex
-	out     int
+	blocked int
 	started time.Time
 }
 
 func (r *slowRead) begin() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.out > 0 && time.Since(r.started) < time.Second<<(2*min(r.out, 12)) {
+	if r.blocked > 0 && time.Since(r.started) < time.Second<<(2*min(r.blocked, 12)) {
 		return false
 	}
-	r.out, r.started = r.out+1, time.Now()
+	r.blocked, r.started = r.blocked+1, time.Now()
 	return true
 }
 
-// end notes a read that has returned. The files are readable then, whatever becomes of the others.
+// end notes a read that has returned. The files are readable again, even if other reads are still blocked.
 func (r *slowRead) end() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.out = 0
+	r.blocked = 0
 }
 
 // readFiles reads the slurm.conf at path, which may be "", within the time limit: it is often on a network file system.
@@ -70,7 +70,7 @@ func (s Source) readFiles(ctx context.Context, path string) (Site, error) {
 	}
 }
 
-// unreadable stands in for files that could not be read.
+// unreadable returns the site to use when the files could not be read: the stored one, or else the hardware alone.
 func (s Source) unreadable(cause error) Site {
 	site, remembered := s.remembered(cause)
 	if !remembered {

@@ -13,7 +13,7 @@ import (
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
-// Site is the node as Slurm has it.
+// Site is what Slurm's configuration says about the node.
 type Site struct {
 	Name string
 	// Declared is nil if there is no Slurm to consult; Config is nil if no file was read.
@@ -22,7 +22,7 @@ type Site struct {
 	// GresConf is the file beside Config, or nil if it could not be read.
 	GresConf *slurmconf.GresConf
 	Findings []gres.Finding
-	// Unknown is set if there is a Slurm, but what it declares could not be learnt.
+	// Unknown is set if there is a Slurm, but what it declares could not be found out.
 	Unknown bool
 	// FilesErr is set if there is a slurm.conf that could not be read.
 	FilesErr error
@@ -32,7 +32,7 @@ type Site struct {
 	// Release is the controller's if ControllersRelease is set, and else that of the installed Slurm.
 	Release            gres.Release
 	ControllersRelease bool
-	// SpoolDir is SlurmdSpoolDir, if a configless node has learnt it.
+	// SpoolDir is SlurmdSpoolDir, if a configless node has found it out.
 	SpoolDir string
 }
 
@@ -45,11 +45,11 @@ type Query struct {
 	FilesOnly bool
 	// SkipGresConf makes FilesOnly read slurm.conf alone.
 	SkipGresConf bool
-	// PreferFiles takes a running configless slurmd's files before the controller's word, and reads them even with follow_slurm = no.
+	// PreferFiles reads a running configless slurmd's files instead of asking the controller, even with follow_slurm = no.
 	PreferFiles bool
 	// FetchFiles has a configless node fetch the files that slurmd is about to get.
 	FetchFiles bool
-	// WaitForController keeps asking if nothing else tells the declaration.
+	// WaitForController keeps retrying if there is no other source for the declaration.
 	WaitForController bool
 }
 
@@ -64,8 +64,10 @@ func (s Source) Learn(ctx context.Context, q Query) (Site, error) {
 	site, err := s.declaration(ctx, q)
 	site.Release = cmp.Or(site.Release, <-installed)
 	if s.leftover != "" && os.Getenv("SLURM_CONF") != runningCache {
-		site.Findings = append(site.Findings, gres.Finding{Severity: gres.Warning, Code: codes.ConfLeftover, Position: gres.Position{File: s.leftover},
-			Message: "slurmd and gresgen ignore this file because of --conf-server, but scontrol and srun on this node use it", Remedy: "remove the file"})
+		site.Findings = append(site.Findings, gres.Finding{Severity: gres.Warning, Code: codes.ConfLeftover,
+			Position: gres.Position{File: s.leftover},
+			Message:  "slurmd and gresgen ignore this file because of --conf-server, but scontrol and srun on this node use it",
+			Remedy:   "remove the file"})
 	}
 	return site, err
 }
@@ -102,18 +104,18 @@ func (s Source) ControllerRelease(ctx context.Context) gres.Release {
 
 func (s Source) fallBack(cause error) Site {
 	site := s.Hardware()
-	f := gres.Finding{Severity: gres.Info, Code: codes.NoSlurm, Message: cause.Error() + "; going by the hardware alone"}
+	f := gres.Finding{Severity: gres.Info, Code: codes.NoSlurm, Message: cause.Error() + "; using only the detected hardware"}
 	if s.isSetUp(cause) {
 		f.Severity, f.Code = gres.Warning, codes.SlurmUnreachable
-		f.Message = "cannot learn what Slurm declares (" + cause.Error() + "); going by the hardware alone"
-		f.Remedy = "restart slurmd once Slurm answers; names under [types] in the settings hold without it"
+		f.Message = "cannot find out what Slurm declares (" + cause.Error() + "); using only the detected hardware"
+		f.Remedy = "restart slurmd once Slurm answers; to get the right GPU types without Slurm, list them under [types] in the settings"
 		site.Declared, site.Unknown = &gres.Declared{GresConfUnread: true}, true
 	}
 	site.Findings = []gres.Finding{f}
 	return site
 }
 
-// isSetUp tells a Slurm that fails from a machine that has none.
+// isSetUp reports whether this machine has a Slurm that failed, rather than no Slurm at all.
 func (s Source) isSetUp(failure error) bool {
 	return s.Conf != "" || s.Control.Server != "" || os.Getenv("SLURM_CONF_SERVER") != "" || !errors.Is(failure, scontrol.ErrNoSlurm)
 }

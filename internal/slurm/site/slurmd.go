@@ -18,7 +18,7 @@ func slurmdPath() string {
 	return "/usr/sbin/slurmd" // Ordinary users lack that folder in their PATH.
 }
 
-// runSlurmd runs the installed slurmd in one of the ways that end at once, and returns what it prints.
+// runSlurmd runs the installed slurmd with arguments that make it exit at once, and returns what it prints.
 func (s Source) runSlurmd(ctx context.Context, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.Control.Timeout)
 	defer cancel()
@@ -35,20 +35,20 @@ func (s Source) installedRelease(ctx context.Context) gres.Release {
 	}
 	version, err := s.runSlurmd(ctx, "-V")
 	if err != nil && s.Conf != "" {
-		version, _ = s.Control.Version(ctx) // No version is no release.
+		version, _ = s.Control.Version(ctx) // On failure the release stays unknown.
 	}
 	release, _ := gres.ParseRelease(version)
 	return release
 }
 
 // releaseIn reads the release from slurmd's own file, because running `slurmd -V` costs a third of a whole detection.
-// It is "" for a wrapper script, and wherever the file leaves doubt.
+// It is "" for a wrapper script, and unless the file holds exactly one version.
 func releaseIn(program string) gres.Release {
 	const maxBytes = 1 << 20
 	if info, err := os.Stat(program); err != nil || !info.Mode().IsRegular() || info.Size() > maxBytes {
 		return ""
 	}
-	data, _ := os.ReadFile(program) // What cannot be read has no release.
+	data, _ := os.ReadFile(program) // On failure the release stays unknown.
 	if !bytes.Contains(data, []byte("\x00slurmd version %s started\x00")) {
 		return ""
 	}
