@@ -45,7 +45,8 @@ func (t *Tree) AddAMD(n Node) {
 		}
 	}
 	for id := range len(t.numa) {
-		t.kfdNode(id, 0, fmt.Sprintf("cpu_cores_count %d\nsimd_count 0\nlocation_id 0\ndomain 0\ndrm_render_minor 0\nhive_id 0", len(t.numa[id])))
+		t.kfdNode(id, 0, fmt.Sprintf("cpu_cores_count %d\nsimd_count 0\nlocation_id 0\ndomain 0\ndrm_render_minor 0\nhive_id 0",
+			len(t.numa[id])))
 	}
 	part := 0
 	for place, owner := range owners {
@@ -94,15 +95,18 @@ func (t *Tree) kfdGPU(n Node, owners []int, place, part int) {
 		location = bus<<8 | device<<3 | part<<28
 	}
 	share := cmp.Or(map[string]int{"DPX": 2, "QPX": 4, "CPX": g.Dies}[g.Mode], 1)
-	t.kfdNode(id, 7000+id, fmt.Sprintf("cpu_cores_count 0\nsimd_count %d\nmem_banks_count 1\narray_count 8\nsimd_arrays_per_engine 1\ncu_per_simd_array 14\nsimd_per_cu 4\n"+
-		"gfx_target_version %d\nvendor_id 4098\ndevice_id %d\nlocation_id %d\ndomain %d\ndrm_render_minor %d\nhive_id %d\nunique_id %d\nnum_xcc %d",
+	t.kfdNode(id, 7000+id, fmt.Sprintf("cpu_cores_count 0\nsimd_count %d\nmem_banks_count 1\narray_count 8\n"+
+		"simd_arrays_per_engine 1\ncu_per_simd_array 14\nsimd_per_cu 4\n"+
+		"gfx_target_version %d\nvendor_id 4098\ndevice_id %d\nlocation_id %d\ndomain %d\n"+
+		"drm_render_minor %d\nhive_id %d\nunique_id %d\nnum_xcc %d",
 		4*g.ComputeUnits/share, g.GFX, g.Device, location, domain, g.Minor+part, (hive+1)*0x1001, g.uniqueID(), max(g.Dies/share, 1)))
 	t.Put(KFD(id, "mem_banks/0/properties"), fmt.Sprintf("heap_type 1\nsize_in_bytes %d", g.GiB<<30/share-16<<20))
 
 	count := 0
 	link := func(from, index, kind, to, weight, low, high int) {
 		t.Put(KFD(from, fmt.Sprintf("io_links/%d/properties", index)),
-			fmt.Sprintf("type %d\nnode_from %d\nnode_to %d\nweight %d\nmin_bandwidth %d\nmax_bandwidth %d\nflags 1", kind, from, to, weight, low, high))
+			fmt.Sprintf("type %d\nnode_from %d\nnode_to %d\nweight %d\nmin_bandwidth %d\nmax_bandwidth %d\nflags 1",
+				kind, from, to, weight, low, high))
 	}
 	link(id, 0, 2, max(g.NUMA, 0), 20, 312, 32000)
 	link(max(g.NUMA, 0), place, 2, id, 20, 312, 32000)
@@ -125,15 +129,19 @@ func (t *Tree) kfdGPU(n Node, owners []int, place, part int) {
 }
 
 func (t *Tree) amdgpu(index int, g AMD) {
-	dir := t.function(Function{PCI: g.PCI, Vendor: 0x1002, Device: g.Device, Class: 0x038000, NUMA: g.NUMA, Driver: "amdgpu", Bridges: g.Bridges})
+	dir := t.function(Function{PCI: g.PCI, Vendor: 0x1002, Device: g.Device, Class: 0x038000,
+		NUMA: g.NUMA, Driver: "amdgpu", Bridges: g.Bridges})
 	hwmon := fmt.Sprintf("hwmon/hwmon%d", index)
 	files := map[string]string{
-		"product_name": g.Name, "unique_id": fmt.Sprintf("%016x", g.uniqueID()), "serial_number": "SERIAL0001", "vbios_version": "113-D67301-073",
-		"mem_info_vram_total": fmt.Sprint(g.GiB << 30), "mem_info_vram_used": "11534336", "gpu_busy_percent": "25", "current_compute_partition": g.Mode,
+		"product_name": g.Name, "unique_id": fmt.Sprintf("%016x", g.uniqueID()),
+		"serial_number": "SERIAL0001", "vbios_version": "113-D67301-073",
+		"mem_info_vram_total": fmt.Sprint(g.GiB << 30), "mem_info_vram_used": "11534336",
+		"gpu_busy_percent": "25", "current_compute_partition": g.Mode,
 		"pp_dpm_sclk": "0: 500Mhz\n1: 1700Mhz *", "pp_dpm_mclk": "0: 400Mhz\n1: 1600Mhz *",
 		"ras/umc_err_count": "ue: 0\nce: 0", "ras/gfx_err_count": "ue: 0\nce: 0", "ras/sdma_err_count": "ue: 0\nce: 0",
 		"ras/mmhub_err_count": "ue: 0\nce: 0", "ras/aca_xgmi_wafl": "ue: 0\nce: 0\nde: 0", "ras/gpu_vram_bad_pages": " ",
-		hwmon + "/name": "amdgpu", hwmon + "/in0_label": "vddgfx", hwmon + "/temp2_label": "junction", hwmon + "/temp2_input": "43500", hwmon + "/power1_average": "88000000",
+		hwmon + "/name": "amdgpu", hwmon + "/in0_label": "vddgfx", hwmon + "/temp2_label": "junction",
+		hwmon + "/temp2_input": "43500", hwmon + "/power1_average": "88000000",
 	}
 	if g.Mode != "" {
 		files["current_memory_partition"] = "NPS1"

@@ -61,7 +61,8 @@ func BootSystemd(t testing.TB, n Node) *Host {
 	h := boot(t, n, func(cmd *exec.Cmd) {
 		cmd.Env = append(cmd.Env, initVariable+"="+systemd)
 		attr := cmd.SysProcAttr
-		attr.UseCgroupFD, attr.CgroupFD, attr.Unshareflags, attr.Pdeathsig = true, int(cgroup.Fd()), syscall.CLONE_NEWCGROUP, syscall.SIGKILL
+		attr.UseCgroupFD, attr.CgroupFD = true, int(cgroup.Fd())
+		attr.Unshareflags, attr.Pdeathsig = syscall.CLONE_NEWCGROUP, syscall.SIGKILL
 	})
 	h.AwaitOutput("exit 0", "systemctl", "is-active", "default.target")
 	return h

@@ -65,7 +65,8 @@ func enter(root string) error {
 	}
 	for _, dir := range []string{"/etc", "/usr", "/var"} {
 		errs = append(errs, os.MkdirAll(root+"/upper"+dir, 0o755), os.MkdirAll(root+"/upper/work"+dir, 0o755))
-		mount("overlay", dir, "overlay", 0, fmt.Sprintf("lowerdir=%[1]s,upperdir=%[2]s/upper%[1]s,workdir=%[2]s/upper/work%[1]s", dir, root))
+		mount("overlay", dir, "overlay", 0, fmt.Sprintf("lowerdir=%[1]s,upperdir=%[2]s/upper%[1]s,workdir=%[2]s/upper/work%[1]s",
+			dir, root))
 	}
 	mount("tmpfs", "/run", "tmpfs", 0, "mode=755")
 	if err := errors.Join(errs...); err != nil {
@@ -101,7 +102,8 @@ func enter(root string) error {
 		mount("tmpfs", "/usr/lib/systemd/system-generators", "tmpfs", 0, "")
 		errs = append(errs, os.MkdirAll("/run/units", 0o755))
 		for _, target := range strings.Fields("default sysinit basic shutdown multi-user") {
-			errs = append(errs, os.WriteFile("/run/units/"+target+".target", []byte("[Unit]\nDefaultDependencies=no\nAllowIsolate=yes\n"), 0o644))
+			errs = append(errs, os.WriteFile("/run/units/"+target+".target",
+				[]byte("[Unit]\nDefaultDependencies=no\nAllowIsolate=yes\n"), 0o644))
 		}
 	}
 	errs = append(errs, unix.Sethostname([]byte("c1")), os.WriteFile("/etc/hostname", []byte("c1\n"), 0o644),

@@ -49,7 +49,8 @@ var (
 // mi250x has the link counts that AMD publishes for four MI250X.
 func mi250x() Node {
 	return Node{CPU: CPU{Sockets: 2, Cores: 64, Threads: 1, L3: 8}, AMD: row(MI250X, 8, 1), AMDVersion: "6.10.5",
-		XGMI: map[[2]int]int{{0, 1}: 4, {2, 3}: 4, {4, 5}: 4, {6, 7}: 4, {0, 6}: 2, {2, 4}: 2, {0, 2}: 1, {1, 3}: 1, {1, 5}: 1, {3, 7}: 1, {4, 6}: 1, {5, 7}: 1},
+		XGMI: map[[2]int]int{{0, 1}: 4, {2, 3}: 4, {4, 5}: 4, {6, 7}: 4, {0, 6}: 2, {2, 4}: 2,
+			{0, 2}: 1, {1, 3}: 1, {1, 5}: 1, {3, 7}: 1, {4, 6}: 1, {5, 7}: 1},
 		Other: []Function{bmc,
 			{PCI: "0000:21:00.0", Vendor: 0x15b3, Device: 0x101b, Class: 0x020700, Driver: "mlx5_core", InfiniBand: "mlx5_0"},
 			{PCI: "0000:a1:00.0", Vendor: 0x15b3, Device: 0x101b, Class: 0x020700, Driver: "mlx5_core", InfiniBand: "mlx5_1", NUMA: 1}}}
@@ -65,12 +66,14 @@ func nps4() Node {
 }
 
 func mi300x(mode string, partitions int) Node {
-	n := Node{CPU: CPU{Sockets: 2, Cores: 48, Threads: 2, L3: 8}, AMD: row(MI300X, 8, 8), AMDVersion: "6.12.12", XGMI: mesh(map[[2]int]int{}, 0, 7), Other: []Function{bmc}}
+	n := Node{CPU: CPU{Sockets: 2, Cores: 48, Threads: 2, L3: 8}, AMD: row(MI300X, 8, 8),
+		AMDVersion: "6.12.12", XGMI: mesh(map[[2]int]int{}, 0, 7), Other: []Function{bmc}}
 	for i := range n.AMD {
 		bridge := func(offset, device int) string { return fmt.Sprintf("0000:%02x:%02x.0", 0x14+0x1c*i-offset, device) }
 		g := &n.AMD[i]
 		g.Mode, g.Partitions, g.Bridges = mode, partitions, []string{bridge(4, 1), bridge(3, 0), bridge(2, 0)}
-		n.Other = append(n.Other, Function{PCI: bridge(-1, 0), Vendor: 0x15b3, Device: 0x1021, Class: 0x020700, NUMA: g.NUMA, Driver: "mlx5_core",
+		n.Other = append(n.Other, Function{PCI: bridge(-1, 0), Vendor: 0x15b3, Device: 0x1021,
+			Class: 0x020700, NUMA: g.NUMA, Driver: "mlx5_core",
 			InfiniBand: fmt.Sprint("mlx5_", i), Bridges: []string{bridge(4, 1), bridge(3, 0), bridge(2, 1)}})
 	}
 	return n
@@ -111,9 +114,11 @@ var Fixtures = map[string]func() Node{
 	"mi250x-nps4": nps4,
 	"slingshot": func() Node { // Frontier's and LUMI's layout: two GPUs to a card, beside a management port.
 		n := nps4()
-		n.Other = []Function{{PCI: "0000:01:00.0", Vendor: 0x8086, Device: 0x1533, Class: 0x020000, Driver: "igb", Ethernet: "eno1", NUMA: 3}}
+		n.Other = []Function{{PCI: "0000:01:00.0", Vendor: 0x8086, Device: 0x1533, Class: 0x020000,
+			Driver: "igb", Ethernet: "eno1", NUMA: 3}}
 		for i, numa := range []int{3, 1, 0, 2} {
-			n.Other = append(n.Other, Function{PCI: fmt.Sprintf("0000:f%d:00.0", i), Vendor: 0x17db, Device: 0x0501, Class: 0x020000, Driver: "cxi_core",
+			n.Other = append(n.Other, Function{PCI: fmt.Sprintf("0000:f%d:00.0", i), Vendor: 0x17db,
+				Device: 0x0501, Class: 0x020000, Driver: "cxi_core",
 				Slingshot: fmt.Sprint("cxi", i), Ethernet: fmt.Sprint("hsn", i), NUMA: numa})
 		}
 		return n
@@ -123,7 +128,8 @@ var Fixtures = map[string]func() Node{
 		for i := range n.AMD {
 			bridges := []string{fmt.Sprintf("0000:0%d:01.0", i/2+1), fmt.Sprintf("0000:0%d:00.0", i/2+5)}
 			n.AMD[i].NUMA, n.AMD[i].Bridges = 1+i/2*2, bridges
-			n.Other = append(n.Other, Function{PCI: fmt.Sprintf("0000:f%d:00.0", i), Vendor: 0x15b3, Device: 0x101b, Class: 0x020700, Driver: "mlx5_core",
+			n.Other = append(n.Other, Function{PCI: fmt.Sprintf("0000:f%d:00.0", i), Vendor: 0x15b3,
+				Device: 0x101b, Class: 0x020700, Driver: "mlx5_core",
 				InfiniBand: fmt.Sprint("mlx5_", i), NUMA: n.AMD[i].NUMA, Bridges: bridges})
 		}
 		return n
@@ -145,13 +151,16 @@ var Fixtures = map[string]func() Node{
 		return n
 	},
 	"unknown-card": func() Node { // on two sockets, of which the firmware names neither
-		return Node{CPU: small, AMD: []AMD{{Card: Card{Device: 0x7fff, GFX: 130001, ComputeUnits: 64, GiB: 32, Name: "<b>\"$(x)\" \x1b[2J # &"}, PCI: Address(0), NUMA: -1, Minor: 128}}}
+		card := Card{Device: 0x7fff, GFX: 130001, ComputeUnits: 64, GiB: 32, Name: "<b>\"$(x)\" \x1b[2J # &"}
+		return Node{CPU: small, AMD: []AMD{{Card: card, PCI: Address(0), NUMA: -1, Minor: 128}}}
 	},
 	"integrated-last": func() Node {
-		return Node{CPU: desk, AMD: []AMD{{Card: W7900, PCI: Address(0), NUMA: -1, Minor: 128}, {Card: Raphael, PCI: Address(1), NUMA: -1, Minor: 129}}}
+		return Node{CPU: desk, AMD: []AMD{{Card: W7900, PCI: Address(0), NUMA: -1, Minor: 128},
+			{Card: Raphael, PCI: Address(1), NUMA: -1, Minor: 129}}}
 	},
 	"integrated-first": func() Node {
-		return Node{CPU: desk, AMD: []AMD{{Card: Raphael, PCI: Address(0), NUMA: -1, Minor: 128}, {Card: W7900, PCI: Address(1), NUMA: -1, Minor: 129}}}
+		return Node{CPU: desk, AMD: []AMD{{Card: Raphael, PCI: Address(0), NUMA: -1, Minor: 128},
+			{Card: W7900, PCI: Address(1), NUMA: -1, Minor: 129}}}
 	},
 	"without-drivers": func() Node { // One works; one was refused, one went to a VM, and KFD turned one down.
 		n := Node{CPU: small, AMD: row(MI210, 1, 1)}
@@ -174,28 +183,34 @@ var Fixtures = map[string]func() Node{
 		n := a100()
 		n.NVIDIA[2].MIG, n.NVIDIA[3].MIG = true, true
 		n.NVIDIA[2].Instances = []Instance{
-			{GI: 1, GISlices: 3, CISlices: 3, MiB: 20096}, {GI: 2, GISlices: 3, CISlices: 1, MiB: 20096}, {GI: 9, GISlices: 1, CISlices: 1, MiB: 4864}}
+			{GI: 1, GISlices: 3, CISlices: 3, MiB: 20096}, {GI: 2, GISlices: 3, CISlices: 1, MiB: 20096},
+			{GI: 9, GISlices: 1, CISlices: 1, MiB: 4864}}
 		return n
 	},
 	"h100-nvswitch": func() Node {
 		n := Node{CPU: small}
 		for i := range 4 {
-			n.NVIDIA = append(n.NVIDIA, NVIDIA{PCI: Address(i), Model: "Unknown", Device: 0x2330, NUMA: i / 2, Minor: i, SwitchLinks: 18, Excluded: i == 1})
+			n.NVIDIA = append(n.NVIDIA, NVIDIA{PCI: Address(i), Model: "Unknown", Device: 0x2330,
+				NUMA: i / 2, Minor: i, SwitchLinks: 18, Excluded: i == 1})
 		}
 		return n
 	},
 	"intel-max": func() Node { // beside integrated graphics, and with render nodes out of PCI order
-		n := Node{CPU: small, Other: []Function{{PCI: "0000:00:02.0", Vendor: 0x8086, Device: 0xa780, Class: 0x030000, Driver: "i915", Render: 128}}}
+		n := Node{CPU: small, Other: []Function{{PCI: "0000:00:02.0", Vendor: 0x8086, Device: 0xa780,
+			Class: 0x030000, Driver: "i915", Render: 128}}}
 		for i, minor := range []int{130, 129, 131, 132} {
-			n.Other = append(n.Other, Function{PCI: Address(i), Vendor: 0x8086, Device: 0x0bd5, Class: 0x038000, NUMA: i / 2, Driver: "i915", Render: minor})
+			n.Other = append(n.Other, Function{PCI: Address(i), Vendor: 0x8086, Device: 0x0bd5,
+				Class: 0x038000, NUMA: i / 2, Driver: "i915", Render: minor})
 		}
 		return n
 	},
 	"grace-hopper": func() Node { // The GPU's memory is a NUMA node, and part of MemTotal.
-		return Node{CPU: CPU{Sockets: 1, Cores: 72, Threads: 1}, NVIDIA: []NVIDIA{{PCI: "0009:01:00.0", Model: "NVIDIA GH200 120GB", Device: 0x2342, CoherentMiB: 9728}}}
+		return Node{CPU: CPU{Sockets: 1, Cores: 72, Threads: 1},
+			NVIDIA: []NVIDIA{{PCI: "0009:01:00.0", Model: "NVIDIA GH200 120GB", Device: 0x2342, CoherentMiB: 9728}}}
 	},
 	"both-vendors": func() Node {
 		return Node{CPU: small, AMD: row(MI210, 2, 1), NVIDIA: []NVIDIA{
-			{PCI: Address(2), Model: "NVIDIA L40S", Device: 0x26b9, NUMA: 1}, {PCI: Address(3), Model: "NVIDIA L40S", Device: 0x26b9, NUMA: 1, Minor: 1}}}
+			{PCI: Address(2), Model: "NVIDIA L40S", Device: 0x26b9, NUMA: 1},
+			{PCI: Address(3), Model: "NVIDIA L40S", Device: 0x26b9, NUMA: 1, Minor: 1}}}
 	},
 }

@@ -57,7 +57,9 @@ func boot(t testing.TB, n Node, adjust func(*exec.Cmd)) *Host {
 	dir := TempDir(t)
 	cmd := exec.Command("/proc/self/exe")
 	cmd.Env = append(os.Environ(), rootVariable+"="+dir)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWNET | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC}
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags: syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWNET | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC,
+	}
 	adjust(cmd)
 	in, err1 := cmd.StdinPipe() // The node ends when this closes, even if the test is killed.
 	out, err2 := cmd.StdoutPipe()

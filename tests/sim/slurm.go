@@ -67,7 +67,8 @@ func (h *Host) StartMunge() {
 	if h.Get("/run/munge/key") == "" {
 		h.Put("/run/munge/key", strings.Repeat("not a secret ", 8))
 		h.Must("chmod", "600", "/run/munge/key")
-		h.Must("munged", "--force", "--key-file=/run/munge/key", "--log-file=/run/munge/log", "--seed-file=/run/munge/seed", "--pid-file=/run/munge/pid")
+		h.Must("munged", "--force", "--key-file=/run/munge/key", "--log-file=/run/munge/log",
+			"--seed-file=/run/munge/seed", "--pid-file=/run/munge/pid")
 	}
 }
 
