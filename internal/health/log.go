@@ -54,7 +54,7 @@ func judgeEvent(t kmsg.Tally, rules Rules) (f gres.Finding, found bool) {
 		f.Code, f.Severity = codes.ECCLogged, faultIf(rules.DrainUncorrectable && max(t.Count, t.Errors) >= rules.UncorrectableLimit)
 	case kmsg.Suspect:
 		f.Code, f.Severity, f.Remedy = codes.KernelWarning, gres.Warning, "see `dmesg`; a job can cause this too. `gresgen accept` takes it as known"
-	case kmsg.JobsOwn:
+	case kmsg.Harmless:
 		return gres.Finding{}, false
 	}
 	return f, true

@@ -19,6 +19,7 @@ import (
 const (
 	bufferBytes = 64 << 10 // /dev/kmsg refuses a read that is shorter than a record.
 	maxKinds    = 1024
+	maxRecent   = 1024
 )
 
 // Log follows a log from its start: /dev/kmsg, or a plain file of the same records. The zero value is ready.
@@ -42,6 +43,34 @@ type Tally struct {
 	Errors int `json:"errors,omitempty"`
 	// Last is the sequence number of the latest record.
 	Last uint64 `json:"last"`
+
+	// recent holds the latest records that give a number of errors.
+	recent []countedRecord
+}
+
+type countedRecord struct {
+	sequence uint64
+	errorCount
+}
+
+// ErrorsFrom returns the number of memory errors in the records from a sequence number on.
+func (t Tally) ErrorsFrom(first uint64) int {
+	if t.recent == nil { // The tally has been stored, and its records are gone.
+		return max(t.Count, t.Errors)
+	}
+	var records, added, totalBefore, total int
+	for _, r := range t.recent {
+		switch {
+		case r.sequence < first && !r.isNew:
+			totalBefore = r.errors
+		case r.sequence < first:
+		case r.isNew:
+			records, added = records+1, added+r.errors
+		default:
+			records, total = records+1, max(total, r.errors)
+		}
+	}
+	return max(records, added, total-totalBefore)
 }
 
 // Read takes in the records that are new, and returns the tally of each event so far. With an error, some may be missing.
@@ -153,5 +182,8 @@ func (l *Log) add(line []byte) {
 		t = &Tally{Event: event}
 		l.tallies[event] = t
 	}
-	t.Count, t.Errors, t.Last = t.Count+1, max(t.Errors, count), sequence
+	t.Count, t.Errors, t.Last = t.Count+1, max(t.Errors, count.errors), sequence
+	if count.errors > 0 {
+		t.recent = append(t.recent[max(len(t.recent)-maxRecent, 0):], countedRecord{sequence, count})
+	}
 }

@@ -1,6 +1,7 @@
 package kmsg
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -61,6 +62,63 @@ func TestRecords(t *testing.T) {
 		var l Log
 		if got := read(t, &l, t.TempDir()+"/kmsg", record+"\n"); got != want {
 			t.Errorf("%s: %q, want %q", record, got, want)
+		}
+		l.Close()
+	}
+}
+
+func TestMoreRecords(t *testing.T) {
+	const gpu = "0000:9b:00.0"
+	const xid, amd, xe = "NVRM: Xid (PCI:0000:9b:00): ", "amdgpu " + gpu + ": amdgpu: ", "xe " + gpu + ": [drm] *ERROR* Tile0: GT0: "
+	const changed = xid + "154, GPU recovery action changed from "
+	for _, c := range []struct{ text, want string }{
+		{xid + "136, x", "xid-136 fatal"},
+		{changed + "0x0 (None) to 0x2 (Node Reboot Required)", "xid-154 fatal"},
+		{changed + "0x3 (Drain P2P) to 0x0 (None)", "xid-154 job"},
+		{xid + "154, pid=1, name= to 0x1 (a), GPU recovery action changed from 0x3 (Drain P2P) to 0x0 (None)", "xid-154 job"},
+		{"NVRM: The NVIDIA GPU " + gpu + `\x0aNVRM: (PCI ID: 10de:2330) installed in this system has\x0aNVRM: fallen off the bus`, "xid-79 fatal"},
+		{"NVRM: The NVIDIA GPU " + gpu + `\x0aNVRM: installed in this system is not supported by the driver`, ""},
+		{"NVRM: GPU " + gpu + ": RmInitAdapter failed! (0x62:0x40:2015)", "start-failed fatal"},
+		{"nvidia " + gpu + ": AER: can't recover (no error_detected callback)", "pcie-unrecovered fatal"},
+		{"ixgbe " + gpu + ": AER: can't recover (no error_detected callback)", ""},
+		{amd + "GPU reset end with ret = -110", "reset-failed fatal"},
+		{amd + "GPU reset end with ret = 0", ""},
+		{amd + "device lost from bus!", "off-bus fatal"},
+		{amd + "amdgpu_device_ip_resume failed (-62).", "resume-failed fatal"},
+		{amd + "RAS records:300 exceed threshold:256", "bad-page-limit fatal"},
+		{amd + "This GPU is in BAD status.", "bad-page-limit fatal"},
+		{amd + "RAS records:240 exceeds 90% of threshold:256", "bad-pages-near-limit suspect"},
+		{amd + "socket: 0, die: 1, 2 new deferred hardware errors detected in umc block", "uncorrectable uncorrectable"},
+		{amd + "SMU: I'm not done with your previous command: x", "smu-hung suspect"},
+		{"amdgpu " + gpu + ": [drm] device wedged, but recovered through reset", ""},
+		{"amdgpu " + gpu + ": [drm] device wedged, needs recovery", "needs-recovery fatal"},
+		{xe + "CRITICAL: Xe has declared device " + gpu + " as wedged.", "wedged fatal"},
+		{xe + "Timedout job: seqno=1, in Xe has declared device x as wedged [7]", "hang suspect"},
+		{xe + "GPU reset(1) failed", ""},
+		{"i915 " + gpu + ": [drm] GPU HANG: ecode 12:1:0", "hang suspect"},
+		{"i915 " + gpu + ": [drm] *ERROR* GT0: Failed to reset chip", "wedged fatal"},
+		{"[drm:amdgpu_job_timedout [amdgpu]] *ERROR* GPU Recovery Failed: -5", "- reset-failed suspect"},
+		{"NVRM: nvGpuOpsReportFatalError: uvm encountered global fatal error 0x60", "- uvm-fatal fatal"},
+	} {
+		e, _, found := classify([]byte(c.text))
+		got := strings.TrimPrefix(fmt.Sprint(cmp.Or(e.Device, "-"), " ", e.Name, " ", e.Verdict), gpu+" ")
+		if found != (c.want != "") || found && (got != c.want || e.Meaning() == e.Name) {
+			t.Errorf("%s: %q, which means %q; want %q", c.text, got, e.Meaning(), c.want)
+		}
+	}
+}
+
+func TestErrorsFrom(t *testing.T) {
+	for counts, want := range map[string]int{"2 new,2 new,1 new,3 new": 4, "4,5,6,9": 4, "5,5,5,5": 2} {
+		var l Log
+		var records string
+		for i, count := range strings.Split(counts, ",") {
+			records += fmt.Sprintf("3,%d,1,-;amdgpu 0000:9b:00.0: %s uncorrectable hardware errors detected in umc block\n", i, count)
+		}
+		path := t.TempDir() + "/kmsg"
+		read(t, &l, path, records)
+		if tallies, _ := l.Read(t.Context(), path); tallies[0].ErrorsFrom(2) != want {
+			t.Errorf("%s: %d errors in the last two, want %d", counts, tallies[0].ErrorsFrom(2), want)
 		}
 		l.Close()
 	}
