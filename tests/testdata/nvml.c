@@ -17,7 +17,8 @@ struct nvmlDevice_st {
 	struct nvmlDevice_st *instances[MAX_INSTANCES];
 	unsigned gi, ci;
 	char profile[32];
-	unsigned transient, remap_pending, remap_failed, recovery, fabric_state, fabric_status, pid, minor;
+	unsigned transient, remap_pending, remap_failed, recovery, fabric_state, fabric_status, pid, minor, fabric_health, slowdown, busy;
+	unsigned long long used_mib, reserved_mib, millijoules;
 	nvmlDeviceAttributes_t attributes;
 };
 
@@ -29,7 +30,10 @@ static int read_value(nvmlDevice_t gpu, const char *line)
 	return sscanf(line, "transient %u", &gpu->transient) == 1 || sscanf(line, "remap_pending %u", &gpu->remap_pending) == 1 ||
 	       sscanf(line, "remap_failed %u", &gpu->remap_failed) == 1 || sscanf(line, "recovery %u", &gpu->recovery) == 1 ||
 	       sscanf(line, "fabric_state %u", &gpu->fabric_state) == 1 || sscanf(line, "fabric_status %u", &gpu->fabric_status) == 1 ||
-	       sscanf(line, "pid %u", &gpu->pid) == 1 || sscanf(line, "minor %u", &gpu->minor) == 1;
+	       sscanf(line, "pid %u", &gpu->pid) == 1 || sscanf(line, "minor %u", &gpu->minor) == 1 ||
+	       sscanf(line, "fabric_health %u", &gpu->fabric_health) == 1 || sscanf(line, "slowdown %u", &gpu->slowdown) == 1 ||
+	       sscanf(line, "busy %u", &gpu->busy) == 1 || sscanf(line, "used_mib %llu", &gpu->used_mib) == 1 ||
+	       sscanf(line, "reserved_mib %llu", &gpu->reserved_mib) == 1 || sscanf(line, "millijoules %llu", &gpu->millijoules) == 1;
 }
 
 nvmlReturn_t nvmlInit_v2(void)
@@ -55,6 +59,7 @@ nvmlReturn_t nvmlInit_v2(void)
 			gpu->status = (nvmlReturn_t)status;
 			gpu->unreachable = unreachable[0] == 't';
 			gpu->mig = mig[0] == 't';
+			gpu->busy = 75, gpu->used_mib = 1024;
 		} else if (gpu && !strncmp(line, "peer ", 5)) {
 			sscanf(line, "peer %31s", gpu->peers[gpu->peer_count++]);
 		} else if (gpu && !strncmp(line, "instance ", 9)) {
@@ -116,7 +121,27 @@ nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t gpu, char *uuid, unsigned size)
 
 nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t gpu, nvmlMemory_t *memory)
 {
-	*memory = (nvmlMemory_t){.total = 40ULL << 30, .free = 39ULL << 30, .used = 1ULL << 30};
+	*memory = (nvmlMemory_t){.total = 40ULL << 30, .used = (gpu->used_mib + gpu->reserved_mib) << 20};
+	return gpu->status;
+}
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t gpu, nvmlMemory_v2_t *memory)
+{
+	if (memory->version != nvmlMemory_v2)
+		return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+	memory->total = 40ULL << 30, memory->reserved = gpu->reserved_mib << 20, memory->used = gpu->used_mib << 20;
+	return gpu->status;
+}
+
+nvmlReturn_t nvmlDeviceGetTotalEnergyConsumption(nvmlDevice_t gpu, unsigned long long *millijoules)
+{
+	*millijoules = gpu->millijoules;
+	return gpu->millijoules ? gpu->status : NVML_ERROR_NOT_SUPPORTED;
+}
+
+nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t gpu, unsigned long long *reasons)
+{
+	*reasons = gpu->slowdown;
 	return gpu->status;
 }
 
@@ -152,8 +177,8 @@ nvmlReturn_t nvmlDeviceGetPersistenceMode(nvmlDevice_t gpu, nvmlEnableState_t *m
 
 nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t gpu, nvmlUtilization_t *rates)
 {
-	*rates = (nvmlUtilization_t){.gpu = 75, .memory = 20};
-	return gpu->status;
+	*rates = (nvmlUtilization_t){.gpu = gpu->busy, .memory = 20};
+	return gpu->mig ? NVML_ERROR_NOT_SUPPORTED : gpu->status;
 }
 
 nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t gpu, unsigned *corrected, unsigned *uncorrected, unsigned *pending, unsigned *failed)
@@ -177,6 +202,7 @@ nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t gpu, nvmlGpuFabricInfoV_t 
 	if (info->version != nvmlGpuFabricInfo_v2)
 		return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
 	info->state = gpu->fabric_state;
+	info->healthMask = gpu->fabric_health;
 	info->status = (nvmlReturn_t)gpu->fabric_status;
 	return gpu->status;
 }
@@ -291,6 +317,7 @@ UNSUPPORTED(nvmlDeviceGetSupportedMemoryClocks)
 
 /* The sizes that internal/hardware/nvml relies on. */
 _Static_assert(sizeof(nvmlPciInfo_t) == 68, "nvmlPciInfo_t");
+_Static_assert(sizeof(nvmlMemory_v2_t) == 40, "nvmlMemory_v2_t");
 _Static_assert(sizeof(nvmlMemory_t) == 24, "nvmlMemory_t");
 _Static_assert(sizeof(nvmlDeviceAttributes_t) == 40, "nvmlDeviceAttributes_t");
 _Static_assert(sizeof(nvmlFieldValue_t) == 40, "nvmlFieldValue_t");

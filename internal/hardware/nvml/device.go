@@ -42,13 +42,18 @@ type Instance struct {
 	Multiprocessors int    `json:"multiprocessors,omitempty"`
 }
 
-// The layouts of nvmlPciInfo_t, nvmlMemory_t and nvmlDeviceAttributes_t.
+// The layouts of nvmlPciInfo_t, nvmlMemory_t, nvmlMemory_v2_t and nvmlDeviceAttributes_t.
 type (
 	pciInfo struct {
 		_     [36]byte
 		busID [32]byte
 	}
-	memory     struct{ total, _, used uint64 }
+	memory   struct{ total, _, used uint64 }
+	memoryV2 struct {
+		version uint32
+		_       [3]uint64
+		used    uint64
+	}
 	attributes struct {
 		multiprocessors    uint32
 		_                  [5]uint32
@@ -100,16 +105,27 @@ func (q query) describe(gpu uintptr) {
 		q.Arch = fmt.Sprintf("sm_%d%d", major, minor)
 	}
 	q.read(gpu)
-	if m, ok := get[memory](q, "nvmlDeviceGetMemoryInfo", gpu); ok {
-		used := float64(m.used)
-		q.MemoryMiB, q.Readings.MemoryInUse = int(m.total>>20), &used
-	}
+	q.MemoryMiB, q.Readings.MemoryInUse = q.memory(gpu)
 	if mode, ok := get[uint32](q, "nvmlDeviceGetPersistenceMode", gpu); ok {
 		on := mode == 1
 		q.Persistent = &on
 	}
 	q.links(gpu)
 	q.mig(gpu)
+}
+
+// memory returns the size of a GPU or an instance, and the bytes in use.
+func (q query) memory(handle uintptr) (sizeMiB int, inUse *float64) {
+	m, ok := get[memory](q, "nvmlDeviceGetMemoryInfo", handle)
+	if !ok {
+		return 0, nil
+	}
+	// Version 1 counts what the driver has reserved as used, which is much on a vGPU.
+	used, second := float64(m.used), memoryV2{version: 2<<24 | uint32(unsafe.Sizeof(memoryV2{}))}
+	if q.ok(q.lib.Call("nvmlDeviceGetMemoryInfo_v2", handle, uintptr(unsafe.Pointer(&second)))) {
+		used = float64(second.used)
+	}
+	return int(m.total >> 20), &used
 }
 
 func (q query) links(gpu uintptr) {

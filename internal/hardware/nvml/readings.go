@@ -13,7 +13,11 @@ type Readings struct {
 	Busy          *float64 `json:"busy,omitempty"`
 	Correctable   *float64 `json:"correctable,omitempty"`
 	Uncorrectable *float64 `json:"uncorrectable,omitempty"`
-	Recovery      Recovery `json:"recovery,omitzero"`
+	// Joules is the energy since the driver loaded.
+	Joules   *float64 `json:"joules,omitempty"`
+	Recovery Recovery `json:"recovery,omitzero"`
+	// Slowdown holds the reasons for which the clocks are lowered, as NVML's bits.
+	Slowdown *uint64 `json:"slowdown,omitempty"`
 
 	Processes      []Process `json:"processes,omitempty"`
 	ProcessesKnown bool      `json:"processes_known,omitempty"`
@@ -23,11 +27,15 @@ type Readings struct {
 type Recovery struct {
 	RemapPending bool  `json:"remap_pending,omitempty"`
 	RemapFailed  *bool `json:"remap_failed,omitempty"`
-	// Action is 0 for none, 1 for a reset, 2 for a reboot, 3 to drain peer traffic, and 4 to drain and reset.
+	// Action is the number of the recovery action that is due, or 0.
 	Action *int `json:"action,omitempty"`
 	// FabricPending is set while the GPU has yet to join its NVLink fabric. FabricStatus is how that ended; 0 is well.
 	FabricPending bool `json:"fabric_pending,omitempty"`
 	FabricStatus  *int `json:"fabric_status,omitempty"`
+	// The rest comes from the fabric's health mask.
+	RouteUnhealthy      bool `json:"route_unhealthy,omitempty"`
+	FabricMisconfigured bool `json:"fabric_misconfigured,omitempty"`
+	BandwidthDegraded   bool `json:"bandwidth_degraded,omitempty"`
 }
 
 // Process is one that computes on the GPU, or on its MIG instance GI and CI.
@@ -53,7 +61,7 @@ type (
 		status  uint32
 		_       uint32
 		state   uint8
-		_       uint32
+		health  uint32
 	}
 	processInfo struct {
 		pid    uint32
@@ -77,7 +85,15 @@ func (q query) read(gpu uintptr) {
 		Watts:         reading[uint32](q, 1000, "nvmlDeviceGetPowerUsage", gpu),
 		Correctable:   reading[uint64](q, 1, "nvmlDeviceGetTotalEccErrors", gpu, corrected, sinceLoad),
 		Uncorrectable: reading[uint64](q, 1, "nvmlDeviceGetTotalEccErrors", gpu, uncorrected, sinceLoad),
+		Joules:        reading[uint64](q, 1000, "nvmlDeviceGetTotalEnergyConsumption", gpu),
 		Recovery:      q.recovery(gpu),
+	}
+	// Drivers before 535 have only the second name.
+	for _, function := range []string{"nvmlDeviceGetCurrentClocksEventReasons", "nvmlDeviceGetCurrentClocksThrottleReasons"} {
+		if reasons, ok := get[uint64](q, function, gpu); ok {
+			q.Readings.Slowdown = &reasons
+			break
+		}
 	}
 	if u, ok := get[utilization](q, "nvmlDeviceGetUtilizationRates", gpu); ok {
 		busy := float64(u.gpu) / 100
@@ -104,7 +120,10 @@ func (q query) recovery(gpu uintptr) Recovery {
 	if q.ok(q.lib.Call("nvmlDeviceGetGpuFabricInfoV", gpu, uintptr(unsafe.Pointer(&fabric)))) {
 		r.FabricPending = fabric.state == notStarted || fabric.state == inProgress
 		if status := int(fabric.status); fabric.state == completed {
+			const isTrue, isCorrect = 1, 1
 			r.FabricStatus = &status
+			r.BandwidthDegraded, r.RouteUnhealthy = fabric.health&3 == isTrue, fabric.health>>4&3 == isTrue
+			r.FabricMisconfigured = fabric.health>>8&0xf > isCorrect
 		}
 	}
 	return r
