@@ -70,7 +70,7 @@ func (s session) within(ctx context.Context, run func(context.Context, session) 
 func (s *settings) locateSlurm() {
 	s.slurm = site.Locate(s.slurmConf, s.nodeName, scontrol.Client{Program: s.scontrol, Timeout: s.slurmTimeout})
 	s.slurm.Unfollowed = !s.followSlurm
-	s.slurm.LastKnown = sync.OnceValue(s.Nodes.LastKnown)
+	s.slurm.LastKnown = sync.OnceValue(s.LastKnown)
 }
 
 func (s *settings) machine() detect.Machine {

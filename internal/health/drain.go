@@ -14,7 +14,7 @@ import (
 // Controller is the part of [scontrol.Client] that draining needs.
 type Controller interface {
 	Node(ctx context.Context, name string) (scontrol.Node, error)
-	CountReasons(ctx context.Context, prefix string) (int, error)
+	CountDrained(ctx context.Context, prefix string) (int, error)
 	Drain(ctx context.Context, name, reason string) error
 	Undrain(ctx context.Context, name string) error
 }
@@ -158,7 +158,7 @@ func (d drainer) cap(ctx context.Context, node scontrol.Node, seen []gres.Findin
 	if slices.ContainsFunc(seen, isGone) || d.config.MaxDrained == 0 {
 		return Action{}, false
 	}
-	count, err := d.CountReasons(ctx, ReasonPrefix)
+	count, err := d.CountDrained(ctx, ReasonPrefix)
 	if err != nil {
 		return failed(err), true
 	}

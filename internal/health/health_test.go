@@ -38,7 +38,7 @@ func (c *controller) Node(context.Context, string) (scontrol.Node, error) {
 	return c.node, nil
 }
 
-func (c *controller) CountReasons(context.Context, string) (int, error) { return 0, nil }
+func (c *controller) CountDrained(context.Context, string) (int, error) { return 0, nil }
 
 func (c *controller) Drain(_ context.Context, _, reason string) error {
 	if c.before != nil {

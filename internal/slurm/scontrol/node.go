@@ -28,10 +28,28 @@ func (n Node) Is(states ...string) bool {
 	return slices.ContainsFunc(n.State, func(state string) bool { return slices.Contains(states, state) })
 }
 
-// OutOfService reports whether someone has taken the node out, and given a reason.
-// The reason alone does not tell, as Slurm 24.11 keeps it for a while on a node that has been resumed.
-func (n Node) OutOfService() bool {
-	return n.Reason != "" && n.Is("DRAIN", "DOWN", "FAIL", "MAINTENANCE", "REBOOT_REQUESTED", "REBOOT_ISSUED")
+// OutOfService reports whether the node is in a state that keeps jobs off, and has a reason for it.
+// The reason alone does not tell: Slurm 24.11 keeps it on a node that has been resumed, and a node that awaits a reboot still takes jobs.
+func (n Node) OutOfService() bool { return n.Reason != "" && n.Is("DRAIN", "DOWN", "FAIL") }
+
+// slurmsAdditions are what the controller appends to a reason that is already there, behind " : ".
+var slurmsAdditions = []string{
+	"reboot issued", "reboot requested", "reboot timed out", RebootComplete, "Not responding", "ResumeTimeout reached", "Node unexpectedly rebooted",
+}
+
+// RebootComplete is added to the reason of a node that was rebooted with nextstate=DOWN.
+const RebootComplete = "reboot complete"
+
+// GivenReason returns the reason as someone gave it, and what Slurm has added since.
+func (n Node) GivenReason() (given string, added []string) {
+	given = n.Reason
+	for {
+		i := strings.LastIndex(given, " : ")
+		if i < 0 || !slices.Contains(slurmsAdditions, given[i+len(" : "):]) {
+			return given, added
+		}
+		given, added = given[:i], append(added, given[i+len(" : "):])
+	}
 }
 
 // Busy reports whether jobs are running.

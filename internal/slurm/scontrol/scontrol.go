@@ -140,7 +140,7 @@ func (c Client) Alias(ctx context.Context) (string, error) {
 type Config struct {
 	Release                               gres.Release
 	SlurmdParameters, SlurmctldParameters string
-	SlurmdSpoolDir                        string
+	SlurmdSpoolDir, RebootProgram         string
 }
 
 // Config returns the controller's configuration.
@@ -148,7 +148,7 @@ func (c Client) Config(ctx context.Context) (Config, error) {
 	var config Config
 	var version string
 	targets := map[string]*string{"SLURM_VERSION": &version, "SlurmdParameters": &config.SlurmdParameters,
-		"SlurmctldParameters": &config.SlurmctldParameters, "SlurmdSpoolDir": &config.SlurmdSpoolDir}
+		"SlurmctldParameters": &config.SlurmctldParameters, "SlurmdSpoolDir": &config.SlurmdSpoolDir, "RebootProgram": &config.RebootProgram}
 	err := c.run(ctx, func(line string) {
 		key, value, _ := strings.Cut(line, "=")
 		if target := targets[strings.TrimSpace(key)]; target != nil {
@@ -166,11 +166,16 @@ func (c Client) Version(ctx context.Context) (string, error) {
 	return version, err
 }
 
-// CountReasons counts the nodes whose reason starts with prefix. sinfo would miss those in no partition.
-func (c Client) CountReasons(ctx context.Context, prefix string) (int, error) {
-	count := 0
+// CountDrained counts the drained nodes whose reason starts with prefix. sinfo would miss those in no partition.
+func (c Client) CountDrained(ctx context.Context, prefix string) (int, error) {
+	count, drained := 0, false
 	err := c.run(ctx, func(line string) {
-		if strings.HasPrefix(strings.TrimSpace(line), "Reason="+prefix) {
+		line = strings.TrimSpace(line)
+		if strings.HasPrefix(line, "State=") {
+			var n Node
+			n.parseLine(line)
+			drained = n.Is("DRAIN")
+		} else if drained && strings.HasPrefix(line, "Reason="+prefix) {
 			count++
 		}
 	}, "--all", "show", "node")
@@ -182,7 +187,20 @@ func (c Client) Drain(ctx context.Context, name, reason string) error {
 	return c.run(ctx, func(string) {}, "update", "nodename="+name, "state=drain", "reason="+reason)
 }
 
-// Undrain clears the drain alone; "resume" would also clear DOWN.
+// Resume clears both a drain and DOWN.
+func (c Client) Resume(ctx context.Context, name string) error {
+	return c.run(ctx, func(string) {}, "update", "nodename="+name, "state=resume")
+}
+
+// Reboot asks for a reboot once the node's jobs have ended. The node keeps its drain and its reason.
+func (c Client) Reboot(ctx context.Context, name string) error {
+	if strings.EqualFold(name, "all") || strings.EqualFold(name, "asap") || name == "" {
+		return fmt.Errorf("scontrol reboot would take the name %q for every node", name)
+	}
+	return c.run(ctx, func(string) {}, "reboot", name)
+}
+
+// Undrain clears the drain alone.
 func (c Client) Undrain(ctx context.Context, name string) error {
 	return c.run(ctx, func(string) {}, "update", "nodename="+name, "state=undrain")
 }
