@@ -132,7 +132,7 @@ func (d Doctor) fragment(ctx context.Context, v inspect.View, conf *slurmconf.Gr
 	}
 	best := check.Judge{View: v, Policy: d.Options.Policy, Devices: check.Live(d.Machine), Path: path}.Best(ctx)
 	wanted, _ := slurmconf.ReadGresConf(path, v.Node.Name, map[string]string{path: best.Fragment}) // It is our own text.
-	upgraded := check.Upgraded(d.Dir.Node(nil), v.Node)
+	upgraded := check.Upgraded(d.Dir.Node(nil), v)
 	const remedy = "restart slurmd, whose hook writes it again"
 	switch {
 	case !slices.EqualFunc(written.Records, wanted.Records, sameButForLinks):

@@ -3,7 +3,6 @@ package check
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/gresgen/gresgen/gres"
@@ -54,7 +53,7 @@ func (c Checker) Run(ctx context.Context) (inspect.View, []gres.Finding, error) 
 		findings, err = Files(ctx, devices, view, conf)
 	}
 	if c.Live && conf.Includes(c.Dir.Fragment()) {
-		findings = append(findings, Upgraded(c.Dir.Node(nil), view.Node)...)
+		findings = withUpgrade(findings, Upgraded(c.Dir.Node(nil), view), c.Dir.Fragment())
 	}
 	return view, append(Background(view, conf.Includes(c.Dir.Fragment())), findings...), err
 }
@@ -66,25 +65,6 @@ func dependsOnRelease(ctx context.Context, devices Devices, view inspect.View, c
 	view.Node = &future
 	later, _ := Files(ctx, devices, view, conf) // The same files have just been read.
 	return !slices.EqualFunc(findings, later, func(a, b gres.Finding) bool { return a.Code == b.Code && a.Effect == b.Effect })
-}
-
-// Upgraded notices a Slurm that has passed a quirk since the hook wrote the fragment. written may be nil.
-func Upgraded(written, now *gres.Node) []gres.Finding {
-	if written == nil || written.SlurmRelease == "" {
-		return nil
-	}
-	was, is := written.SlurmRelease, now.SlurmRelease
-	f := gres.Finding{Severity: gres.Info, Code: codes.SlurmUpgraded, Message: fmt.Sprintf("the fragment was written for Slurm %s, and this is %s", was, is)}
-	switch {
-	case !was.SortsLinksBackwards() && is.SortsLinksBackwards() && !written.Slurm.OmitLinks && now.Slurm.OmitLinks:
-		f.Severity, f.Remedy = gres.Warning, "restart slurmd, whose hook then leaves Links out"
-		f.Message += ", which sorts by its Links backwards"
-	case !was.SortsLinksBackwards() && is.SortsLinksBackwards(), !was.NeedsWholeSockets() && is.NeedsWholeSockets(), !was.NeedsOneSocket() && is.NeedsOneSocket():
-		f.Message += "; it still suits"
-	default:
-		return nil
-	}
-	return []gres.Finding{f}
 }
 
 // Background returns the problems that are not in Slurm's files: hardware faults, which explain a count that is too low,
