@@ -8,6 +8,7 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/slurm/conftext"
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
@@ -104,7 +105,7 @@ func CheckDeclared(n *gres.Node) []gres.Finding {
 
 func dropEffects(findings []gres.Finding) {
 	for i, f := range findings {
-		findings[i] = withoutEffect(f)
+		findings[i] = conftext.WithoutEffect(f)
 	}
 }
 
@@ -132,7 +133,7 @@ func (c *checker) finish() []gres.Finding {
 // fail reports an error. Those of one code and format are folded into the first.
 func (c *checker) fail(effect gres.Effect, code string, pos gres.Position, remedy, format string, args ...any) {
 	if !c.isRepeat(code+format+string(effect), pos) {
-		c.findings = append(c.findings, mistake(effect, code, pos, fmt.Sprintf(format, args...), remedy))
+		c.findings = append(c.findings, conftext.Mistake(effect, code, pos, fmt.Sprintf(format, args...), remedy))
 	}
 }
 

@@ -92,7 +92,7 @@ func (c *checker) checkGresValue(l nodeLine) {
 			c.fail(noEffect, codes.NoConsume, l.declared.Position, "remove :no_consume", "with no_consume, Slurm does not hand GPUs out one by one, and jobs get none of their own")
 		}
 	}
-	c.findings = append(c.findings, s.problems...)
+	c.findings = append(c.findings, s.Problems...)
 }
 
 func (c *checker) checkNodeLine() {

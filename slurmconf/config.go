@@ -13,6 +13,7 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/slurm/conftext"
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
@@ -55,48 +56,43 @@ var (
 // ReadConfig reads a slurm.conf and its includes.
 func ReadConfig(path string) (*Config, error) {
 	var s source
-	if err := s.read(path); err != nil {
+	if err := s.Read(path); err != nil {
 		return nil, err
 	}
-	c := &Config{path: path, cluster: s.cluster, settings: map[string]setting{}}
-	defaults := map[string]string{}
-	for _, l := range s.lines {
-		c.starts = append(c.starts, l.pos)
+	c := &Config{path: path, cluster: s.Cluster, settings: map[string]setting{}}
+	for _, l := range s.Lines {
+		c.starts = append(c.starts, l.Position)
 		switch {
-		case l.key() != "nodename":
-			if weights := l.get("tresbillingweights"); weights != "" {
-				c.billing = append(c.billing, setting{l.pos, weights})
+		case l.Key() != "nodename":
+			if weights := l.Get("tresbillingweights"); weights != "" {
+				c.billing = append(c.billing, setting{l.Position, weights})
 			}
 			for _, key := range settingKeys {
-				if value := l.get(key); value != "" {
-					c.settings[key] = setting{l.pos, value}
+				if value := l.Get(key); value != "" {
+					c.settings[key] = setting{l.Position, value}
 				}
 			}
-		case !s.wellFormed(l):
-		case strings.EqualFold(l.get("nodename"), "default"):
+		case s.wellFormed(l):
 			s.checkNodeKeys(l)
-			for _, p := range l.pairs {
-				defaults[p.Key] = p.Value
-			}
-		default:
-			if err := c.addNodes(&s, l, defaults); err != nil {
-				return nil, err
-			}
+		}
+	}
+	for _, l := range conftext.NodeLines(s.Lines) {
+		if err := c.addNodes(&s, l); err != nil {
+			return nil, err
 		}
 	}
 	types := c.settings["grestypes"]
 	for name := range strings.SplitSeq(types.value, ",") {
 		s.checkCase(types.pos, "GresTypes", name)
 	}
-	c.problems = s.problems
+	c.problems = s.Problems
 	return c, nil
 }
 
-func (c *Config) addNodes(s *source, l line, defaults map[string]string) error {
-	s.checkNodeKeys(l)
-	n := nodeLine{gres: cmp.Or(l.get("gres"), defaults["gres"]), cloud: strings.EqualFold(cmp.Or(l.get("state"), defaults["state"]), "cloud")}
+func (c *Config) addNodes(s *source, l conftext.NodeLine) error {
+	n := nodeLine{gres: l.Setting("gres").Value, cloud: strings.EqualFold(l.Setting("state").Value, "cloud")}
 	for key, list := range map[string]*HostList{"nodename": &n.names, "nodehostname": &n.hostnames, "nodeaddr": &n.addresses} {
-		parsed, ok, err := s.hostList(l, key)
+		parsed, ok, err := s.hostList(l.Line, key)
 		if !ok {
 			return err
 		}
@@ -104,10 +100,10 @@ func (c *Config) addNodes(s *source, l line, defaults map[string]string) error {
 	}
 	numbers := map[string]int{}
 	for _, key := range numberKeys {
-		if value := cmp.Or(l.get(key), defaults[key]); value != "" {
+		if value := l.Setting(key).Value; value != "" {
 			number, err := strconv.ParseUint(value, 10, 31)
 			if err != nil || key != "realmemory" && number > 65535 {
-				s.problem(gres.SlurmdDies, l.pos, codes.Syntax, fmt.Sprintf("%s=%.40s is not a number that Slurm takes", key, value), "write a plain number")
+				s.Report(gres.SlurmdDies, l.Position, codes.Syntax, fmt.Sprintf("%s=%.40s is not a number that Slurm takes", key, value), "write a plain number")
 				continue
 			}
 			numbers[key] = int(number)
@@ -115,9 +111,9 @@ func (c *Config) addNodes(s *source, l line, defaults map[string]string) error {
 	}
 	resources, err := ParseResources(n.gres)
 	if err != nil {
-		s.problem(noEffect, l.pos, codes.Syntax, "Gres="+err.Error(), "write it as in Gres=gpu:mi250x:8")
+		s.Report(noEffect, l.Position, codes.Syntax, "Gres="+err.Error(), "write it as in Gres=gpu:mi250x:8")
 	}
-	n.declared = gres.Declared{Position: l.pos, Listed: true, Geometry: geometry(numbers), RealMemory: numbers["realmemory"], Gres: resources}
+	n.declared = gres.Declared{Position: l.Position, Listed: true, Geometry: geometry(numbers), RealMemory: numbers["realmemory"], Gres: resources}
 	c.nodes = append(c.nodes, n)
 	return nil
 }
@@ -253,15 +249,15 @@ func (c *Config) Beside(name string) string { return filepath.Join(filepath.Dir(
 
 // ConstrainsDevices reports whether cgroup.conf says ConstrainDevices=yes, with no TaskPlugin that voids it.
 func (c *Config) ConstrainsDevices() (bool, error) {
-	s := source{cluster: c.cluster}
-	if err := s.read(c.Beside("cgroup.conf")); errors.Is(err, fs.ErrNotExist) {
+	s := source{conftext.Source{Cluster: c.cluster}}
+	if err := s.Read(c.Beside("cgroup.conf")); errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	} else if err != nil {
 		return false, err
 	}
 	value := ""
-	for _, l := range s.lines {
-		value = cmp.Or(l.get("constraindevices"), value)
+	for _, l := range s.Lines {
+		value = cmp.Or(l.Get("constraindevices"), value)
 	}
 	plugins := c.settings["taskplugin"].value
 	return slices.Contains([]string{"yes", "up", "true", "1"}, strings.ToLower(value)) &&
@@ -274,9 +270,9 @@ func (c *Config) lists(key, item string) bool {
 }
 
 func (s *source) checkNodeKeys(l line) {
-	for _, p := range l.pairs {
+	for _, p := range l.Pairs {
 		if !slices.Contains(numberKeys, p.Key) && !slices.Contains(otherNodeKeys, p.Key) && !slices.Contains(settingKeys, p.Key) {
-			s.problem(gres.SlurmdDies, l.pos, codes.Syntax, fmt.Sprintf("Slurm does not know the key %.40q on a node's line", l.asWritten(p.Key)),
+			s.Report(gres.SlurmdDies, l.Position, codes.Syntax, fmt.Sprintf("Slurm does not know the key %.40q on a node's line", asWritten(l, p.Key)),
 				"the nearest that it knows is "+wording.Nearest(p.Key, slices.Concat(numberKeys, otherNodeKeys)))
 		}
 	}

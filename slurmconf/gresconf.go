@@ -9,6 +9,7 @@ import (
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/fileio"
+	"github.com/gresgen/gresgen/internal/slurm/conftext"
 )
 
 // maxDeviceFiles bounds the files of one node; Slurm takes 1024 for each GRES.
@@ -45,19 +46,19 @@ type GresConf struct {
 // ReadGresConf reads the lines of a gres.conf that apply to a node.
 // substitutes maps paths to text that is used in place of those files; it may be nil.
 func ReadGresConf(path, node string, substitutes map[string]string) (*GresConf, error) {
-	s := source{substitutes: substitutes}
-	if err := s.read(path); err != nil {
+	s := source{conftext.Source{Substitutes: substitutes}}
+	if err := s.Read(path); err != nil {
 		return nil, err
 	}
 	return s.gresConf(node)
 }
 
 func (s *source) gresConf(node string) (*GresConf, error) {
-	c := &GresConf{files: s.files}
+	c := &GresConf{files: s.Files}
 	var named []Record
 	var namedOrder []int
 	room := maxDeviceFiles
-	for place, l := range s.lines {
+	for place, l := range s.Lines {
 		applies, err := c.applies(s, l, node)
 		if err != nil {
 			return nil, err
@@ -70,13 +71,13 @@ func (s *source) gresConf(node string) (*GresConf, error) {
 		switch {
 		case err != nil:
 			return nil, err
-		case ok && l.key() == "nodename":
+		case ok && l.Key() == "nodename":
 			named, namedOrder = append(named, r), append(namedOrder, place)
 		case ok:
 			c.Records, c.fileOrder = append(c.Records, r), append(c.fileOrder, place)
 		}
 	}
-	c.Records, c.fileOrder, c.Problems = append(c.Records, named...), append(c.fileOrder, namedOrder...), s.problems
+	c.Records, c.fileOrder, c.Problems = append(c.Records, named...), append(c.fileOrder, namedOrder...), s.Problems
 	return c, nil
 }
 
@@ -85,57 +86,57 @@ func (c *GresConf) applies(s *source, l line, node string) (bool, error) {
 	if !s.wellFormed(l) {
 		return false, nil
 	}
-	for i, p := range l.pairs {
+	for i, p := range l.Pairs {
 		known := slices.Contains(gresKeys, p.Key)
 		if i == 0 {
 			known = p.Key == "name" || p.Key == "nodename" || p.Key == "autodetect"
 		}
 		if !known {
-			s.problem(gres.SlurmdDies, l.pos, codes.Syntax, fmt.Sprintf("Slurm does not know the key %q at this place", l.asWritten(p.Key)),
+			s.Report(gres.SlurmdDies, l.Position, codes.Syntax, fmt.Sprintf("Slurm does not know the key %q at this place", asWritten(l, p.Key)),
 				"start the line with NodeName= or Name=, then use Type, File, MultipleFiles, Cores, Links, Flags or Count")
 			return false, nil
 		}
 	}
-	if l.key() == "nodename" {
+	if l.Key() == "nodename" {
 		if names, ok, err := s.hostList(l, "nodename"); !ok || !names.Contains(node) {
 			return false, err
 		}
 	}
-	mode := strings.ToLower(l.get("autodetect"))
+	mode := strings.ToLower(l.Get("autodetect"))
 	switch {
-	case mode == "" && l.get("name") == "":
-		s.problem(noEffect, l.pos, codes.Syntax, "the line has no Name=, so Slurm ignores it", "add Name=gpu")
+	case mode == "" && l.Get("name") == "":
+		s.Report(noEffect, l.Position, codes.Syntax, "the line has no Name=, so Slurm ignores it", "add Name=gpu")
 	case mode == "":
 	case !slices.Contains(autoDetectModes, mode):
-		s.problem(noEffect, l.pos, codes.AutoDetect, fmt.Sprintf("Slurm does not know AutoDetect=%.40s, and detects nothing", l.get("autodetect")),
+		s.Report(noEffect, l.Position, codes.AutoDetect, fmt.Sprintf("Slurm does not know AutoDetect=%.40s, and detects nothing", l.Get("autodetect")),
 			"replace the line with: Include "+FragmentPath)
-	case l.key() == "autodetect":
-		c.global = setting{l.pos, mode}
-	case l.key() == "name":
-		s.problem(noEffect, l.pos, codes.AutoDetect, "AutoDetect within a line needs NodeName, so Slurm ignores it", "write NodeName="+node+" AutoDetect="+mode)
+	case l.Key() == "autodetect":
+		c.global = setting{l.Position, mode}
+	case l.Key() == "name":
+		s.Report(noEffect, l.Position, codes.AutoDetect, "AutoDetect within a line needs NodeName, so Slurm ignores it", "write NodeName="+node+" AutoDetect="+mode)
 	case c.local.value != "" && c.local.value != mode:
-		s.problem(gres.SlurmdDies, l.pos, codes.AutoDetect, fmt.Sprintf("AutoDetect=%s contradicts AutoDetect=%s at %s", mode, c.local.value, c.local.pos), "remove one of the two")
+		s.Report(gres.SlurmdDies, l.Position, codes.AutoDetect, fmt.Sprintf("AutoDetect=%s contradicts AutoDetect=%s at %s", mode, c.local.value, c.local.pos), "remove one of the two")
 		if mode != "off" {
-			c.local = setting{l.pos, mode}
+			c.local = setting{l.Position, mode}
 		}
 	default:
-		c.local = setting{l.pos, mode}
+		c.local = setting{l.Position, mode}
 	}
-	return l.get("name") != "", nil
+	return l.Get("name") != "", nil
 }
 
 func readRecord(s *source, l line, room int) (r Record, ok bool, err error) {
-	r = Record{Position: l.pos, Name: strings.ToLower(l.get("name")), Type: l.get("type"), Count: l.get("count"),
-		Cores: l.get("cores", "cpus"), Links: l.get("link", "links"), Flags: l.get("flags")}
-	s.checkCase(l.pos, "Name=", l.get("name"))
+	r = Record{Position: l.Position, Name: strings.ToLower(l.Get("name")), Type: l.Get("type"), Count: l.Get("count"),
+		Cores: l.Get("cores", "cpus"), Links: l.Get("link", "links"), Flags: l.Get("flags")}
+	s.checkCase(l.Position, "Name=", l.Get("name"))
 	key := "file"
 	switch {
-	case l.get("multiplefiles") != "" && l.get("file", "files") != "":
-		s.problem(gres.SlurmdDies, l.pos, codes.Syntax, "File and MultipleFiles exclude each other", "keep one of the two")
+	case l.Get("multiplefiles") != "" && l.Get("file", "files") != "":
+		s.Report(gres.SlurmdDies, l.Position, codes.Syntax, "File and MultipleFiles exclude each other", "keep one of the two")
 		return r, false, nil
-	case l.get("multiplefiles") != "":
+	case l.Get("multiplefiles") != "":
 		key, r.Multiple = "multiplefiles", true
-	case l.get("files") != "":
+	case l.Get("files") != "":
 		key = "files"
 	}
 	files, ok, err := s.hostList(l, key)
@@ -143,11 +144,11 @@ func readRecord(s *source, l line, room int) (r Record, ok bool, err error) {
 		return r, false, err
 	}
 	if files.count() > room {
-		return r, false, fmt.Errorf("%s: the range of files is %w of %d for a node", l.pos, ErrLimit, maxDeviceFiles)
+		return r, false, fmt.Errorf("%s: the range of files is %w of %d for a node", l.Position, ErrLimit, maxDeviceFiles)
 	}
 	r.Files, err = files.Expand()
 	if err != nil {
-		return r, false, fmt.Errorf("%s: %w", l.pos, err)
+		return r, false, fmt.Errorf("%s: %w", l.Position, err)
 	}
 	return r, true, nil
 }

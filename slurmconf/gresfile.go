@@ -7,11 +7,12 @@ import (
 	"slices"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/slurm/conftext"
 )
 
 // GresFile is a whole gres.conf, read once to serve many nodes.
 type GresFile struct {
-	source
+	source       conftext.Source
 	fragmentPath string
 	// common holds the indexes of the lines that every node reads, and own those of the lines that name a node.
 	common []int
@@ -23,26 +24,27 @@ const fragmentMark = "Name=gresgen-fragment"
 
 // ReadGresFile reads a gres.conf, which may include a fragment that differs from node to node. A missing gres.conf is an empty one.
 func ReadGresFile(path, fragmentPath string) (*GresFile, error) {
-	f := &GresFile{source: source{substitutes: map[string]string{fragmentPath: fragmentMark}}, fragmentPath: fragmentPath, own: map[string][]int{}}
-	if err := f.read(path); errors.Is(err, fs.ErrNotExist) {
-		f.files = []string{path}
+	f := &GresFile{fragmentPath: fragmentPath, own: map[string][]int{}}
+	f.source.Substitutes = map[string]string{fragmentPath: fragmentMark}
+	if err := f.source.Read(path); errors.Is(err, fs.ErrNotExist) {
+		f.source.Files = []string{path}
 	} else if err != nil {
 		return nil, err
 	}
 	room := 16 * maxExpansion
-	for i, l := range f.lines {
+	for i, l := range f.source.Lines {
 		// A line that Slurm cannot parse concerns every node, since every slurmd dies of it.
 		var trial source
 		_, err := new(GresConf).applies(&trial, l, "")
-		list, _ := ParseHostList(l.get("nodename"))
-		if err != nil || trial.problems != nil || l.key() != "nodename" {
+		list, _ := ParseHostList(l.Get("nodename"))
+		if err != nil || trial.Problems != nil || l.Key() != "nodename" {
 			f.common = append(f.common, i)
 			continue
 		}
 		room -= list.count()
 		names, err := list.Expand()
 		if err != nil || room < 0 {
-			return nil, fmt.Errorf("%s: the host lists are %w of %d names a line, or %d in all", l.pos, ErrLimit, maxExpansion, 16*maxExpansion)
+			return nil, fmt.Errorf("%s: the host lists are %w of %d names a line, or %d in all", l.Position, ErrLimit, maxExpansion, 16*maxExpansion)
 		}
 		for _, name := range names {
 			f.own[name] = append(f.own[name], i)
@@ -56,18 +58,19 @@ func (f *GresFile) linesOf(node string) []line {
 	slices.Sort(indexes)
 	var lines []line
 	for _, i := range slices.Compact(indexes) {
-		lines = append(lines, f.lines[i])
+		lines = append(lines, f.source.Lines[i])
 	}
 	return lines
 }
 
 // For returns the file as a node with some fragment reads it.
 func (f *GresFile) For(node, fragment string) (*GresConf, error) {
-	s := source{files: slices.Clone(f.files), problems: slices.Clone(f.problems), substitutes: map[string]string{f.fragmentPath: fragment}}
+	s := source{conftext.Source{Substitutes: map[string]string{f.fragmentPath: fragment}}}
+	s.Files, s.Problems = slices.Clone(f.source.Files), slices.Clone(f.source.Problems)
 	for _, l := range f.linesOf(node) {
-		if l.text != fragmentMark {
-			s.lines = append(s.lines, l)
-		} else if err := s.read(f.fragmentPath); err != nil {
+		if l.Text != fragmentMark {
+			s.Lines = append(s.Lines, l)
+		} else if err := s.Read(f.fragmentPath); err != nil {
 			return nil, err
 		}
 	}
@@ -76,15 +79,15 @@ func (f *GresFile) For(node, fragment string) (*GresConf, error) {
 
 // IncludesFragment reports whether the file includes the fragment.
 func (f *GresFile) IncludesFragment() bool {
-	return slices.ContainsFunc(f.common, func(i int) bool { return f.lines[i].text == fragmentMark })
+	return slices.ContainsFunc(f.common, func(i int) bool { return f.source.Lines[i].Text == fragmentMark })
 }
 
 // Lines returns where each line starts, those of included files too.
 func (f *GresFile) Lines() []gres.Position {
 	var starts []gres.Position
-	for _, l := range f.lines {
-		if l.text != fragmentMark {
-			starts = append(starts, l.pos)
+	for _, l := range f.source.Lines {
+		if l.Text != fragmentMark {
+			starts = append(starts, l.Position)
 		}
 	}
 	return starts
@@ -93,9 +96,9 @@ func (f *GresFile) Lines() []gres.Position {
 // Own returns the lines that name a node: what they say apart from the names, and where they stand.
 func (f *GresFile) Own(node string) (says []string, starts []gres.Position) {
 	for _, i := range f.own[node] {
-		l := f.lines[i]
-		if len(l.pairs) > 1 {
-			says, starts = append(says, l.text[l.pairs[1].Start:]), append(starts, l.pos)
+		l := f.source.Lines[i]
+		if len(l.Pairs) > 1 {
+			says, starts = append(says, l.Text[l.Pairs[1].Start:]), append(starts, l.Position)
 		}
 	}
 	return says, starts

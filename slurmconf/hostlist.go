@@ -1,10 +1,11 @@
 package slurmconf
 
 import (
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/gresgen/gresgen/internal/slurm/conftext"
 )
 
 const (
@@ -16,7 +17,7 @@ const (
 )
 
 // ErrLimit marks input that is refused for its size or nesting.
-var ErrLimit = errors.New("past the limit")
+var ErrLimit = conftext.ErrLimit
 
 // HostList is a list such as "c[01-16,20],r[1-2]n[1-4]". Slurm writes lists of files the same way.
 type HostList struct{ patterns []pattern }

@@ -8,6 +8,8 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/cluster/merge"
+	"github.com/gresgen/gresgen/internal/slurm/conftext"
+	"github.com/gresgen/gresgen/internal/wording"
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
@@ -31,48 +33,53 @@ const (
 	keyCount
 )
 
-var nodeKeys = [keyCount]key{{"CPUs", "Procs"}, {"Boards"}, {"Sockets", "SocketsPerBoard"}, {"CoresPerSocket"}, {"ThreadsPerCore"}, {"RealMemory"}, {"Gres"}, {"Features", "Feature"}}
+var nodeKeys = [keyCount]key{
+	{"CPUs", "Procs"}, {"Boards"}, {"SocketsPerBoard", "Sockets"}, {"CoresPerSocket"}, {"ThreadsPerCore"},
+	{"RealMemory"}, {"Gres"}, {"Feature", "Features"},
+}
 
 // values has one for each of nodeKeys, or "".
 type values [keyCount]string
 
-func (v values) changes() []change {
+// nodeLine is a line that declares nodes.
+type nodeLine struct {
+	*statement
+	node  conftext.NodeLine
+	names []string
+	// wanted has the values that are to change, for each of names.
+	wanted []values
+}
+
+func (l *nodeLine) setting(k key) conftext.Setting { return l.node.Setting(k.lower()...) }
+
+// change sets a key under the name that counts for the line, since another of its names might not override that one.
+func (l *nodeLine) change(k key, value string) change {
+	i := max(slices.Index(k.lower(), l.setting(k).Key), 0)
+	return change{k[i : i+1], value}
+}
+
+func (l *nodeLine) changes(wanted values) []change {
 	var changes []change
-	for i, value := range v {
+	for i, value := range wanted {
 		if value != "" {
-			changes = append(changes, change{nodeKeys[i], value})
+			changes = append(changes, l.change(nodeKeys[i], value))
 		}
 	}
 	return changes
 }
 
-// nodeLine is a line that declares nodes.
-type nodeLine struct {
-	*statement
-	names []string
-	// wanted has the values that are to change, for each of names.
-	wanted []values
-	// inherited has the DEFAULT line from which each value comes, or nil.
-	inherited [keyCount]*statement
-}
-
 func (m *maker) editSlurmConf(path string, statements []*statement, healthy []*merge.Member) error {
-	var lines []*nodeLine
-	var defaults [keyCount]*statement
-	for _, s := range statements {
-		switch {
-		case !s.startsWith(nodeName):
-		case strings.EqualFold(s.get(nodeName), "default"):
-			for i, k := range nodeKeys {
-				if s.get(k) != "" {
-					defaults[i] = s
-				}
-			}
-		default:
-			lines = append(lines, m.nodeLine(s, defaults))
-		}
+	parsed, at := make([]conftext.Line, len(statements)), map[gres.Position]*statement{}
+	for i, s := range statements {
+		parsed[i], at[s.Position] = s.Line, s
 	}
-	changeDefaults(lines)
+	var lines []*nodeLine
+	for _, node := range conftext.NodeLines(parsed) {
+		lines = append(lines, m.nodeLine(at[node.Position], node))
+	}
+	for place, changes := range defaultChanges(lines) {
+		at[place].replace(at[place].with(changes...))
+	}
 	for _, l := range lines {
 		l.split()
 	}
@@ -96,14 +103,11 @@ func (m *maker) editSlurmConf(path string, statements []*statement, healthy []*m
 	return nil
 }
 
-func (m *maker) nodeLine(s *statement, defaults [keyCount]*statement) *nodeLine {
-	l := &nodeLine{statement: s, names: s.hosts(nodeName)}
+func (m *maker) nodeLine(s *statement, node conftext.NodeLine) *nodeLine {
+	l := &nodeLine{statement: s, node: node, names: s.hosts(nodeName)}
 	var have values
 	for i, k := range nodeKeys {
-		have[i] = s.get(k)
-		if have[i] == "" && defaults[i] != nil {
-			have[i], l.inherited[i] = defaults[i].get(k), defaults[i]
-		}
+		have[i] = l.setting(k).Value
 	}
 	l.wanted = make([]values, len(l.names))
 	known := map[*plan]values{}
@@ -146,34 +150,33 @@ func (p *plan) differences(have values) values {
 	return want
 }
 
-// changeDefaults makes a change on the DEFAULT line where all nodes that inherit the value want it.
-func changeDefaults(lines []*nodeLine) {
-	changed := map[*statement]values{}
-	for i := range keyCount {
-		agreed := map[*statement]string{}
+// defaultChanges moves a change to the DEFAULT line, where all nodes that inherit the value want it.
+func defaultChanges(lines []*nodeLine) map[gres.Position][]change {
+	changes := map[gres.Position][]change{}
+	for i, k := range nodeKeys {
+		var heirs wording.Groups[*conftext.Line, *nodeLine]
 		for _, l := range lines {
-			for _, wanted := range l.wanted {
-				if value, seen := agreed[l.inherited[i]]; !seen {
-					agreed[l.inherited[i]] = wanted[i]
-				} else if value != wanted[i] {
-					agreed[l.inherited[i]] = ""
-				}
+			if from := l.setting(k).Default; from != nil && len(l.wanted) > 0 {
+				heirs.Add(from, l)
 			}
 		}
-		for _, l := range lines {
-			if source := l.inherited[i]; source != nil && agreed[source] != "" {
-				all := changed[source]
-				all[i] = agreed[source]
-				changed[source] = all
+		for from, group := range heirs.All() {
+			value := group[0].wanted[0][i]
+			disagrees := func(l *nodeLine) bool {
+				return slices.ContainsFunc(l.wanted, func(wanted values) bool { return wanted[i] != value })
+			}
+			if value == "" || slices.ContainsFunc(group, disagrees) {
+				continue
+			}
+			changes[from.Position] = append(changes[from.Position], group[0].change(k, value))
+			for _, l := range group {
 				for node := range l.wanted {
 					l.wanted[node][i] = ""
 				}
 			}
 		}
 	}
-	for s, all := range changed {
-		s.replace(s.with(all.changes()...))
-	}
+	return changes
 }
 
 // split writes a copy of the line for each set of nodes that want the same.
@@ -188,7 +191,7 @@ func (l *nodeLine) split() {
 	}
 	if len(order) <= 1 {
 		if len(order) == 1 && order[0] != (values{}) {
-			l.replace(l.with(order[0].changes()...))
+			l.replace(l.with(l.changes(order[0])...))
 		}
 		return
 	}
@@ -204,7 +207,7 @@ func (l *nodeLine) split() {
 	}
 	copies := make([]string, len(order))
 	for i, wanted := range order {
-		changes := wanted.changes()
+		changes := l.changes(wanted)
 		for _, list := range lists {
 			var items []string
 			for _, place := range places[wanted] {

@@ -12,30 +12,29 @@ import (
 
 // statement is one logical line, with the physical lines that it is written on.
 type statement struct {
-	gres.Position
+	conftext.Line
 	file *file
-	// raw has the comments and backslashes, and starts at offset start of the file. body has neither.
-	start     int
-	raw, body string
-	pairs     []conftext.Pair
+	// raw has the comments and backslashes, and starts at offset start of the file.
+	start int
+	raw   string
 }
 
 func (f *file) statement(place gres.Position) *statement {
-	s := &statement{Position: place, file: f, start: f.lineStarts[place.Line-1]}
-	end := s.start
+	s := &statement{file: f, start: f.lineStarts[place.Line-1]}
+	text, end := "", s.start
 	for physical := range strings.Lines(f.text[s.start:]) {
 		body, continued := conftext.Strip(physical, nil)
-		s.body, end = s.body+body, end+len(physical)
+		text, end = text+body, end+len(physical)
 		if !continued {
 			break
 		}
 	}
 	s.raw = f.text[s.start:end]
-	s.pairs, _ = conftext.Pairs(s.body) // A line with junk declares no node, and so is not edited for one.
+	s.Line = conftext.Parse(place, text)
 	return s
 }
 
-// places returns where each byte of the body stands in raw.
+// places returns where each byte of the text stands in raw.
 func (s *statement) places() []int {
 	var all []int
 	offset := 0
@@ -50,26 +49,20 @@ func (s *statement) places() []int {
 	return all
 }
 
-// key is a key of Slurm's, and then its other names.
+// key is a key of Slurm's, in each of its names.
 type key []string
 
-func (s *statement) pair(k key) (conftext.Pair, bool) {
-	for _, name := range k {
-		if p, found := conftext.Last(s.pairs, strings.ToLower(name)); found {
-			return p, true
-		}
+func (k key) lower() []string {
+	names := make([]string, len(k))
+	for i, name := range k {
+		names[i] = strings.ToLower(name)
 	}
-	return conftext.Pair{}, false
+	return names
 }
 
-func (s *statement) get(k key) string {
-	p, _ := s.pair(k)
-	return p.Value
-}
+func (s *statement) get(k key) string { return s.Get(k.lower()...) }
 
-func (s *statement) startsWith(k key) bool {
-	return len(s.pairs) > 0 && strings.EqualFold(s.pairs[0].Key, k[0])
-}
+func (s *statement) startsWith(k key) bool { return strings.EqualFold(s.Key(), k[0]) }
 
 // change gives a key a value.
 type change struct {
@@ -80,10 +73,10 @@ type change struct {
 // with returns the text with some values replaced, and the keys that it lacks added. All else stays, byte for byte.
 func (s *statement) with(changes ...change) string {
 	places := s.places()
-	end := places[len(strings.TrimRight(s.body, conftext.Spaces))-1] + 1
+	end := places[len(strings.TrimRight(s.Text, conftext.Spaces))-1] + 1
 	var edits []udiff.Edit
 	for _, c := range changes {
-		if p, found := s.pair(c.key); !found {
+		if p, found := s.Find(c.key.lower()...); !found {
 			edits = append(edits, udiff.Edit{Start: end, End: end, New: " " + c.key[0] + "=" + c.value})
 		} else if p.Value == "" { // as in Key=""
 			edits = append(edits, udiff.Edit{Start: places[p.ValueStart], End: places[p.ValueStart], New: c.value})
@@ -97,7 +90,7 @@ func (s *statement) with(changes ...change) string {
 
 // prefixed returns the text with a pair before its first.
 func (s *statement) prefixed(c change) string {
-	first := s.places()[s.pairs[0].Start]
+	first := s.places()[s.Pairs[0].Start]
 	return s.raw[:first] + c.key[0] + "=" + c.value + " " + s.raw[first:]
 }
 

@@ -1,4 +1,4 @@
-// Package conftext is the syntax of one line of Slurm's files.
+// Package conftext is the syntax of Slurm's files: lines, includes, and what a node inherits from NodeName=DEFAULT.
 package conftext
 
 import (
@@ -11,7 +11,51 @@ import (
 // Spaces separate a line's pairs.
 const Spaces = " \t\v\f"
 
-// Strip removes a physical line's comment and resolves its backslashes. If places is not nil, it gets the offset of each byte that is kept.
+// Line is one logical line, which backslashes may have joined from several physical ones.
+type Line struct {
+	gres.Position
+	// Text has no comments, and its backslashes are resolved.
+	Text  string
+	Pairs []Pair
+	// Junk is what follows the last well-formed pair.
+	Junk string
+}
+
+// Parse reads the text of a logical line.
+func Parse(at gres.Position, text string) Line {
+	l := Line{Position: at, Text: text}
+	l.Pairs, l.Junk = pairsOf(text)
+	return l
+}
+
+// Key returns the first key, which tells what the line is about.
+func (l Line) Key() string {
+	if len(l.Pairs) == 0 {
+		return ""
+	}
+	return l.Pairs[0].Key
+}
+
+// Find returns the pair for a key, which may have several names. If the line repeats a name, the last one counts.
+func (l Line) Find(names ...string) (Pair, bool) {
+	for _, name := range names {
+		for _, p := range slices.Backward(l.Pairs) {
+			if p.Key == name {
+				return p, true
+			}
+		}
+	}
+	return Pair{}, false
+}
+
+// Get returns the value that Find finds, or "".
+func (l Line) Get(names ...string) string {
+	p, _ := l.Find(names...)
+	return p.Value
+}
+
+// Strip removes a physical line's comment and resolves its backslashes.
+// If places is not nil, it gets the offset of each byte that is kept.
 func Strip(physical string, places *[]int) (body string, continued bool) {
 	physical = strings.TrimRight(physical, "\r\n")
 	if places == nil && !strings.Contains(physical, `\`) {
@@ -42,8 +86,8 @@ type Pair struct {
 	Start, ValueStart int
 }
 
-// Pairs reads Key=value and Key = "some value" until the text ends or stops making sense.
-func Pairs(text string) (pairs []Pair, junk string) {
+// pairsOf reads Key=value and Key = "some value" until the text ends or stops making sense.
+func pairsOf(text string) (pairs []Pair, junk string) {
 	pairs = make([]Pair, 0, min(strings.Count(text, "="), 16))
 	for body := strings.TrimLeft(text, Spaces); body != ""; {
 		key, rest, found := strings.Cut(body, "=")
@@ -66,16 +110,4 @@ func Pairs(text string) (pairs []Pair, junk string) {
 		pairs, body = append(pairs, p), strings.TrimLeft(rest, Spaces)
 	}
 	return pairs, ""
-}
-
-// Last returns the last pair with the first of keys that the line has.
-func Last(pairs []Pair, keys ...string) (Pair, bool) {
-	for _, key := range keys {
-		for _, p := range slices.Backward(pairs) {
-			if p.Key == key {
-				return p, true
-			}
-		}
-	}
-	return Pair{}, false
 }
