@@ -8,6 +8,7 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/slurm/realmemory"
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
@@ -100,13 +101,14 @@ func (c *checker) checkNodeLine() {
 	if !d.Listed || d.ConfigOverrides {
 		return
 	}
-	if n.MemoryMiB > 0 && float64(n.MemoryMiB)*100 < float64(d.RealMemory)*cmp.Or(d.MemoryPercent, 100) {
-		c.fail(gres.NodeInvalid, codes.RealMemory, d.Position, fmt.Sprintf("write RealMemory=%d", n.Slurm.RealMemory),
-			"RealMemory=%d is above the node's %d MiB", d.RealMemory, n.MemoryMiB)
-	}
-	if system := n.MemoryMiB - n.GPUMemoryMiB; system < d.RealMemory && d.RealMemory <= n.MemoryMiB {
-		c.warn(codes.RealMemory, d.Position, fmt.Sprintf("write RealMemory=%d", n.Slurm.RealMemory),
-			"RealMemory=%d counts the GPUs' memory; the processors have %d MiB", d.RealMemory, system)
+	lower := fmt.Sprintf("write RealMemory=%d", n.Slurm.RealMemory)
+	switch realmemory.Compare(n.MemoryMiB, n.GPUMemoryMiB, d) {
+	case realmemory.TooHigh:
+		c.fail(gres.NodeInvalid, codes.RealMemory, d.Position, lower, "RealMemory=%d is above the node's %d MiB", d.RealMemory, n.MemoryMiB)
+	case realmemory.CountsGPUs:
+		c.warn(codes.RealMemory, d.Position, lower,
+			"RealMemory=%d counts the GPUs' memory; the processors have %d MiB", d.RealMemory, n.MemoryMiB-n.GPUMemoryMiB)
+	case realmemory.Accepted:
 	}
 	if threads := max(d.Geometry.CPUs, d.Geometry.Cores()*d.Geometry.ThreadsPerCore); n.CPU.CPUs > 0 && threads > n.CPU.CPUs {
 		c.fail(gres.NodeInvalid, codes.Geometry, d.Position, "write "+NodeLine(n.Name, gres.Slurm{Geometry: n.CPU.Geometry}),

@@ -12,14 +12,14 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/cluster/answers"
-	"github.com/gresgen/gresgen/internal/cluster/fleet"
 	"github.com/gresgen/gresgen/internal/cluster/merge"
 	"github.com/gresgen/gresgen/internal/fileio"
 	"github.com/gresgen/gresgen/internal/node/check"
 	"github.com/gresgen/gresgen/internal/node/render"
+	"github.com/gresgen/gresgen/internal/wording"
 )
 
-// checkFlags are those of check that are no settings.
+// checkFlags are the flags of check that are not settings.
 type checkFlags struct {
 	json     bool
 	gresConf string
@@ -39,10 +39,11 @@ func (a *app) checkCommand() *cobra.Command {
 	format := formatFlag(cmd, "json")
 	gresConf := cmd.Flags().String("gres-conf", "", "the `FILE` to check (default: gres.conf beside slurm.conf)")
 	addSettingFlags(cmd, append([]string{"dir"}, nodeFlags...)...)
-	cmd.Flags().StringVar(&a.from, "from", "", "judge the nodes in `ANSWERS`, a file, a folder or - as merge takes them, instead of this machine")
-	cmd.Args = func(cmd *cobra.Command, args []string) error {
-		if a.from == "" {
-			return cobra.NoArgs(cmd, args)
+	cmd.Flags().StringVar(&a.from, "from", "", "check the nodes in `ANSWERS` (a file, a folder or -), and not this machine")
+	cmd.Args = func(_ *cobra.Command, args []string) error {
+		if a.from == "" && len(args) > 0 {
+			return fmt.Errorf("check takes files only behind a flag: write --from %s for nodes' answers or a snapshot, "+
+				"and --slurm-conf or --gres-conf for Slurm's files", args[0])
 		}
 		return nil
 	}
@@ -78,7 +79,7 @@ func (a *app) checkNode(ctx context.Context, s session, flags checkFlags) error 
 	})
 }
 
-// checkAnswers takes a file with one snapshot for that node, and all else for a fleet.
+// checkAnswers checks a file with one snapshot as a single node, and any other input as a fleet.
 func (a *app) checkAnswers(ctx context.Context, s *settings, flags checkFlags, more []string) error {
 	if info, err := os.Stat(a.from); a.from == "-" || len(more) > 0 || err == nil && info.IsDir() {
 		return a.checkFleet(ctx, s, flags, a.inputs(ctx, append([]string{a.from}, more...)))
@@ -109,17 +110,17 @@ func (a *app) checkFleet(ctx context.Context, s *settings, flags checkFlags, rea
 		return err
 	}
 	for _, problem := range cluster.Problems {
-		findings = append(findings, fleet.Finding{Finding: problem})
+		findings = append(findings, merge.Finding{Finding: problem})
 	}
-	nodes := int(cluster.Count.Load())
+	nodes, plain := int(cluster.Count.Load()), merge.WithoutNodes(findings)
 	if flags.json {
 		err = printJSON(a, struct {
 			header
 			Nodes    int             `json:"nodes"`
-			Findings []fleet.Finding `json:"findings"`
+			Findings []merge.Finding `json:"findings"`
 		}{newHeader("check", ""), nodes, findings})
 	} else {
-		err = a.print(fleet.Text(a.style(), findings, nodes))
+		err = a.print(merge.FindingsText(a.style(), findings) + wording.Count(nodes, "node") + ": " + render.Tally(plain) + "\n")
 	}
-	return verdict(fleet.Plain(findings), badRecords(cluster, err))
+	return verdict(plain, badRecords(cluster, err))
 }

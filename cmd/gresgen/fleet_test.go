@@ -102,7 +102,7 @@ func TestCheckOfAFleet(t *testing.T) {
 	gresgen(answers[:len(answers)/2], "check", "--from", "-", "--slurm-conf", conf).expect(t, exitUsage, "is cut off")
 	gresgen(answers, "check", "--from", "-", "--gres-conf", dir+"/gres.conf").expect(t, exitFound, "without slurm.conf", "renderD136")
 	gresgen(answers, "check", "--from", "-", "--slurm-conf", conf, "--gres-conf", dir+"/none").expect(t, exitUsage, "/none")
-	gresgen("", "check", "stray").expect(t, exitUsage, "stray")
+	gresgen("", "check", "stray").expect(t, exitUsage, "--from stray")
 }
 
 // A node gets the verdict in a fleet that it gets alone.

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gresgen/gresgen/internal/cluster/fleet"
 	"github.com/gresgen/gresgen/internal/cluster/merge"
 	"github.com/gresgen/gresgen/internal/cluster/patch"
-	"github.com/gresgen/gresgen/slurmconf"
 )
 
 func (a *app) mergeCommand() *cobra.Command {
@@ -34,42 +34,54 @@ names it, prints its result without it, and exits 2.`,
 		if format.value == "patch" {
 			return a.printPatch(cmd.Context(), s, *slurmConf, args)
 		}
-		cluster := &merge.Cluster{Options: s.Options}
-		if *slurmConf != "" {
-			config, err := slurmconf.ReadConfig(*slurmConf)
-			if err != nil {
-				return err
-			}
-			a.logFindings(config.Problems()...)
-			cluster.Declared, err = config.Nodes()
-			if err != nil {
-				return err
-			}
-			cluster.Names = config.Hostnames()
-		}
-		if err := a.readCluster(cluster, a.inputs(cmd.Context(), args)); err != nil {
-			return err
-		}
-		return badRecords(cluster, a.printCluster(cluster, format.value))
+		return a.printCluster(cmd.Context(), s, *slurmConf, args, format.value)
 	}
 	return cmd
 }
 
-func (a *app) printCluster(cluster *merge.Cluster, format string) error {
+func (a *app) printCluster(ctx context.Context, s *settings, slurmConf string, inputs []string, format string) (err error) {
+	cluster := &merge.Cluster{Options: s.Options}
+	var site *fleet.Site
+	if slurmConf != "" {
+		site, err = fleet.OpenSlurmConf(slurmConf, s.Policy)
+		if err != nil {
+			return err
+		}
+		a.logFindings(site.Config.Problems()...)
+		cluster.Declared, cluster.Names = site.Declared, site.Config.Hostnames()
+	}
+	if err := a.readCluster(cluster, a.inputs(ctx, inputs)); err != nil {
+		return err
+	}
 	switch format {
 	case "node":
 		a.logFindings(cluster.Shortfalls()...)
-		return a.print(cluster.NodeLines())
+		err = a.print(cluster.NodeLines())
 	case "gres":
 		a.logFindings(append(cluster.Shortfalls(), cluster.ReleaseUnknown()...)...)
-		return a.print(cluster.GresConf())
-	case "json":
+		err = a.print(cluster.GresConf())
+	default:
+		err = a.printReport(ctx, site, cluster, format)
+	}
+	return badRecords(cluster, err)
+}
+
+// printReport takes a nil site if no slurm.conf is given.
+func (a *app) printReport(ctx context.Context, site *fleet.Site, cluster *merge.Cluster, format string) (err error) {
+	report := cluster.Report()
+	if site != nil {
+		report.Declared, err = site.Mistakes(ctx, cluster)
+		if err != nil {
+			return err
+		}
+	}
+	if format == "json" {
 		return printJSON(a, struct {
 			header
 			merge.Report
-		}{newHeader("cluster", ""), cluster.Report()})
+		}{newHeader("cluster", ""), report})
 	}
-	return a.print(cluster.Report().Text(a.style()))
+	return a.print(report.Text(a.style()))
 }
 
 func (a *app) printPatch(ctx context.Context, s *settings, slurmConf string, inputs []string) error {

@@ -12,11 +12,14 @@ import (
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
-// Check returns what is wrong with the files for any node of the cluster, and what the answers cannot tell.
-func (s *Site) Check(ctx context.Context, cluster *merge.Cluster) ([]Finding, error) {
-	var folder Folder
-	var types Types
-	err := s.Judge(ctx, cluster.Members(), func(v Verdict) {
+// Mistakes returns what is wrong with the files for the nodes that answered.
+func (s *Site) Mistakes(ctx context.Context, cluster *merge.Cluster) ([]merge.Finding, error) {
+	folder, _, err := s.mistakes(ctx, cluster)
+	return folder.Findings(), err
+}
+
+func (s *Site) mistakes(ctx context.Context, cluster *merge.Cluster) (folder Folder, types Types, err error) {
+	err = s.Judge(ctx, cluster.Members(), func(v Verdict) {
 		types.AddNode(v.Node)
 		if IsUndeclared(v) {
 			v.Findings = []gres.Finding{undeclared(v.Node)} // The rest would only follow from it.
@@ -24,6 +27,12 @@ func (s *Site) Check(ctx context.Context, cluster *merge.Cluster) ([]Finding, er
 		v.Findings = append(lacksGPUs(v), v.Findings...)
 		folder.addVerdict(s, v)
 	})
+	return folder, types, err
+}
+
+// Check returns the Mistakes, those of the site as a whole, and what the answers cannot tell.
+func (s *Site) Check(ctx context.Context, cluster *merge.Cluster) ([]merge.Finding, error) {
+	folder, types, err := s.mistakes(ctx, cluster)
 	withGPUs, without := cluster.Silent(s.Declared)
 	if len(withGPUs) > 0 {
 		folder.Add(gres.Finding{Severity: gres.Warning, Code: codes.Unchecked, Message: "unchecked: declared with GPUs, but did not answer", Remedy: "ask these nodes again"}, withGPUs...)
@@ -55,7 +64,7 @@ func undeclared(n *gres.Node) gres.Finding {
 	return f
 }
 
-// lacksGPUs names the cause where the site's lines hide it, by listing as many GPUs as are declared.
+// lacksGPUs reports a node with fewer GPUs than declared. The count check misses that if gres.conf still lists them all.
 func lacksGPUs(v Verdict) []gres.Finding {
 	d := cmp.Or(v.Node.Declared, &gres.Declared{})
 	declared := gres.Total(d.Gres, "gpu")

@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -12,87 +11,65 @@ import (
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
-// Finding is one that holds for some nodes.
-type Finding struct {
-	gres.Finding
-	// Nodes is a host list. It is "" for a finding about the whole site.
-	Nodes string `json:"nodes,omitempty"`
-	// AlsoAt holds the other nodes' own lines that have the same mistake.
-	AlsoAt []gres.Position `json:"also_at,omitempty"`
-}
-
 // namesMark stands for the host list in a remedy until that list is known. No finding has it otherwise.
 const namesMark = "NodeName=\x00 "
 
 // Folder joins findings that are equal but for their node.
 type Folder struct {
-	entries []*entry
-	index   map[gres.Finding]*entry
+	groups wording.Groups[gres.Finding, occurrence]
 }
 
-type entry struct {
-	gres.Finding
-	nodes  []string
-	places map[gres.Position]bool
+// occurrence is a node that has a finding, and the line at which it has it.
+type occurrence struct {
+	node string
+	at   gres.Position
 }
 
 // Add notes a finding for some nodes, or for none.
 func (f *Folder) Add(finding gres.Finding, nodes ...string) {
-	e := f.entry(finding, finding)
-	e.nodes = append(e.nodes, nodes...)
+	f.groups.Add(finding)
+	for _, node := range nodes {
+		f.groups.Add(finding, occurrence{node, finding.Position})
+	}
 }
 
-func (f *Folder) entry(key, finding gres.Finding) *entry {
-	if f.index == nil {
-		f.index = map[gres.Finding]*entry{}
-	}
-	if f.index[key] == nil {
-		f.index[key] = &entry{Finding: finding}
-		f.entries = append(f.entries, f.index[key])
-	}
-	return f.index[key]
-}
-
-// addVerdict moves a finding on one of the first member's own lines to the like line of each other member.
+// addVerdict adds the findings of the first member for all of them.
+// Where a finding is on a line that names that member, each other member has it on the matching line of its own.
 func (f *Folder) addVerdict(s *Site, v Verdict) {
 	names := merge.Names(v.Members)
-	_, firsts := s.ownLines(names[0])
-	var starts [][]gres.Position
+	own := make([][]gres.Position, len(names))
+	for i, name := range names {
+		_, own[i] = s.ownLines(name)
+	}
 	for _, finding := range v.Findings {
 		finding.Remedy = strings.ReplaceAll(finding.Remedy, "NodeName="+names[0]+" ", namesMark)
-		line := slices.Index(firsts, finding.Position)
+		line := slices.Index(own[0], finding.Position)
 		if line < 0 {
 			f.Add(finding, names...)
 			continue
 		}
-		for _, name := range names[len(starts):] {
-			_, own := s.ownLines(name)
-			starts = append(starts, own)
-		}
-		key := finding
-		key.Position = gres.Position{}
-		e := f.entry(key, finding)
-		e.nodes = append(e.nodes, names...)
-		if e.places == nil {
-			e.places = map[gres.Position]bool{}
-		}
-		for _, own := range starts {
-			e.places[own[line]] = true
+		finding.Position = gres.Position{}
+		for i, name := range names {
+			f.groups.Add(finding, occurrence{name, own[i][line]})
 		}
 	}
 }
 
 // Findings returns them with the gravest first.
-func (f *Folder) Findings() []Finding {
-	list := make([]Finding, len(f.entries))
-	for i, e := range f.entries {
-		delete(e.places, e.Position)
-		list[i] = Finding{e.Finding, wording.Printable(slurmconf.Fold(e.nodes)), slices.SortedFunc(maps.Keys(e.places), merge.ComparePlaces)}
-		list[i].Remedy = strings.ReplaceAll(e.Remedy, namesMark, "NodeName="+list[i].Nodes+" ")
+func (f *Folder) Findings() []merge.Finding {
+	list := []merge.Finding{}
+	for finding, occurrences := range f.groups.All() {
+		var nodes []string
+		others := map[gres.Position]bool{}
+		for _, o := range occurrences {
+			nodes, others[o.at] = append(nodes, o.node), true
+			finding.Position = occurrences[0].at
+		}
+		delete(others, finding.Position)
+		hosts := wording.Printable(slurmconf.Fold(nodes))
+		finding.Remedy = strings.ReplaceAll(finding.Remedy, namesMark, "NodeName="+hosts+" ")
+		list = append(list, merge.Finding{Finding: finding, Nodes: hosts, AlsoAt: slices.SortedFunc(maps.Keys(others), merge.ComparePlaces)})
 	}
-	order := []gres.Severity{gres.Error, gres.Warning, gres.Info}
-	slices.SortStableFunc(list, func(a, b Finding) int {
-		return cmp.Compare(slices.Index(order, a.Severity), slices.Index(order, b.Severity))
-	})
+	slices.SortStableFunc(list, func(a, b merge.Finding) int { return merge.GravestFirst(a.Severity, b.Severity) })
 	return list
 }

@@ -9,8 +9,10 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/cluster/merge"
+	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/node/check"
 	"github.com/gresgen/gresgen/internal/node/inspect"
+	"github.com/gresgen/gresgen/internal/slurm/realmemory"
 	"github.com/gresgen/gresgen/internal/slurm/site"
 	"github.com/gresgen/gresgen/slurmconf"
 )
@@ -30,57 +32,31 @@ type Verdict struct {
 type situation struct {
 	profile *merge.Profile
 	lines   string
-	// The rest is from the node's declaration.
-	geometry      gres.Geometry
-	realMemory    int
-	memoryPercent float64
-	memory        Memory
-	// lowest, for a node with too little memory, is the one that stands for all with about as much.
+	// geometry and realMemory are the declared ones.
+	geometry   gres.Geometry
+	realMemory int
+	// lowest is the entry of lowMemoryNodes, or nil.
 	lowest *merge.Member
 }
 
-// Memory is how a node's memory compares with its RealMemory.
-type Memory int
-
-// The cases, from good to bad.
-const (
-	Enough Memory = iota
-	// CountsGPUs is a RealMemory that the node reaches only with its GPUs' memory.
-	CountsGPUs
-	// Tolerated is one that the node does not reach, and which Slurm lets pass.
-	Tolerated
-	TooLittle
-)
-
-// MemoryOf compares a node with its declaration, which may be nil.
-func MemoryOf(m *merge.Member, d *gres.Declared) Memory {
-	switch {
-	case d == nil || m.MemoryMiB == 0 || m.MemoryMiB-m.GPUMemoryMiB >= d.RealMemory:
-		return Enough
-	case m.MemoryMiB >= d.RealMemory:
-		return CountsGPUs
-	case d.ConfigOverrides || float64(m.MemoryMiB)*100 >= float64(d.RealMemory)*cmp.Or(d.MemoryPercent, 100):
-		return Tolerated
-	}
-	return TooLittle
+// Memory compares a node's memory with its RealMemory.
+func (s *Site) Memory(m *merge.Member) realmemory.Fit {
+	return realmemory.Compare(m.MemoryMiB, m.GPUMemoryMiB, s.Declared[m.Name])
 }
 
-func (s *Site) situationOf(m *merge.Member) situation {
-	says, _ := s.ownLines(m.Name)
-	key := situation{profile: m.Profile, lines: strings.Join(says, "\n")}
-	if d := s.Declared[m.Name]; d != nil {
-		key.geometry, key.realMemory, key.memoryPercent, key.memory = d.Geometry, d.RealMemory, d.MemoryPercent, MemoryOf(m, d)
+// lowMemoryNodes maps each node whose RealMemory is too high to the one with the least memory among those that have about as much.
+// Nodes that differ by a few MiB then share one finding, whose remedy suits them all.
+func (s *Site) lowMemoryNodes(members []*merge.Member) map[*merge.Member]*merge.Member {
+	type shortage struct {
+		declared, gpuMiB int
+		fit              realmemory.Fit
 	}
-	return key
-}
-
-// lowestOfTheShort lets nodes whose memory differs by a few MiB share one finding, with a remedy that suits them all.
-func (s *Site) lowestOfTheShort(members []*merge.Member) map[*merge.Member]*merge.Member {
+	shortageOf := func(m *merge.Member) shortage {
+		return shortage{s.Declared[m.Name].RealMemory, m.GPUMemoryMiB, s.Memory(m)}
+	}
+	low := slices.DeleteFunc(slices.Clone(members), func(m *merge.Member) bool { return s.Memory(m) == realmemory.Accepted })
 	lowest := map[*merge.Member]*merge.Member{}
-	short := slices.DeleteFunc(slices.Clone(members), func(m *merge.Member) bool { return MemoryOf(m, s.Declared[m.Name]) == Enough })
-	for _, alike := range merge.GroupBy(short, func(m *merge.Member) [3]int {
-		return [3]int{s.Declared[m.Name].RealMemory, m.GPUMemoryMiB, int(MemoryOf(m, s.Declared[m.Name]))}
-	}) {
+	for _, alike := range merge.GroupBy(low, shortageOf) {
 		for _, group := range merge.ByMemory(alike) {
 			for _, m := range group {
 				lowest[m] = group[0]
@@ -92,10 +68,13 @@ func (s *Site) lowestOfTheShort(members []*merge.Member) map[*merge.Member]*merg
 
 // Judge hands each verdict to use, one at a time, in the order of the members.
 func (s *Site) Judge(ctx context.Context, members []*merge.Member, use func(Verdict)) error {
-	lowest := s.lowestOfTheShort(members)
+	lowest := s.lowMemoryNodes(members)
 	groups := merge.GroupBy(members, func(m *merge.Member) situation {
-		key := s.situationOf(m)
-		key.lowest = lowest[m]
+		says, _ := s.ownLines(m.Name)
+		key := situation{profile: m.Profile, lines: strings.Join(says, "\n"), lowest: lowest[m]}
+		if d := s.Declared[m.Name]; d != nil {
+			key.geometry, key.realMemory = d.Geometry, d.RealMemory
+		}
 		return key
 	})
 	// Batches bound the memory, as each verdict holds a whole node.
@@ -103,7 +82,12 @@ func (s *Site) Judge(ctx context.Context, members []*merge.Member, use func(Verd
 		verdicts, errs := make([]Verdict, len(batch)), make([]error, len(batch))
 		var wg sync.WaitGroup
 		for i, group := range batch {
-			wg.Go(func() { verdicts[i], errs[i] = s.judge(ctx, group, cmp.Or(lowest[group[0]], group[0])) })
+			wg.Go(func() {
+				n := group[0].Node()
+				n.MemoryMiB = cmp.Or(lowest[group[0]], group[0]).MemoryMiB
+				verdicts[i], errs[i] = s.judge(ctx, group[0], n)
+				verdicts[i].Members = group
+			})
 		}
 		wg.Wait()
 		if err := cmp.Or(errs...); err != nil {
@@ -116,17 +100,17 @@ func (s *Site) Judge(ctx context.Context, members []*merge.Member, use func(Verd
 	return nil
 }
 
-func (s *Site) judge(ctx context.Context, group []*merge.Member, lowest *merge.Member) (Verdict, error) {
-	m := group[0]
-	conf, err := s.Gres.For(m.Name, "")
+func (s *Site) judge(ctx context.Context, m *merge.Member, n *gres.Node) (Verdict, error) {
+	if s.Gres == nil {
+		return s.judgeDeclaration(n), nil
+	}
+	conf, err := s.Gres.For(n.Name, "")
 	if err != nil {
 		return Verdict{}, err
 	}
-	n := m.Node()
-	n.MemoryMiB = lowest.MemoryMiB
 	declared := n.Declared
 	if s.Config != nil {
-		declared = s.Config.Declared(m.Name)
+		declared = s.Config.Declared(n.Name)
 	}
 	if declared != nil {
 		declared.AutoDetect, declared.GresConfUnread = "", false
@@ -134,18 +118,28 @@ func (s *Site) judge(ctx context.Context, group []*merge.Member, lowest *merge.M
 			declared.AutoDetect = mode
 		}
 	}
-	view := inspect.View{Site: site.Site{Name: m.Name, Config: s.Config, Declared: declared}}
+	view := inspect.View{Site: site.Site{Name: n.Name, Config: s.Config, Declared: declared}}
 	n = s.Follow(n, declared)
 	view.Node, view.Hardware = n, hardwareFindings(n)
 
 	devices := check.Answered(n, m.DeviceFiles())
 	if s.Gres.IncludesFragment() {
 		read := func(fragment string) *slurmconf.GresConf {
-			with, _ := s.Gres.For(m.Name, fragment) // The site's lines have just been read, and the fragment is ours.
+			with, _ := s.Gres.For(n.Name, fragment) // The site's lines have just been read, and the fragment is ours.
 			return cmp.Or(with, conf)
 		}
 		conf = read(check.Judge{View: view, Policy: s.Policy, Devices: devices, Path: s.Fragment, Read: read}.Best(ctx).Fragment)
 	}
 	findings, err := check.Files(ctx, devices, view, conf)
-	return Verdict{group, n, conf, append(check.Background(view, s.Gres.IncludesFragment()), findings...)}, err
+	return Verdict{Node: n, GresConf: conf, Findings: append(check.Background(view, s.Gres.IncludesFragment()), findings...)}, err
+}
+
+// judgeDeclaration holds a node against its line in slurm.conf alone, as if the hook wrote all of its gres.conf.
+func (s *Site) judgeDeclaration(answer *gres.Node) Verdict {
+	n := s.Follow(answer, s.Config.Declared(answer.Name))
+	if n.Declared.Listed {
+		return Verdict{Node: n, Findings: slurmconf.CheckDeclared(n)}
+	}
+	findings := slurmconf.Check(n, slurmconf.Setup{Config: s.Config}) // It knows that a dynamic node needs no line.
+	return Verdict{Node: n, Findings: slices.DeleteFunc(findings, func(f gres.Finding) bool { return f.Code != codes.NodeUndeclared })}
 }

@@ -17,7 +17,8 @@ type Site struct {
 	// Config and Declared are nil if there is only a gres.conf.
 	Config   *slurmconf.Config
 	Declared map[string]*gres.Declared
-	Gres     *slurmconf.GresFile
+	// Gres is nil if only slurm.conf is judged.
+	Gres *slurmconf.GresFile
 	// GresPath is where gres.conf is, or would be. Fragment is where the hook writes.
 	GresPath, Fragment string
 	Policy             gres.Policy
@@ -45,6 +46,12 @@ func Open(slurmConf, gresConf, fragment string, p gres.Policy) (*Site, error) {
 	return s, err
 }
 
+// OpenSlurmConf reads slurm.conf alone.
+func OpenSlurmConf(path string, p gres.Policy) (*Site, error) {
+	s := &Site{Policy: p}
+	return s, s.readConfig(path)
+}
+
 func (s *Site) readConfig(path string) (err error) {
 	s.Config, err = slurmconf.ReadConfig(path)
 	if err != nil {
@@ -67,7 +74,8 @@ func (s *Site) Follow(answer *gres.Node, declared *gres.Declared) *gres.Node {
 	return &n
 }
 
-// hardwareFindings leaves out the libraries, which no file of Slurm's depends on, and the Slurm that the node saw.
+// hardwareFindings leaves out the findings about libraries, which Slurm's files do not depend on,
+// and about the node's own copy of those files.
 func hardwareFindings(n *gres.Node) []gres.Finding {
 	steps := []codes.Step{codes.StepBus, codes.StepDriver, codes.StepKFD, codes.StepDeviceFiles, codes.StepGPUs}
 	return slices.DeleteFunc(slices.Clone(n.Findings), func(f gres.Finding) bool { return !slices.Contains(steps, codes.Table[f.Code].Step) })
@@ -77,6 +85,9 @@ func hardwareFindings(n *gres.Node) []gres.Finding {
 func (s *Site) ownLines(node string) (says []string, starts []gres.Position) {
 	if s.Config != nil {
 		says, starts = s.Config.Own(node)
+	}
+	if s.Gres == nil {
+		return says, starts
 	}
 	more, places := s.Gres.Own(node)
 	return slices.Concat(says, []string{"gres.conf"}, more), append(starts, places...)

@@ -17,7 +17,7 @@ import (
 	"github.com/gresgen/gresgen/internal/hardware/detect"
 )
 
-// maxHeldMiB bounds what is kept of the nodes. The collector of garbage needs as much again.
+// maxHeldMiB bounds what is kept of the nodes. The garbage collector needs as much again.
 const (
 	maxHeldMiB  = 320
 	maxProblems = 10000
@@ -27,7 +27,7 @@ const (
 type Cluster struct {
 	// Options apply to snapshots.
 	Options detect.Options
-	// Declared, if not nil, is the slurm.conf that each node follows and is checked against.
+	// Declared, if not nil, is the slurm.conf that each node follows.
 	Declared map[string]*gres.Declared
 	// Names gives Slurm's name for a node that may have answered under its host name.
 	Names map[string]string
@@ -54,8 +54,8 @@ type Member struct {
 
 	at       gres.Position
 	identity uint64 // a hash of the GPUs' own ids
-	// objections are what the node's declaration gets wrong.
-	objections []gres.Finding
+	// mistakes are what the node has found wrong with its own copy of Slurm's files.
+	mistakes []gres.Finding
 }
 
 // Node returns a copy of the member's record, without its GPUs' ids.
@@ -125,7 +125,7 @@ func (c *Cluster) add(m *Member) {
 	case first == nil:
 		c.members[m.Name] = m
 		c.Count.Add(1)
-		c.held.Add(int64(memberBytes + findingBytes*len(m.objections)))
+		c.held.Add(int64(memberBytes + findingBytes*len(m.mistakes)))
 	case first.essence != m.essence || first.MemoryMiB != m.MemoryMiB || first.identity != m.identity:
 		c.problem(gres.Finding{Severity: gres.Error, Code: codes.RecordTwice, Position: m.at,
 			Message: fmt.Sprintf("a second record of %s differs from the one at %s, which is used", m.Name, first.at),

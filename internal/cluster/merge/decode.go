@@ -14,7 +14,6 @@ import (
 	"github.com/gresgen/gresgen/internal/hardware/snapshot"
 	"github.com/gresgen/gresgen/internal/node/inspect"
 	"github.com/gresgen/gresgen/internal/wording"
-	"github.com/gresgen/gresgen/slurmconf"
 )
 
 // outcome is a member, or else a problem.
@@ -45,15 +44,16 @@ func (c *Cluster) decode(ctx context.Context, rec answers.Record) outcome {
 		return badRecord(rec, codes.RecordBad, "is unusable: "+err.Error())
 	}
 	n.Name = cmp.Or(c.Names[n.Name], n.Name)
-	m := &Member{Name: strings.Clone(n.Name), at: rec.At, MemoryMiB: n.MemoryMiB, RealMemory: n.Slurm.RealMemory} // A snapshot's name would keep all its text alive.
-	if c.Declared != nil {
-		m.objections = c.follow(n)
-	} else {
-		if p := c.Options.Policy; !rec.IsSnapshot && (p.SlurmRelease != "" || n.SlurmRelease == "") {
-			refitLinks(n, p)
-		}
-		m.objections = slices.DeleteFunc(slices.Clone(n.Findings), func(f gres.Finding) bool { return f.File == "" })
+	// The name is copied, since that of a snapshot would keep all its text alive.
+	m := &Member{Name: strings.Clone(n.Name), at: rec.At, MemoryMiB: n.MemoryMiB, RealMemory: n.Slurm.RealMemory}
+	switch p := c.Options.Policy; {
+	case c.Declared[n.Name] != nil:
+		p.Features = slices.Concat(n.Slurm.Features, p.Features)
+		n.Follow(c.Declared[n.Name], p)
+	case c.Declared == nil && !rec.IsSnapshot && (p.SlurmRelease != "" || n.SlurmRelease == ""):
+		refitLinks(n, p)
 	}
+	m.mistakes = slices.DeleteFunc(slices.Clone(n.Findings), func(f gres.Finding) bool { return f.File == "" })
 	var ids strings.Builder
 	for _, g := range n.GPUs {
 		ids.WriteString(g.UniqueID)
@@ -74,22 +74,6 @@ func (c *Cluster) node(ctx context.Context, rec answers.Record) (n *gres.Node, d
 	}
 	view, err := inspect.Replay(s, c.Options).Look(ctx, inspect.Request{})
 	return view.Node, s.DeviceFiles(), err
-}
-
-// follow fits a node to the given slurm.conf, as its hook would, and returns what is still wrong.
-func (c *Cluster) follow(n *gres.Node) []gres.Finding {
-	declared := c.Declared[n.Name]
-	if declared == nil {
-		return []gres.Finding{{Severity: gres.Error, Code: codes.NodeUndeclared, Message: "answered, but slurm.conf does not declare it", Remedy: "add its line from `gresgen merge --format node`"}}
-	}
-	policy := c.Options.Policy
-	policy.Features = slices.Concat(n.Slurm.Features, policy.Features)
-	n.Follow(declared, policy)
-	findings := slurmconf.CheckDeclared(n)
-	for i := range findings { // Without the name, equal findings fold.
-		findings[i].Remedy = strings.Replace(findings[i].Remedy, "NodeName="+n.Name+" ", "", 1)
-	}
-	return findings
 }
 
 // refitLinks decides anew whether a node's record gets Links, for a release that the node did not go by.

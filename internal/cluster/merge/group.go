@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/gresgen/gresgen/internal/wording"
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
@@ -11,14 +12,13 @@ func byName(a, b *Member) int { return slurmconf.CompareHosts(a.Name, b.Name) }
 
 // GroupBy keeps the order of members, within the groups and among them.
 func GroupBy[Key comparable](members []*Member, key func(*Member) Key) [][]*Member {
-	var groups [][]*Member
-	place := map[Key]int{}
+	var byKey wording.Groups[Key, *Member]
 	for _, m := range members {
-		k := key(m)
-		if _, known := place[k]; !known {
-			place[k], groups = len(groups), append(groups, nil)
-		}
-		groups[place[k]] = append(groups[place[k]], m)
+		byKey.Add(key(m), m)
+	}
+	var groups [][]*Member
+	for _, group := range byKey.All() {
+		groups = append(groups, group)
 	}
 	return groups
 }

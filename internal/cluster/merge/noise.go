@@ -119,8 +119,3 @@ func withoutHost(line answers.Skipped) string {
 	}
 	return strings.Join(words, " ")
 }
-
-// ComparePlaces orders by file, and then by line.
-func ComparePlaces(a, b gres.Position) int {
-	return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
-}

@@ -5,15 +5,17 @@ import (
 	"slices"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/wording"
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
 // Report is the cluster's kinds of node, and the nodes that differ from their kind. Nodes are host lists.
 type Report struct {
-	Nodes    int         `json:"nodes"`
-	Kinds    []Kind      `json:"kinds"`
-	Outliers []Outlier   `json:"outliers"`
-	Declared []Objection `json:"declared"`
+	Nodes    int       `json:"nodes"`
+	Kinds    []Kind    `json:"kinds"`
+	Outliers []Outlier `json:"outliers"`
+	// Declared is what Slurm's files get wrong about the nodes.
+	Declared []Finding `json:"declared"`
 	// Silent are the declared nodes that did not answer, with and without declared GPUs.
 	Silent       string         `json:"silent,omitempty"`
 	SilentNoGPUs string         `json:"silent_without_gpus,omitempty"`
@@ -40,16 +42,11 @@ type Outlier struct {
 	Differences []string `json:"differences"`
 }
 
-// Objection is something that slurm.conf gets wrong about some nodes.
-type Objection struct {
-	Nodes string `json:"nodes"`
-	gres.Finding
-}
-
 // Report sorts the nodes into kinds.
 func (c *Cluster) Report() Report {
 	members := c.Members()
-	r := Report{Nodes: len(members), Kinds: []Kind{}, Outliers: []Outlier{}, Declared: objections(members), Findings: append([]gres.Finding{}, c.Problems...)}
+	r := Report{Nodes: len(members), Kinds: []Kind{}, Outliers: []Outlier{}, Declared: ownMistakes(members)}
+	r.Findings = append([]gres.Finding{}, c.Problems...)
 	for _, family := range GroupBy(members, func(m *Member) string { return m.models }) {
 		for _, kind := range splitKinds(family) {
 			r.addKind(kind)
@@ -62,19 +59,17 @@ func (c *Cluster) Report() Report {
 	return r
 }
 
-func objections(members []*Member) []Objection {
-	list := []Objection{}
-	nodes := map[gres.Finding][]*Member{}
+// ownMistakes returns what the nodes themselves have found wrong with Slurm's files.
+func ownMistakes(members []*Member) []Finding {
+	var groups wording.Groups[gres.Finding, *Member]
 	for _, m := range members {
-		for _, f := range m.objections {
-			nodes[f] = append(nodes[f], m)
-			if len(nodes[f]) == 1 {
-				list = append(list, Objection{Finding: f})
-			}
+		for _, f := range m.mistakes {
+			groups.Add(f, m)
 		}
 	}
-	for i, o := range list {
-		list[i].Nodes = fold(nodes[o.Finding])
+	list := []Finding{}
+	for f, group := range groups.All() {
+		list = append(list, Finding{Finding: f, Nodes: fold(group)})
 	}
 	return list
 }

@@ -4,7 +4,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/node/render"
 	"github.com/gresgen/gresgen/internal/wording"
 )
@@ -32,10 +31,7 @@ func (r Report) Text(s render.Style) string {
 		b.WriteString("  " + o.Nodes + " (of the kind " + o.Kind + ")\n" + render.Indent(render.Indent(strings.Join(o.Differences, "\n"))))
 	}
 	if len(r.Declared) > 0 {
-		b.WriteString("\n" + s.Heading("Against slurm.conf"))
-	}
-	for _, o := range r.Declared {
-		b.WriteString("  " + o.Nodes + "\n" + s.Findings([]gres.Finding{o.Finding}, "    "))
+		b.WriteString("\n" + s.Heading("Against slurm.conf") + render.Indent(FindingsText(s, r.Declared)))
 	}
 	if r.Silent != "" {
 		b.WriteString("\n" + s.Heading("Declared with GPUs, but did not answer") + render.Indent(wording.Printable(r.Silent)))

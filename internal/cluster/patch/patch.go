@@ -19,7 +19,7 @@ import (
 // Patch is a diff, and what its reader should know.
 type Patch struct {
 	Diff  string
-	Notes []fleet.Finding
+	Notes []merge.Finding
 }
 
 // maker is one run of Make.

@@ -9,6 +9,7 @@ import (
 	"github.com/gresgen/gresgen/internal/cluster/fleet"
 	"github.com/gresgen/gresgen/internal/cluster/merge"
 	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/slurm/realmemory"
 	"github.com/gresgen/gresgen/internal/vendors"
 	"github.com/gresgen/gresgen/slurmconf"
 )
@@ -159,10 +160,7 @@ func (m *maker) planMemory(members []*merge.Member) {
 	members = slices.DeleteFunc(slices.Clone(members), func(member *merge.Member) bool {
 		return m.plans[member.Name] == nil || m.site.Declared[member.Name] == nil || member.RealMemory <= 0
 	})
-	isShort := func(member *merge.Member) bool {
-		memory := fleet.MemoryOf(member, m.declared(member))
-		return memory == fleet.TooLittle || memory == fleet.CountsGPUs && !m.declared(member).ConfigOverrides
-	}
+	isShort := func(member *merge.Member) bool { return m.site.Memory(member) != realmemory.Accepted }
 	for _, asDeclared := range merge.GroupBy(members, func(member *merge.Member) int { return m.declared(member).RealMemory }) {
 		clusters := merge.ByMemory(asDeclared)
 		for i, alike := range clusters {
