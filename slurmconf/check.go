@@ -33,7 +33,7 @@ type checker struct {
 	node     *gres.Node
 	declared *gres.Declared
 	release  gres.Release
-	// ownLines is set when GresConf is the node's own fragment, and no file of the site's.
+	// ownLines is set when GresConf is the node's own fragment, and not the site's file.
 	ownLines bool
 	// right holds the lines that the node should have.
 	right []Record
@@ -109,7 +109,7 @@ func dropEffects(findings []gres.Finding) {
 	}
 }
 
-// finish names the other places of each mistake, and keeps only the effects that will come about.
+// finish adds the other places of each mistake to its message, and drops the effects that cannot be predicted.
 func (c *checker) finish() []gres.Finding {
 	for _, r := range c.repeats {
 		switch f := &c.findings[r.index]; {
@@ -119,7 +119,7 @@ func (c *checker) finish() []gres.Finding {
 			f.Message += fmt.Sprintf(" (and %d more like it)", r.count)
 		}
 	}
-	// With these mistakes Slurm reads something else than we do.
+	// With these mistakes, Slurm reads the files differently than gresgen does.
 	misread := func(f gres.Finding) bool {
 		return f.Code == codes.LetterCase || f.Code == codes.LineEnds || f.Code == codes.NoConsume
 	}
@@ -140,7 +140,8 @@ func (c *checker) fail(effect gres.Effect, code string, pos gres.Position, remed
 // warn is fail for a warning.
 func (c *checker) warn(code string, pos gres.Position, remedy, format string, args ...any) {
 	if !c.isRepeat(code+format, pos) {
-		c.findings = append(c.findings, gres.Finding{Severity: gres.Warning, Code: code, Position: pos, Message: wording.Printable(fmt.Sprintf(format, args...)), Remedy: remedy})
+		c.findings = append(c.findings, gres.Finding{Severity: gres.Warning, Code: code, Position: pos,
+			Message: wording.Printable(fmt.Sprintf(format, args...)), Remedy: remedy})
 	}
 }
 
@@ -162,16 +163,16 @@ func (c *checker) isRepeat(kind string, pos gres.Position) bool {
 	return true
 }
 
-// rightLine is the remedy that shows our own line for the first GPU of r.
+// rightLine returns a remedy that shows the correct line for the first GPU of r.
 func (c *checker) rightLine(r Record) string {
 	if r.Name != "gpu" && r.Name != "" {
-		return "mend the line"
+		return "correct the line"
 	}
 	if i := slices.IndexFunc(c.node.GPUs, c.resolved(r).Names); i >= 0 {
 		return "write " + c.right[i].String()
 	}
 	if len(c.node.GPUs) == 0 {
-		return "remove the line; `gresgen doctor` tells why the node has no GPU"
+		return "remove the line; `gresgen doctor` says why the node has no GPU"
 	}
 	var files []string
 	for _, g := range c.node.GPUs {
@@ -184,14 +185,14 @@ func (c *checker) rightLine(r Record) string {
 func (c *checker) rightGres() string {
 	list := slices.Clone(c.node.Slurm.Gres)
 	if slices.ContainsFunc(c.node.GPUs, gres.GPU.SoldAsWhole) && list[0].Type != "" {
-		honest := gres.Node{GPUs: slices.Clone(c.node.GPUs)}
-		for i, g := range honest.GPUs {
+		renamed := gres.Node{GPUs: slices.Clone(c.node.GPUs)}
+		for i, g := range renamed.GPUs {
 			if g.SoldAsWhole() {
-				honest.GPUs[i].Type = ""
+				renamed.GPUs[i].Type = ""
 			}
 		}
-		honest.Follow(nil, gres.Policy{})
-		list = slices.Concat(honest.Slurm.Gres, slices.DeleteFunc(list, func(r gres.Resource) bool { return r.Name == "gpu" }))
+		renamed.Follow(nil, gres.Policy{})
+		list = slices.Concat(renamed.Slurm.Gres, slices.DeleteFunc(list, func(r gres.Resource) bool { return r.Name == "gpu" }))
 	}
 	for _, r := range c.declared.Gres {
 		if r.Name != "gpu" && r.Name != "shard" {

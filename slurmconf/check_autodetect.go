@@ -27,16 +27,17 @@ func (c *checker) checkAutoDetect(mode string, gpus []Record) []Record {
 			counted := g.Vendor == gres.AMD && strings.ContainsAny(strings.ReplaceAll(r.Links, "-1", ""), "123456789")
 			if counted || r.Cores != "" && r.Cores != g.LocalCores {
 				c.fail(c.ifDetected(g, r), codes.AutoDetect, pos, "remove the line, or add NodeName="+c.node.Name+" AutoDetect=off",
-					"AutoDetect=%s drops GPUs whose Cores or Links differ from its own, as those in %s do", mode, r.File)
+					"AutoDetect=%s drops GPUs that %s lists, because their Cores or Links differ from what it detects", mode, r.File)
 			}
 			continue
 		}
 		g.Type = "" // AutoDetect knows nothing of a type that gresgen has been given.
-		detected = append(detected, Record{Position: pos, Name: "gpu", Type: cmp.Or(c.declared.TypeOf(g), g.DefaultType()), Files: g.Files, Multiple: g.MIG != nil,
-			Flags: flagsFor([]gres.GPU{g})})
+		detected = append(detected, Record{Position: pos, Name: "gpu", Type: cmp.Or(c.declared.TypeOf(g), g.DefaultType()),
+			Files: g.Files, Multiple: g.MIG != nil, Flags: flagsFor([]gres.GPU{g})})
 	}
 	if len(detected) > 0 && len(c.usesOfAutoDetect()) == 0 {
-		c.warn(codes.AutoDetect, pos, remedy, "AutoDetect=%s works only if Slurm was built with it, and may place jobs without regard to links", mode)
+		c.warn(codes.AutoDetect, pos, remedy,
+			"AutoDetect=%s works only if Slurm was built with it, and may place jobs without regard to links", mode)
 	}
 	gpus = append(detected, gpus...)
 	// AutoDetect sorts the GPUs itself.
@@ -46,7 +47,7 @@ func (c *checker) checkAutoDetect(mode string, gpus []Record) []Record {
 	return gpus
 }
 
-// ifDetected is the effect of a line that AutoDetect drops. It does so only if it takes the line for one of its GPUs.
+// ifDetected is the effect of a line whose Cores or Links differ from AutoDetect's. It has one only if its Type matches the GPU.
 func (c *checker) ifDetected(g gres.GPU, r Record) gres.Effect {
 	if isNamed(g, r.Type) && c.enabled("gpu") && gres.Total(c.declared.Gres, "gpu") > 0 {
 		return gres.NodeInvalid
@@ -56,23 +57,24 @@ func (c *checker) ifDetected(g gres.GPU, r Record) gres.Effect {
 
 func (c *checker) checkDetectedCores(g gres.GPU, mode string, pos gres.Position, remedy string) {
 	const noWholeSocket = "AutoDetect=%s takes Cores from NUMA nodes, which are not Slurm's sockets here"
-	cores, _ := ranges.Parse(g.LocalCores) // It is of our own making.
+	cores, _ := ranges.Parse(g.LocalCores) // gresgen has written it.
 	geometry := c.checkedGeometry()
 	if len(cores) == 0 || len(cores) == geometry.Cores() || geometry.Cores() == 0 {
 		return
 	}
 	sockets, partial := socketsOf(cores, geometry)
-	// A GPU that AutoDetect does not match to the declaration never gets as far.
-	declared := c.enabled("gpu") && gres.Total(c.declared.Gres, "gpu") >= len(c.node.GPUs) && (len(c.declared.GPUTypes()) == 0 || isNamed(g, c.declared.GPUTypes()[0]))
+	// Slurm checks Cores only for the GPUs that AutoDetect matches to the declaration.
+	declared := c.enabled("gpu") && gres.Total(c.declared.Gres, "gpu") >= len(c.node.GPUs) &&
+		(len(c.declared.GPUTypes()) == 0 || isNamed(g, c.declared.GPUTypes()[0]))
 	switch release := c.node.SlurmRelease; {
 	case declared && (partial && release.NeedsWholeSockets() || (partial || sockets > 1) && release.NeedsOneSocket()):
 		c.fail(gres.NodeInvalid, codes.AutoDetect, pos, remedy, noWholeSocket, mode)
 	case partial || sockets > 1 && c.release.NeedsOneSocket():
-		c.fail(noEffect, codes.AutoDetect, pos, remedy, noWholeSocket+", as Slurm demands from %s", mode, firstToDemand(partial))
+		c.fail(noEffect, codes.AutoDetect, pos, remedy, noWholeSocket+"; Slurm %s and later refuse that", mode, firstToRefuse(partial))
 	}
 }
 
-// isNamed reports whether AutoDetect takes a type to mean g.
+// isNamed reports whether AutoDetect matches a type to g: the type must be part of the product name.
 func isNamed(g gres.GPU, gpuType string) bool {
 	return strings.Contains(strings.ToLower(strings.ReplaceAll(g.Name, " ", "_")), strings.ToLower(gpuType))
 }
@@ -97,13 +99,16 @@ func (c *checker) usesOfAutoDetect() []use {
 	value := func(key string) string { return strings.ToLower(c.Config.settings[key].value) }
 	tres, gather := value("accountingstoragetres"), value("jobacctgathertype")
 	// Tracking gres/gpu brings the other two with it.
-	implied := c.Config.lists("accountingstoragetres", "gres/gpu") && gather != "" && !strings.HasSuffix(gather, "none") && c.release.AccountsGPUUse()
+	implied := c.Config.lists("accountingstoragetres", "gres/gpu") && gather != "" && !strings.HasSuffix(gather, "none") &&
+		c.release.AccountsGPUUse()
 	named := strings.Contains(tres, "gres/gpuutil") || strings.Contains(tres, "gres/gpumem")
 	if (implied || named) && !strings.Contains(value("jobacctgatherparams"), "disablegpuacct") {
-		uses = append(uses, use{c.place("accountingstoragetres"), "jobs get no gpuutil and gpumem accounting", "write JobAcctGatherParams=DisableGPUAcct"})
+		uses = append(uses, use{c.place("accountingstoragetres"), "jobs get no gpuutil and gpumem accounting",
+			"write JobAcctGatherParams=DisableGPUAcct"})
 	}
 	if energy := value("acctgatherenergytype"); strings.HasSuffix(energy, "gpu") || strings.HasSuffix(energy, "rsmi") {
-		uses = append(uses, use{c.place("acctgatherenergytype"), "AcctGatherEnergyType measures no GPU energy", "choose another source of energy figures"})
+		uses = append(uses, use{c.place("acctgatherenergytype"), "AcctGatherEnergyType measures no GPU energy",
+			"choose another source of energy figures"})
 	}
 	if value("gpufreqdef") != "" {
 		uses = append(uses, use{c.place("gpufreqdef"), "GpuFreqDef and --gpu-freq do nothing", "remove GpuFreqDef"})
@@ -111,13 +116,14 @@ func (c *checker) usesOfAutoDetect() []use {
 	return uses
 }
 
-// checkLossOfAutoDetect is for a node on which AutoDetect is off.
+// checkLossOfAutoDetect warns of settings that need AutoDetect, on a node where it is off.
 func (c *checker) checkLossOfAutoDetect() {
 	if len(c.node.GPUs) == 0 {
 		return
 	}
 	for _, u := range c.usesOfAutoDetect() {
 		c.findings = append(c.findings, gres.Finding{Severity: gres.Warning, Code: codes.NeedsAutoDetect, Position: u.pos,
-			Message: u.what + " without AutoDetect, which is off on this node", Remedy: "keep AutoDetect if you need that; otherwise " + u.remedy})
+			Message: u.what + " without AutoDetect, which is off on this node",
+			Remedy:  "keep AutoDetect if you need that; otherwise " + u.remedy})
 	}
 }

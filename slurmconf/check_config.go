@@ -18,16 +18,19 @@ func (c *checker) checkSettings() {
 	c.checkSelectType()
 	lines := c.Config.linesOf(c.node.Name)
 	if !c.declared.Listed && c.Config.settings["maxnodecount"].value == "" {
-		c.fail(gres.SlurmdDies, codes.NodeUndeclared, c.declared.Position, "write "+NodeLine(c.node.Name, c.node.Slurm), "no line declares %s", c.node.Name)
+		c.fail(gres.SlurmdDies, codes.NodeUndeclared, c.declared.Position, "write "+NodeLine(c.node.Name, c.node.Slurm),
+			"no line declares %s", c.node.Name)
 	}
 	for i, l := range lines {
 		if i > 0 {
-			c.fail(gres.SlurmdDies, codes.NodeTwice, l.declared.Position, "keep one line", "the node is also declared at %s", lines[0].declared.Position)
+			c.fail(gres.SlurmdDies, codes.NodeTwice, l.declared.Position, "keep one line",
+				"the node is also declared at %s", lines[0].declared.Position)
 		}
 		c.checkGresValue(l)
 	}
 	if c.ConstrainDevices && c.Config.settings["taskplugin"].value == "" {
-		c.warn(codes.TaskPlugin, gres.Position{File: c.Config.path}, "write TaskPlugin=task/cgroup", "ConstrainDevices=yes does nothing without task/cgroup")
+		c.warn(codes.TaskPlugin, gres.Position{File: c.Config.path}, "write TaskPlugin=task/cgroup",
+			"ConstrainDevices=yes does nothing without task/cgroup")
 	}
 }
 
@@ -36,7 +39,7 @@ func (c *checker) place(key string) gres.Position {
 	return cmp.Or(c.Config.settings[key].pos, gres.Position{File: c.Config.path})
 }
 
-// enabled reports whether Slurm heeds a GRES of this name.
+// enabled reports whether GresTypes has a name. Slurm ignores any other GRES.
 func (c *checker) enabled(name string) bool {
 	return c.Config == nil || c.Config.lists("grestypes", name)
 }
@@ -66,7 +69,8 @@ func (c *checker) checkGresTypes() {
 	}
 	hasMIG := slices.ContainsFunc(c.GresConf.Records, func(r Record) bool { return r.Multiple })
 	if hasMIG && c.enabled("shard") && (c.node.SlurmRelease == "" || c.release.ShardsBreakMIG()) {
-		c.warn(codes.Shards, pos, "upgrade Slurm, or do without shards", "with shard in GresTypes, Slurm before 23.11 cannot start jobs on most MultipleFiles GPUs")
+		c.warn(codes.Shards, pos, "upgrade Slurm, or do without shards",
+			"with shard in GresTypes, Slurm before 23.11 cannot start jobs on most MultipleFiles GPUs")
 	}
 }
 
@@ -79,18 +83,19 @@ func (c *checker) checkSelectType() {
 	case c.enabled("shard") || c.enabled("mps"):
 		c.fail(gres.ControllerDies, codes.SelectType, pos, remedy, "shard and mps do not work with %s", plugin)
 	case len(c.node.GPUs) > 0:
-		c.fail(noEffect, codes.SelectType, pos, remedy, "with %s, jobs cannot ask for GPUs with --gpus or its relatives", plugin)
+		c.fail(noEffect, codes.SelectType, pos, remedy, "with %s, jobs cannot ask for GPUs with --gpus or --gpus-per-*", plugin)
 	}
 }
 
-// checkGresValue finds what [ParseResources] reads past.
+// checkGresValue finds the mistakes that [ParseResources] tolerates.
 func (c *checker) checkGresValue(l nodeLine) {
 	var s source
 	for item := range strings.SplitSeq(l.gres, ",") {
 		name, _, _ := strings.Cut(item, ":")
 		s.checkCase(l.declared.Position, "Gres=", name)
 		if name == "gpu" && strings.Contains(item, ":no_consume") {
-			c.fail(noEffect, codes.NoConsume, l.declared.Position, "remove :no_consume", "with no_consume, Slurm does not hand GPUs out one by one, and jobs get none of their own")
+			c.fail(noEffect, codes.NoConsume, l.declared.Position, "remove :no_consume",
+				"with no_consume, Slurm does not allocate the GPUs, so no job gets one to itself")
 		}
 	}
 	c.findings = append(c.findings, s.Problems...)

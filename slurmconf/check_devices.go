@@ -41,7 +41,7 @@ func (c *checker) hardware(r Record) *gres.GPU {
 	return nil
 }
 
-func (c *checker) isUnseen(file string) bool { return c.Resolve != nil && c.Resolve(file) == "" }
+func (c *checker) isUnknown(file string) bool { return c.Resolve != nil && c.Resolve(file) == "" }
 
 // checkDevices compares the GPUs of gres.conf with the hardware. kept are those of them that Slurm keeps.
 func (c *checker) checkDevices(gpus, kept []Record) {
@@ -52,17 +52,17 @@ func (c *checker) checkDevices(gpus, kept []Record) {
 		twin := slices.IndexFunc(listed, func(m match) bool { return m.gpu == g })
 		switch {
 		case slices.ContainsFunc(r.Files, c.isMissing):
-		case g == nil && slices.ContainsFunc(r.Files, c.isUnseen):
+		case g == nil && slices.ContainsFunc(r.Files, c.isUnknown):
 			complete = false
 		case g == nil:
-			complete = c.reportStranger(r) && complete
+			complete = c.reportNotAGPU(r) && complete
 		case twin < 0:
 			listed = append(listed, match{c.resolved(r), g})
 		case firstRepeat(kept) < 0 || r.Multiple: // Otherwise checkKept has said that slurmd dies of it.
 			c.fail(noEffect, codes.FileTwice, r.Position, "list each GPU once", "%s is also listed at %s", g.Label(), listed[twin].Position)
 		}
 	}
-	c.reportUnseen()
+	c.reportUnknown()
 	if complete {
 		c.checkUnlisted(listed)
 	}
@@ -81,8 +81,8 @@ func (c *checker) checkDevices(gpus, kept []Record) {
 	}
 }
 
-// reportStranger reports a line that names no GPU. It returns false if that line also explains why GPUs are unlisted.
-func (c *checker) reportStranger(r Record) bool {
+// reportNotAGPU reports a line whose file is not a GPU's. It returns false if that line also explains why GPUs are unlisted.
+func (c *checker) reportNotAGPU(r Record) bool {
 	file := c.resolved(r).Files[0]
 	for _, g := range c.node.All() {
 		if g.MIG != nil && !r.Multiple && slices.Contains(g.Files[:1], file) {
@@ -91,20 +91,22 @@ func (c *checker) reportStranger(r Record) bool {
 			return false
 		}
 	}
-	c.fail(noEffect, codes.NotAGPU, r.Position, c.rightLine(Record{}), "%s is no GPU, yet Slurm gives it to jobs", strings.Join(r.Files, ","))
+	c.fail(noEffect, codes.NotAGPU, r.Position, c.rightLine(Record{}),
+		"%s is not a GPU, but Slurm gives it to jobs", strings.Join(r.Files, ","))
 	return true
 }
 
-func (c *checker) reportUnseen() {
+func (c *checker) reportUnknown() {
 	for _, r := range c.GresConf.Records {
-		if i := slices.IndexFunc(r.Files, c.isUnseen); i >= 0 {
-			c.warn(codes.Unchecked, r.Position, "run `gresgen check` on the node", "%s is unchecked, because what the node sent does not tell of it", r.Files[i])
+		if i := slices.IndexFunc(r.Files, c.isUnknown); i >= 0 {
+			c.warn(codes.Unchecked, r.Position, "run `gresgen check` on the node",
+				"%s is unchecked, because the node's answer does not cover that file", r.Files[i])
 		}
 	}
 }
 
 func (c *checker) checkUnlisted(listed []match) {
-	var idle []string
+	var unlisted []string
 	var first Record
 	for _, g := range c.node.All() {
 		if slices.ContainsFunc(listed, func(m match) bool { return m.Names(g) }) {
@@ -112,18 +114,20 @@ func (c *checker) checkUnlisted(listed []match) {
 		}
 		if i := slices.IndexFunc(listed, func(m match) bool { return g.Ahead(*m.gpu) }); i >= 0 {
 			c.fail(noEffect, codes.IndexShift, listed[i].Position, "list it too, or unbind it from its driver",
-				"%s is not listed but the runtime counts it before %s, so jobs land on the wrong GPU, even with ConstrainDevices", g.Label(), listed[i].gpu.Label())
+				"%s is not listed but the runtime counts it before %s, so jobs land on the wrong GPU, even with ConstrainDevices",
+				g.Label(), listed[i].gpu.Label())
 		}
 		// A site may well schedule only the vendor that we would not have chosen.
 		if g.Omitted == "" && (len(listed) == 0 || slices.ContainsFunc(listed, func(m match) bool { return m.gpu.Vendor == g.Vendor })) {
-			if len(idle) == 0 {
+			if len(unlisted) == 0 {
 				first = Record{Files: g.Files}
 			}
-			idle = append(idle, g.Label())
+			unlisted = append(unlisted, g.Label())
 		}
 	}
-	if len(idle) > 0 {
-		c.fail(noEffect, codes.GPUUnlisted, gres.Position{File: c.GresConf.path()}, c.rightLine(first), "gres.conf does not list %s, so nobody can request them", wording.List(idle))
+	if len(unlisted) > 0 {
+		c.fail(noEffect, codes.GPUUnlisted, gres.Position{File: c.GresConf.path()}, c.rightLine(first),
+			"gres.conf does not list %s, so nobody can request them", wording.List(unlisted))
 	}
 }
 
@@ -136,12 +140,15 @@ func (c *checker) checkIndexes(listed []match) {
 	for i, m := range listed {
 		switch {
 		case m.gpu.MIG != nil:
-			c.fail(noEffect, codes.NeedsConstrain, m.Position, constrain, "without ConstrainDevices=yes a job cannot be held to its MIG instance")
+			c.fail(noEffect, codes.NeedsConstrain, m.Position, constrain,
+				"without ConstrainDevices=yes a job cannot be held to its MIG instance")
 		case m.gpu.Vendor != listed[0].gpu.Vendor:
-			c.fail(noEffect, codes.NeedsConstrain, m.Position, constrain, "with two vendors and without ConstrainDevices=yes, jobs land on the wrong GPUs")
+			c.fail(noEffect, codes.NeedsConstrain, m.Position, constrain,
+				"with two vendors and without ConstrainDevices=yes, jobs land on the wrong GPUs")
 		case i > 0 && m.gpu.Ahead(*listed[i-1].gpu):
 			c.fail(noEffect, codes.Order, m.Position, "order the lines as `gresgen detect --format gres` does, with Gres="+c.rightGres(),
-				"Slurm counts %s after %s and the runtime before it, so jobs land on the wrong GPUs", m.gpu.Label(), listed[i-1].gpu.Label())
+				"Slurm counts %s after %s and the runtime before it, so jobs land on the wrong GPUs",
+				m.gpu.Label(), listed[i-1].gpu.Label())
 		default:
 			continue
 		}
@@ -161,11 +168,13 @@ func (c *checker) checkFlags(listed []match) {
 	lacking := slices.ContainsFunc(flagList(right), func(flag string) bool { return !slices.Contains(have, flag) })
 	switch {
 	case !noEnv && !slices.ContainsFunc(have, isEnvFlag):
-		c.warn(codes.FlagsMissing, first.Position, "add Flags="+right, "without Flags Slurm sets every vendor's variables, and ROCm applies two of them in turn")
+		c.warn(codes.FlagsMissing, first.Position, "add Flags="+right,
+			"without Flags Slurm sets every vendor's variables, and ROCm applies two of them in turn")
 	case lacking && (c.ConstrainDevices || noEnv):
 		c.warn(codes.FlagsWrong, first.Position, "write Flags="+right, "Flags=%.80s does not tell jobs which GPUs are theirs", first.Flags)
 	case lacking:
-		c.fail(noEffect, codes.FlagsWrong, first.Position, "write Flags="+right, "Flags=%.80s is for another vendor, so jobs can use GPUs that are not theirs", first.Flags)
+		c.fail(noEffect, codes.FlagsWrong, first.Position, "write Flags="+right,
+			"Flags=%.80s is for another vendor, so jobs can use GPUs that are not theirs", first.Flags)
 	}
 }
 
@@ -189,16 +198,18 @@ func (c *checker) checkProfile(m match) {
 	switch mig := m.gpu.MIG; {
 	case promised == "":
 	case mig == nil:
-		c.fail(noEffect, codes.MIGType, m.Position, "write Type="+m.gpu.DefaultType()+", and declare that", "Type=%s names a MIG profile, but %s is a whole GPU", m.Type, m.gpu.Label())
+		c.fail(noEffect, codes.MIGType, m.Position, "write Type="+m.gpu.DefaultType()+", and declare that",
+			"Type=%s names a MIG profile, but %s is a whole GPU", m.Type, m.gpu.Label())
 	case mig.Profile == "":
 	case !strings.Contains(profileInType().FindString(mig.Profile), promised) && !strings.Contains(mig.RoundedProfile, promised):
-		c.fail(noEffect, codes.MIGType, m.Position, "write Type="+m.gpu.DefaultType()+", and declare that", "Type=%s, but the MIG instance %s is a %s", m.Type, m.gpu.Label(), mig.Profile)
+		c.fail(noEffect, codes.MIGType, m.Position, "write Type="+m.gpu.DefaultType()+", and declare that",
+			"Type=%s, but the MIG instance %s is a %s", m.Type, m.gpu.Label(), mig.Profile)
 	}
 }
 
 // overlap reports whether two lists of cores share one.
 func overlap(a, b string) bool {
-	first, _ := ranges.Parse(a) // Both are of our own making.
+	first, _ := ranges.Parse(a) // gresgen has written both.
 	second, _ := ranges.Parse(b)
 	return slices.ContainsFunc(first, func(core int) bool {
 		_, found := slices.BinarySearch(second, core)

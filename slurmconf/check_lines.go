@@ -37,7 +37,8 @@ func (c *checker) checkCount(r Record) {
 	switch {
 	case r.Count == "":
 	case !isCount:
-		c.fail(gres.SlurmdDies, codes.Count, r.Position, "write a number, with K, M or G if you like", "Count=%.20s is no number", r.Count)
+		c.fail(gres.SlurmdDies, codes.Count, r.Position, "write a number, with K, M or G if you like",
+			"Count=%.20s is not a number", r.Count)
 	case len(r.Files) > 0 && count != r.devices() && !isShared(r.Name):
 		c.fail(gres.SlurmdDies, codes.Count, r.Position, "remove Count", "Count=%.20s is not the number of devices in File", r.Count)
 	}
@@ -82,7 +83,8 @@ func (c *checker) checkFlagsAgree(r Record, last *inheritedFlags) {
 	case setsEnv && noEnv:
 		c.fail(gres.SlurmdDies, codes.FlagsDiffer, r.Position, c.rightLine(r), "no_gpu_env excludes the other flags")
 	case (setsEnv || noEnv) && last.from.Name == r.Name && !slices.Equal(flags, last.flags):
-		c.fail(gres.SlurmdDies, codes.FlagsDiffer, r.Position, "give all the lines the same Flags", "Flags=%.80s differs from the line at %s", r.Flags, last.from.Position)
+		c.fail(gres.SlurmdDies, codes.FlagsDiffer, r.Position, "give all the lines the same Flags",
+			"Flags=%.80s differs from the line at %s", r.Flags, last.from.Position)
 	case setsEnv || noEnv:
 		*last = inheritedFlags{r, flags}
 	case r.Name == "gpu" && (r.Flags != "" || last.from.Name != "gpu"):
@@ -91,7 +93,7 @@ func (c *checker) checkFlagsAgree(r Record, last *inheritedFlags) {
 	}
 }
 
-// checkConsistency demands that the lines of each name are of one form, and reports whether those of the GPUs are.
+// checkConsistency demands that all lines of a name have a File or none does, and the same for Type. It reports whether the GPUs' do.
 func (c *checker) checkConsistency() (gpusAgree bool) {
 	gpusAgree = true
 	firsts := map[string]Record{}
@@ -105,11 +107,14 @@ func (c *checker) checkConsistency() (gpusAgree bool) {
 		case !c.enabled(r.Name):
 			continue
 		case (len(r.Files) == 0) != (len(first.Files) == 0):
-			c.fail(gres.SlurmdDies, codes.NoFile, r.Position, "give all of them a File", "this %s line and the one at %s differ in having a File", r.Name, first.Position)
+			c.fail(gres.SlurmdDies, codes.NoFile, r.Position, "give all of them a File",
+				"this %s line and the one at %s differ in having a File", r.Name, first.Position)
 		case (r.Type == "") != (first.Type == ""):
-			c.fail(gres.SlurmdDies, codes.TypeMixed, r.Position, "give all of them a Type, or none", "this %s line and the one at %s differ in having a Type", r.Name, first.Position)
+			c.fail(gres.SlurmdDies, codes.TypeMixed, r.Position, "give all of them a Type, or none",
+				"this %s line and the one at %s differ in having a Type", r.Name, first.Position)
 		case len(r.Files) == 0 && r.Type == "":
-			c.fail(gres.SlurmdDies, codes.Count, r.Position, "keep one line", "%s is also counted at %s, with no File or Type to tell them apart", r.Name, first.Position)
+			c.fail(gres.SlurmdDies, codes.Count, r.Position, "keep one line",
+				"%s is also counted at %s, with no File or Type to tell them apart", r.Name, first.Position)
 		default:
 			continue
 		}
@@ -126,7 +131,7 @@ func (c *checker) geometry() gres.Geometry {
 	return c.declared.Geometry
 }
 
-// checkedGeometry is the one against which the controller holds Cores.
+// checkedGeometry is the geometry that the controller checks Cores against.
 func (c *checker) checkedGeometry() gres.Geometry {
 	if !c.release.ChecksRealSockets() || c.declared.ConfigOverrides {
 		return c.geometry()
@@ -139,8 +144,8 @@ func (c *checker) checkedGeometry() gres.Geometry {
 	return c.geometry()
 }
 
-// checkCores demands exactly one socket or all cores. Older releases take more, until the day of their upgrade.
-// effect is what an unacceptable value brings about: nothing, on a line that Slurm drops.
+// checkCores demands exactly one socket or all cores. Older releases accept other values, which then fail after an upgrade.
+// effect is what Slurm does about a value that it refuses. It is none for a line that Slurm drops anyway.
 func (c *checker) checkCores(r Record, effect gres.Effect) {
 	g, list := c.geometry(), strings.Trim(r.Cores, "[]")
 	if r.Cores == "" || g.Cores() == 0 {
@@ -150,12 +155,13 @@ func (c *checker) checkCores(r Record, effect gres.Effect) {
 		if !c.node.SlurmRelease.NeedsWholeSockets() { // Older releases take the numbers for CPUs, and guess.
 			effect = noEffect
 		}
-		c.fail(effect, codes.Cores, r.Position, c.rightLine(r), "Cores=%.60s goes past the node's %d cores (Slurm counts cores, not CPUs or threads)", r.Cores, g.Cores())
+		c.fail(effect, codes.Cores, r.Position, c.rightLine(r),
+			"Cores=%.60s goes past the node's %d cores (Slurm counts cores, not CPUs or threads)", r.Cores, g.Cores())
 		return
 	}
 	cores, err := ranges.Parse(list)
 	if err != nil || len(cores) == 0 {
-		c.fail(noEffect, codes.Cores, r.Position, c.rightLine(r), "Cores=%.60s is no list of cores", r.Cores)
+		c.fail(noEffect, codes.Cores, r.Position, c.rightLine(r), "Cores=%.60s is not a list of cores", r.Cores)
 		return
 	}
 	sockets, partial := socketsOf(cores, g)
@@ -164,14 +170,18 @@ func (c *checker) checkCores(r Record, effect gres.Effect) {
 	const notOneSocket = "Cores=%.60s is not one whole socket of the %d×%d cores declared"
 	switch {
 	case partOfReal && checked != g:
-		c.fail(effect, codes.Cores, r.Position, c.rightLine(r), "Cores=%.60s is not whole sockets of the %d×%d cores that slurmd finds", r.Cores, checked.Sockets, checked.CoresPerSocket)
+		c.fail(effect, codes.Cores, r.Position, c.rightLine(r),
+			"Cores=%.60s does not cover whole sockets of the %d×%d cores that slurmd finds",
+			r.Cores, checked.Sockets, checked.CoresPerSocket)
 	case len(cores) == g.Cores() || !partial && sockets == 1:
 	case c.node.SlurmRelease == "":
-		c.fail(noEffect, codes.Cores, r.Position, c.rightLine(r), notOneSocket+", which Slurm demands from %s", r.Cores, g.Sockets, g.CoresPerSocket, firstToDemand(partial))
+		c.fail(noEffect, codes.Cores, r.Position, c.rightLine(r), notOneSocket+"; Slurm %s and later refuse that",
+			r.Cores, g.Sockets, g.CoresPerSocket, firstToRefuse(partial))
 	case partOfReal && c.release.NeedsWholeSockets() || c.release.NeedsOneSocket():
 		c.fail(effect, codes.Cores, r.Position, c.rightLine(r), notOneSocket, r.Cores, g.Sockets, g.CoresPerSocket)
 	default:
-		c.fail(noEffect, codes.Cores, r.Position, c.rightLine(r), notOneSocket+"; Slurm %s takes that, but %s and later do not", r.Cores, g.Sockets, g.CoresPerSocket, c.release, firstToDemand(partOfReal))
+		c.fail(noEffect, codes.Cores, r.Position, c.rightLine(r), notOneSocket+"; Slurm %s accepts that, but %s and later do not",
+			r.Cores, g.Sockets, g.CoresPerSocket, c.release, firstToRefuse(partOfReal))
 	}
 }
 
@@ -184,7 +194,8 @@ func socketsOf(cores []int, g gres.Geometry) (count int, partial bool) {
 	return len(touched), len(touched)*g.CoresPerSocket != len(cores)
 }
 
-func firstToDemand(partial bool) gres.Release {
+// firstToRefuse is the first release that refuses part of a socket, or else several whole ones.
+func firstToRefuse(partial bool) gres.Release {
 	if partial {
 		return "24.11"
 	}

@@ -23,7 +23,8 @@ func (c *checker) checkLinksSyntax(r Record, listed, kept []Record, isKept bool)
 	for _, value := range values {
 		count, err := strconv.Atoi(value)
 		if err != nil || count < -1 || count > maxLinkCount {
-			c.fail(noEffect, codes.Links, r.Position, c.rightLine(r), "%.20q in Links is no number from -1 to %d, so Slurm ignores the Links", value, maxLinkCount)
+			c.fail(noEffect, codes.Links, r.Position, c.rightLine(r),
+				"%.20q in Links is not a number from -1 to %d, so Slurm ignores the Links", value, maxLinkCount)
 			return
 		}
 		if count == -1 {
@@ -37,11 +38,13 @@ func (c *checker) checkLinksSyntax(r Record, listed, kept []Record, isKept bool)
 	case selves != 1:
 		c.fail(noEffect, codes.Links, r.Position, c.rightLine(r), "Links needs exactly one -1, for the GPU itself, so Slurm ignores it")
 	case read && len(values) > len(kept) && len(kept) >= gres.Total(c.declared.Gres, "gpu"):
-		c.fail(gres.NodeInvalid, codes.Links, r.Position, "declare every GPU, or remove Links", "Links has %d values, and Slurm keeps %s", len(values), wording.Count(len(kept), "GPU"))
+		c.fail(gres.NodeInvalid, codes.Links, r.Position, "declare every GPU, or remove Links",
+			"Links has %d values, and Slurm keeps %s", len(values), wording.Count(len(kept), "GPU"))
 	case len(r.Files) > 1 && !r.Multiple:
 		c.fail(noEffect, codes.Links, r.Position, c.rightLine(r), "Links needs one file a line, so Slurm misplaces jobs")
 	case len(values) != len(listed) && len(values) != len(c.node.GPUs):
-		c.fail(noEffect, codes.Links, r.Position, c.rightLine(r), "Links has %d values for %s, so Slurm misplaces jobs", len(values), wording.Count(len(listed), "GPU"))
+		c.fail(noEffect, codes.Links, r.Position, c.rightLine(r),
+			"Links has %d values for %s, so Slurm misplaces jobs", len(values), wording.Count(len(listed), "GPU"))
 	}
 }
 
@@ -65,11 +68,13 @@ func (c *checker) checkLinks(listed []match) {
 		written := strings.Split(m.Links, ",")
 		switch {
 		case m.Links == "" && slices.Max(wired) > 0 && !c.node.Slurm.OmitLinks && !c.linksHarm():
-			c.warn(codes.LinksMissing, m.Position, c.rightLine(m.Record), "without Links, Slurm may give jobs GPUs that are not wired together")
+			c.warn(codes.LinksMissing, m.Position, c.rightLine(m.Record),
+				"without Links, Slurm may give jobs GPUs that are not wired together")
 			return
 		case len(written) != len(wired) || m.Links == "":
 		case slices.Contains(written, "-1") && written[i] != "-1":
-			c.fail(noEffect, codes.Links, m.Position, c.rightLine(m.Record), "the -1 in Links is not at the GPU's own place, %d, so Slurm misplaces jobs", i)
+			c.fail(noEffect, codes.Links, m.Position, c.rightLine(m.Record),
+				"the -1 in Links is not at the GPU's own place, %d, so Slurm misplaces jobs", i)
 		case m.Links != formatLinks(wired) && !slices.Contains(wired, gres.SiblingLinks) && !c.node.Slurm.OmitLinks:
 			c.warn(codes.LinksDiffer, m.Position, c.rightLine(m.Record), "Links differs from the wiring, which is %s", formatLinks(wired))
 		}
@@ -87,7 +92,7 @@ func (c *checker) checkBackwards(listed []match) bool {
 	var first gres.Position
 	for i, m := range listed {
 		for value := range strings.FieldsFuncSeq(m.Links, func(r rune) bool { return r == ',' }) {
-			count, _ := strconv.Atoi(value) // checkLinksSyntax reports what is no number.
+			count, _ := strconv.Atoi(value) // checkLinksSyntax reports what is not a number.
 			written.GPUs[i].Links = append(written.GPUs[i].Links, count)
 			first = cmp.Or(first, m.Position)
 		}

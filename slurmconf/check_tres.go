@@ -23,8 +23,9 @@ func (c *Config) CheckTRES(types []string) []gres.Finding {
 				continue
 			}
 			findings = append(findings, gres.Finding{Severity: gres.Warning, Code: codes.TRESType, Position: s.pos,
-				Message: wording.Printable(fmt.Sprintf("%s names %.60s, but no node has that type, so nothing is %s under it", key, name, loss)),
-				Remedy:  wording.Printable("remove it, or name a type that nodes have: " + cmp.Or(wording.List(types), "none"))})
+				Message: wording.Printable(fmt.Sprintf("%s names %.60s, but no node has that type, so nothing is %s under it",
+					key, name, loss)),
+				Remedy: wording.Printable("remove it, or name a type that nodes have: " + cmp.Or(wording.List(types), "none"))})
 		}
 	}
 	judge("AccountingStorageTRES", c.settings["accountingstoragetres"], "recorded")

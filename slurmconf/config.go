@@ -45,11 +45,16 @@ type nodeLine struct {
 }
 
 var (
-	settingKeys = []string{"grestypes", "slurmdparameters", "slurmctldparameters", "taskplugin", "maxnodecount", "selecttype", "accountingstoragetres",
-		"jobacctgathertype", "jobacctgatherparams", "acctgatherenergytype", "gpufreqdef"}
-	// otherNodeKeys are the other keys of a node's line, up to Slurm 26.05.
-	otherNodeKeys = []string{"nodename", "bcastaddr", "corespeccount", "cpuspeclist", "cpubind", "feature", "features", "gres", "gresconf", "memspeclimit",
-		"nodeaddr", "nodehostname", "parameters", "port", "reason", "restrictedcorespergpu", "state", "suspendtime", "tmpdisk", "topology", "tresweights", "weight"}
+	settingKeys = []string{
+		"grestypes", "slurmdparameters", "slurmctldparameters", "taskplugin", "maxnodecount", "selecttype",
+		"accountingstoragetres", "jobacctgathertype", "jobacctgatherparams", "acctgatherenergytype", "gpufreqdef",
+	}
+	// otherNodeKeys are the keys of a node's line that numberKeys lacks, up to Slurm 26.05.
+	otherNodeKeys = []string{
+		"nodename", "bcastaddr", "corespeccount", "cpuspeclist", "cpubind", "feature", "features", "gres", "gresconf",
+		"memspeclimit", "nodeaddr", "nodehostname", "parameters", "port", "reason", "restrictedcorespergpu", "state",
+		"suspendtime", "tmpdisk", "topology", "tresweights", "weight",
+	}
 	numberKeys = []string{"cpus", "procs", "boards", "sockets", "socketsperboard", "corespersocket", "threadspercore", "realmemory"}
 )
 
@@ -103,7 +108,8 @@ func (c *Config) addNodes(s *source, l conftext.NodeLine) error {
 		if value := l.Setting(key).Value; value != "" {
 			number, err := strconv.ParseUint(value, 10, 31)
 			if err != nil || key != "realmemory" && number > 65535 {
-				s.Report(gres.SlurmdDies, l.Position, codes.Syntax, fmt.Sprintf("%s=%.40s is not a number that Slurm takes", key, value), "write a plain number")
+				s.Report(gres.SlurmdDies, l.Position, codes.Syntax, fmt.Sprintf("%s=%.40s is not a number that Slurm takes", key, value),
+					"write a plain number")
 				continue
 			}
 			numbers[key] = int(number)
@@ -113,7 +119,8 @@ func (c *Config) addNodes(s *source, l conftext.NodeLine) error {
 	if err != nil {
 		s.Report(noEffect, l.Position, codes.Syntax, "Gres="+err.Error(), "write it as in Gres=gpu:mi250x:8")
 	}
-	n.declared = gres.Declared{Position: l.Position, Listed: true, Geometry: geometry(numbers), RealMemory: numbers["realmemory"], Gres: resources}
+	n.declared = gres.Declared{Position: l.Position, Listed: true, Geometry: geometry(numbers), RealMemory: numbers["realmemory"],
+		Gres: resources}
 	c.nodes = append(c.nodes, n)
 	return nil
 }
@@ -272,7 +279,8 @@ func (c *Config) lists(key, item string) bool {
 func (s *source) checkNodeKeys(l line) {
 	for _, p := range l.Pairs {
 		if !slices.Contains(numberKeys, p.Key) && !slices.Contains(otherNodeKeys, p.Key) && !slices.Contains(settingKeys, p.Key) {
-			s.Report(gres.SlurmdDies, l.Position, codes.Syntax, fmt.Sprintf("Slurm does not know the key %.40q on a node's line", asWritten(l, p.Key)),
+			s.Report(gres.SlurmdDies, l.Position, codes.Syntax,
+				fmt.Sprintf("Slurm does not know the key %.40q on a node's line", asWritten(l, p.Key)),
 				"the nearest that it knows is "+wording.Nearest(p.Key, slices.Concat(numberKeys, otherNodeKeys)))
 		}
 	}

@@ -11,7 +11,7 @@ func isFatal(f gres.Finding) bool {
 	return f.Effect == gres.SlurmdDies || f.Effect == gres.ControllerDies
 }
 
-// weight puts a finding before those that may only follow from it.
+// weight sorts the gravest findings first, since the others may be mere consequences of them.
 func weight(f gres.Finding) int {
 	switch {
 	case isFatal(f):

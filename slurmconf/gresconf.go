@@ -16,7 +16,9 @@ import (
 const maxDeviceFiles = 1 << 16
 
 var (
-	gresKeys        = []string{"autodetect", "count", "cpus", "cores", "file", "files", "flags", "link", "links", "multiplefiles", "name", "type"}
+	gresKeys = []string{
+		"autodetect", "count", "cpus", "cores", "file", "files", "flags", "link", "links", "multiplefiles", "name", "type",
+	}
 	autoDetectModes = []string{"off", "full", "nvml", "rsmi", "oneapi", "nrt", "nvidia"}
 )
 
@@ -92,7 +94,8 @@ func (c *GresConf) applies(s *source, l line, node string) (bool, error) {
 			known = p.Key == "name" || p.Key == "nodename" || p.Key == "autodetect"
 		}
 		if !known {
-			s.Report(gres.SlurmdDies, l.Position, codes.Syntax, fmt.Sprintf("Slurm does not know the key %q at this place", asWritten(l, p.Key)),
+			s.Report(gres.SlurmdDies, l.Position, codes.Syntax,
+				fmt.Sprintf("Slurm does not accept the key %q at this place in a line", asWritten(l, p.Key)),
 				"start the line with NodeName= or Name=, then use Type, File, MultipleFiles, Cores, Links, Flags or Count")
 			return false, nil
 		}
@@ -108,14 +111,17 @@ func (c *GresConf) applies(s *source, l line, node string) (bool, error) {
 		s.Report(noEffect, l.Position, codes.Syntax, "the line has no Name=, so Slurm ignores it", "add Name=gpu")
 	case mode == "":
 	case !slices.Contains(autoDetectModes, mode):
-		s.Report(noEffect, l.Position, codes.AutoDetect, fmt.Sprintf("Slurm does not know AutoDetect=%.40s, and detects nothing", l.Get("autodetect")),
+		s.Report(noEffect, l.Position, codes.AutoDetect,
+			fmt.Sprintf("Slurm does not know AutoDetect=%.40s, and detects nothing", l.Get("autodetect")),
 			"replace the line with: Include "+FragmentPath)
 	case l.Key() == "autodetect":
 		c.global = setting{l.Position, mode}
 	case l.Key() == "name":
-		s.Report(noEffect, l.Position, codes.AutoDetect, "AutoDetect within a line needs NodeName, so Slurm ignores it", "write NodeName="+node+" AutoDetect="+mode)
+		s.Report(noEffect, l.Position, codes.AutoDetect, "AutoDetect within a line needs NodeName, so Slurm ignores it",
+			"write NodeName="+node+" AutoDetect="+mode)
 	case c.local.value != "" && c.local.value != mode:
-		s.Report(gres.SlurmdDies, l.Position, codes.AutoDetect, fmt.Sprintf("AutoDetect=%s contradicts AutoDetect=%s at %s", mode, c.local.value, c.local.pos), "remove one of the two")
+		s.Report(gres.SlurmdDies, l.Position, codes.AutoDetect,
+			fmt.Sprintf("AutoDetect=%s contradicts AutoDetect=%s at %s", mode, c.local.value, c.local.pos), "remove one of the two")
 		if mode != "off" {
 			c.local = setting{l.Position, mode}
 		}

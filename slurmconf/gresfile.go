@@ -44,7 +44,8 @@ func ReadGresFile(path, fragmentPath string) (*GresFile, error) {
 		room -= list.count()
 		names, err := list.Expand()
 		if err != nil || room < 0 {
-			return nil, fmt.Errorf("%s: the host lists are %w of %d names a line, or %d in all", l.Position, ErrLimit, maxExpansion, 16*maxExpansion)
+			return nil, fmt.Errorf("%s: the host lists are %w of %d names a line, or %d in all", l.Position, ErrLimit, maxExpansion,
+				16*maxExpansion)
 		}
 		for _, name := range names {
 			f.own[name] = append(f.own[name], i)

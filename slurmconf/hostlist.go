@@ -13,7 +13,8 @@ const (
 	maxBrackets = 8
 	// maxExpansion bounds what is spelt out; matching has no such limit.
 	maxExpansion = 1 << 20
-	countless    = 1 << 40
+	// maxCount caps the size of a list, so that sums and products cannot overflow.
+	maxCount = 1 << 40
 )
 
 // ErrLimit marks input that is refused for its size or nesting.
@@ -100,14 +101,14 @@ func parseDigits(s string) (int, bool) {
 // Contains reports whether name is in the list.
 func (h HostList) Contains(name string) bool { return h.index(name) >= 0 }
 
-// index is the place of name in the expanded list, or -1. It is exact below countless.
+// index is the place of name in the expanded list, or -1. It is exact below maxCount.
 func (h HostList) index(name string) int {
 	before := 0
 	for _, p := range h.patterns {
 		if i := p.index(name); i >= 0 {
-			return min(before+i, countless)
+			return min(before+i, maxCount)
 		}
-		before = min(before+p.count(), countless)
+		before = min(before+p.count(), maxCount)
 	}
 	return -1
 }
@@ -140,16 +141,16 @@ func (g group) place(n int, digits string) int {
 	before := 0
 	for _, s := range g.spans {
 		if s.first <= n && n <= s.last && s.format(n) == digits {
-			return min(before+n-s.first, countless)
+			return min(before+n-s.first, maxCount)
 		}
-		before = min(before+s.last-s.first+1, countless)
+		before = min(before+s.last-s.first+1, maxCount)
 	}
 	return -1
 }
 
 func times(a, b int) int {
-	if b > 0 && a > countless/b {
-		return countless
+	if b > 0 && a > maxCount/b {
+		return maxCount
 	}
 	return a * b
 }
@@ -159,7 +160,7 @@ func (p pattern) count() int {
 	for _, g := range p.groups {
 		size := 0
 		for _, s := range g.spans {
-			size = min(size+s.last-s.first+1, countless)
+			size = min(size+s.last-s.first+1, maxCount)
 		}
 		count = times(count, size)
 	}
@@ -169,7 +170,7 @@ func (p pattern) count() int {
 func (h HostList) count() int {
 	count := 0
 	for _, p := range h.patterns {
-		count = min(count+p.count(), countless)
+		count = min(count+p.count(), maxCount)
 	}
 	return count
 }

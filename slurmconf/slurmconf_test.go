@@ -51,14 +51,16 @@ func TestHostListMatchesWithoutExpanding(t *testing.T) {
 }
 
 func TestFold(t *testing.T) {
-	if got, want := Fold(strings.Fields("c10 c9 c9 r10n1 r2n1 r2n2 g001 g003 g002 login c")), "c,c[9-10],g[001-003],login,r2n[1-2],r10n1"; got != want {
+	if got, want := Fold(strings.Fields("c10 c9 c9 r10n1 r2n1 r2n2 g001 g003 g002 login c")),
+		"c,c[9-10],g[001-003],login,r2n[1-2],r10n1"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
 
 func TestReadConfig(t *testing.T) {
-	path := files(t, "slurm.conf", "ClusterName=Big\nslurmdparameters = numa_node_as_socket\nNodeName=DEFAULT CoresPerSocket=16 \\ # more\n"+
-		"  ThreadsPerCore=2 Gres=gpu:a:2,gpu:3g.20gb,shard:2K\ninclude\tsub/%c.conf\nPrologFlags=\n",
+	path := files(t, "slurm.conf",
+		"ClusterName=Big\nslurmdparameters = numa_node_as_socket\nNodeName=DEFAULT CoresPerSocket=16 \\ # more\n"+
+			"  ThreadsPerCore=2 Gres=gpu:a:2,gpu:3g.20gb,shard:2K\ninclude\tsub/%c.conf\nPrologFlags=\n",
 		"sub/big.conf", "NodeName=g[1-4] NodeHostname=host[5-8] Boards=2 SocketsPerBoard=2 Features=\"a b\\#\"\nInclude more.conf\n",
 		"sub/more.conf", "\nNODENAME=p1 Procs=64 RealMemory=1000 Gres=gpu:no_consume:4")
 	c, err := ReadConfig(path)
@@ -69,9 +71,11 @@ func TestReadConfig(t *testing.T) {
 	for name, want := range map[string]*gres.Declared{
 		"g3": {Position: gres.Position{File: dir + "/sub/big.conf", Line: 1}, Listed: true, SocketUnit: "numa",
 			Geometry: gres.Geometry{CPUs: 128, Sockets: 4, CoresPerSocket: 16, ThreadsPerCore: 2},
-			Gres:     []gres.Resource{{Name: "gpu", Type: "a", Count: 2}, {Name: "gpu", Type: "3g.20gb", Count: 1}, {Name: "shard", Count: 2048}}},
+			Gres: []gres.Resource{{Name: "gpu", Type: "a", Count: 2}, {Name: "gpu", Type: "3g.20gb", Count: 1},
+				{Name: "shard", Count: 2048}}},
 		"p1": {Position: gres.Position{File: dir + "/sub/more.conf", Line: 2}, Listed: true, SocketUnit: "numa", RealMemory: 1000,
-			Geometry: gres.Geometry{CPUs: 64, Sockets: 2, CoresPerSocket: 16, ThreadsPerCore: 2}, Gres: []gres.Resource{{Name: "gpu", Count: 4}}},
+			Geometry: gres.Geometry{CPUs: 64, Sockets: 2, CoresPerSocket: 16, ThreadsPerCore: 2},
+			Gres:     []gres.Resource{{Name: "gpu", Count: 4}}},
 		"g5": {Position: gres.Position{File: path}, SocketUnit: "numa"},
 	} {
 		if diff := cmp.Diff(want, c.Declared(name)); diff != "" {
@@ -89,7 +93,8 @@ var withoutPosition = cmpopts.IgnoreFields(Record{}, "Position")
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	const clean = "NodeName=c[1-2] Name=gpu Type=b File=/dev/g[2-3] Cores=4-7\nName=gpu Type=a \\\n File=/dev/g1\n"
-	want := []Record{{Name: "gpu", Type: "a", Files: []string{"/dev/g1"}}, {Name: "gpu", Type: "b", Files: []string{"/dev/g2", "/dev/g3"}, Cores: "4-7"}}
+	want := []Record{{Name: "gpu", Type: "a", Files: []string{"/dev/g1"}},
+		{Name: "gpu", Type: "b", Files: []string{"/dev/g2", "/dev/g3"}, Cores: "4-7"}}
 	for name, content := range map[string]string{
 		"clean": clean, "CRLF": strings.ReplaceAll(clean, "\n", "\r\n"), "tabs": strings.ReplaceAll(clean, " ", "\t"),
 		"no last line end": strings.TrimSpace(clean), "spaces": strings.NewReplacer("=", " = ", "\n", "  \n").Replace(clean),
@@ -102,7 +107,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 			t.Fatal(name, err)
 		}
 		// Slurm dies on a byte-order mark, so that is read, and reported too.
-		if diff := cmp.Diff(want, conf.Records, withoutPosition); diff != "" || (len(conf.Problems) > 0) != (name == "BOM" || name == "UTF-16") {
+		if diff := cmp.Diff(want, conf.Records, withoutPosition); diff != "" ||
+			(len(conf.Problems) > 0) != (name == "BOM" || name == "UTF-16") {
 			t.Errorf("%s: %v\n%s", name, conf.Problems, diff)
 		}
 	}
@@ -117,9 +123,11 @@ func TestLimits(t *testing.T) {
 		wide = append(wide, fmt.Sprint(i), strings.Repeat(fmt.Sprint("Include ", i+1, "\n"), 100))
 	}
 	for name, path := range map[string]string{
-		"loop": files(t, "a", "Include b", "b", "Include ./a"), "depth": files(t, deep...), "fan-out": files(t, wide...), "endless": "/dev/zero",
-		"range": files(t, "a", "Name=gpu File=/dev/g[0-999999999]"), "long line": files(t, "a", strings.Repeat("Name=gpu \\\n", 200_000)),
-		"brackets": files(t, "a", "NodeName="+strings.Repeat("[1-2]", 9)), "many files": files(t, "a", strings.Repeat("Name=gpu File=/dev/g[1-60000]\n", 1000)),
+		"loop": files(t, "a", "Include b", "b", "Include ./a"), "depth": files(t, deep...), "fan-out": files(t, wide...),
+		"endless": "/dev/zero",
+		"range":   files(t, "a", "Name=gpu File=/dev/g[0-999999999]"), "long line": files(t, "a", strings.Repeat("Name=gpu \\\n", 200_000)),
+		"brackets":   files(t, "a", "NodeName="+strings.Repeat("[1-2]", 9)),
+		"many files": files(t, "a", strings.Repeat("Name=gpu File=/dev/g[1-60000]\n", 1000)),
 	} {
 		if _, err := ReadGresConf(path, "c1", nil); !errors.Is(err, ErrLimit) {
 			t.Errorf("%s: %v", name, err)
@@ -136,8 +144,10 @@ func TestWhatWeRenderWeReadBack(t *testing.T) {
 		n.CPU.Geometry, n.MemoryMiB = g, 1000+random.IntN(1<<20)
 		count := random.IntN(12)
 		for i := range count {
-			gpu := gres.GPU{Vendor: gres.AMD, PCI: fmt.Sprint(i), Model: []string{"mi210", "w7900", "x1.5g"}[random.IntN(3)], RuntimeIndex: i,
-				Files: []string{fmt.Sprint("/dev/dri/renderD", 190-i)}, LocalCores: fmt.Sprint(random.IntN(g.Cores())), Links: slices.Repeat([]int{1}, count)}
+			gpu := gres.GPU{Vendor: gres.AMD, PCI: fmt.Sprint(i), Model: []string{"mi210", "w7900", "x1.5g"}[random.IntN(3)],
+				RuntimeIndex: i,
+				Files:        []string{fmt.Sprint("/dev/dri/renderD", 190-i)}, LocalCores: fmt.Sprint(random.IntN(g.Cores())),
+				Links: slices.Repeat([]int{1}, count)}
 			gpu.Links[i] = -1
 			n.GPUs = append(n.GPUs, gpu)
 		}
@@ -151,7 +161,8 @@ func TestWhatWeRenderWeReadBack(t *testing.T) {
 		}
 		n.Declared = config.Declared(n.Name)
 		read := gres.Slurm{Geometry: n.Declared.Geometry, RealMemory: n.Declared.RealMemory, Gres: n.Declared.Gres}
-		diff := cmp.Diff(gres.Slurm{Geometry: g, RealMemory: n.Slurm.RealMemory, Gres: n.Slurm.Gres}, read) + cmp.Diff(Records(n), conf.Records, withoutPosition, cmpopts.EquateEmpty())
+		diff := cmp.Diff(gres.Slurm{Geometry: g, RealMemory: n.Slurm.RealMemory, Gres: n.Slurm.Gres}, read) +
+			cmp.Diff(Records(n), conf.Records, withoutPosition, cmpopts.EquateEmpty())
 		if findings := Check(n, Setup{Config: config, GresConf: conf}); diff != "" || len(findings) > 0 {
 			t.Fatalf("%s%s%v", Fragment(n), diff, findings)
 		}
@@ -183,7 +194,8 @@ func FuzzHostList(f *testing.F) {
 
 func FuzzFiles(f *testing.F) {
 	f.Add("GresTypes=gpu\nNodeName=DEFAULT CPUs=8\nNodeName=c[1-2] NodeHostname=h[1-2] Sockets=2 CoresPerSocket=4 Gres=gpu:a:2,shard:1K",
-		"AutoDetect=rsmi\nNodeName=c1 Name=gpu Type=a File=/dev/g0 Cores=0-3 Links=-1,1 \\\n Flags=\"amd_gpu_env\" # x\nName=gpu Type=a MultipleFiles=/dev/g1,/b Count=1")
+		"AutoDetect=rsmi\nNodeName=c1 Name=gpu Type=a File=/dev/g0 Cores=0-3 Links=-1,1 \\\n Flags=\"amd_gpu_env\" # x\n"+
+			"Name=gpu Type=a MultipleFiles=/dev/g1,/b Count=1")
 	f.Fuzz(func(t *testing.T, slurmConf, gresConf string) {
 		if strings.Contains(strings.ToLower(strings.ReplaceAll(slurmConf+gresConf, `\`, "")), "clude") {
 			return // It could name any file of this machine.
@@ -200,7 +212,8 @@ func FuzzFiles(f *testing.F) {
 		n := gres.New("c1")
 		n.CPU.Geometry = gres.Geometry{CPUs: 8, Sockets: 2, CoresPerSocket: 4, ThreadsPerCore: 1}
 		for i, links := range [][]int{{-1, 1}, {1, -1}} {
-			n.GPUs = append(n.GPUs, gres.GPU{Vendor: gres.AMD, Model: "a", Files: []string{fmt.Sprint("/dev/g", i)}, RuntimeIndex: i, LocalCores: "0-3", Links: links})
+			n.GPUs = append(n.GPUs, gres.GPU{Vendor: gres.AMD, Model: "a", Files: []string{fmt.Sprint("/dev/g", i)}, RuntimeIndex: i,
+				LocalCores: "0-3", Links: links})
 		}
 		n.Follow(config.Declared("c1"), gres.Policy{})
 		for _, finding := range Check(n, Setup{Config: config, GresConf: conf}) {

@@ -22,7 +22,8 @@ func putAnswers(b *testing.B, h *sim.Host, path string, count int, distinct bool
 	w := bufio.NewWriter(f)
 	for i := range count {
 		name := fleetName(i * 7919 % count) // out of order, as answers come
-		changes := []string{`"c1"`, `"` + name + `"`, `"unique_id":"`, `"unique_id":"` + name, ":515625", fmt.Sprint(":", 515625-i%40), ":514601", fmt.Sprint(":", 514601-i%40)}
+		changes := []string{`"c1"`, `"` + name + `"`, `"unique_id":"`, `"unique_id":"` + name, ":515625", fmt.Sprint(":", 515625-i%40),
+			":514601", fmt.Sprint(":", 514601-i%40)}
 		if distinct {
 			changes = append(changes, `"runtime_index"`, `"vbios":"`+name+`","runtime_index"`, "renderD135", fmt.Sprint("renderD", 135+i))
 		}
@@ -37,7 +38,8 @@ func putAnswers(b *testing.B, h *sim.Host, path string, count int, distinct bool
 func putSite(h *sim.Host, dir string, count int) {
 	var nodes, gpus strings.Builder
 	for i := range count {
-		fmt.Fprintf(&nodes, "NodeName=%s NodeAddr=10.0.%d.%d Sockets=2 CoresPerSocket=64 RealMemory=%d Gres=gpu:MI250:8\n", fleetName(i), i/250, i%250, 510000+i%2*10000)
+		fmt.Fprintf(&nodes, "NodeName=%s NodeAddr=10.0.%d.%d Sockets=2 CoresPerSocket=64 RealMemory=%d Gres=gpu:MI250:8\n", fleetName(i),
+			i/250, i%250, 510000+i%2*10000)
 		fmt.Fprintf(&gpus, "NodeName=%s Name=gpu Type=MI250 File=/dev/dri/renderD[128-131] Cores=64-127\n", fleetName(i))
 		fmt.Fprintf(&gpus, "NodeName=%s Name=gpu Type=MI250 File=/dev/dri/renderD[132-134] Cores=0-63\n", fleetName(i))
 	}
@@ -48,7 +50,8 @@ func putSite(h *sim.Host, dir string, count int) {
 // fleetCommands returns merge, check and patch for the site in a folder. The shell script takes check's verdict for success.
 func fleetCommands(h *sim.Host, dir string) (merge, check, patch string) {
 	h.Put(dir+"/check", "gresgen check --from "+dir+"/answers --slurm-conf "+dir+"/slurm.conf; test $? = 1")
-	return "gresgen merge " + dir + "/answers", "sh " + dir + "/check", "gresgen merge --format patch --slurm-conf " + dir + "/slurm.conf " + dir + "/answers"
+	return "gresgen merge " + dir + "/answers", "sh " + dir + "/check",
+		"gresgen merge --format patch --slurm-conf " + dir + "/slurm.conf " + dir + "/answers"
 }
 
 func BenchmarkFleet(b *testing.B) {
@@ -77,7 +80,8 @@ func BenchmarkFleet(b *testing.B) {
 func BenchmarkDistinctNodes(b *testing.B) {
 	const count = 100_000
 	h := boot(b, "mi250x")
-	h.Put("/run/site/slurm.conf", "GresTypes=gpu\nNodeName=g[00000-49999],g[50000-99999] Sockets=2 CoresPerSocket=64 RealMemory=520000 Gres=gpu:MI250:8")
+	h.Put("/run/site/slurm.conf",
+		"GresTypes=gpu\nNodeName=g[00000-49999],g[50000-99999] Sockets=2 CoresPerSocket=64 RealMemory=520000 Gres=gpu:MI250:8")
 	h.Put("/run/site/gres.conf", "Name=gpu Type=MI250 File=/dev/dri/renderD[128-135]")
 	putAnswers(b, h, "/run/site/answers", count, true)
 	merge, check, patch := fleetCommands(h, "/run/site")

@@ -52,7 +52,8 @@ func TestDebianPackagesMatchTheRPMs(t *testing.T) {
 				strings.ReplaceAll(needs, "V", sourceVersion(t)+"-1")+"\n")
 		}
 	}
-	for _, path := range slices.Concat(globbed(t, repo+"/packaging/slurm/*"), globbed(t, repo+"/packaging/grafana/*"), globbed(t, repo+"/packaging/man/*")) {
+	for _, path := range slices.Concat(globbed(t, repo+"/packaging/slurm/*"), globbed(t, repo+"/packaging/grafana/*"),
+		globbed(t, repo+"/packaging/man/*")) {
 		contains(t, all, "/"+filepath.Base(path)+" ")
 	}
 	contains(t, all, "/alerts.yml ")
@@ -92,8 +93,8 @@ func TestDebsInstallUpgradeAndRemove(t *testing.T) {
 	// A container's image forbids restarts, and the index of manual pages is slow to rebuild.
 	h.Must(words("rm -f /usr/sbin/policy-rc.d /var/lib/man-db/auto-update")...)
 	apt := func(command string, more ...string) string {
-		r := h.Expect(0, words("DEBIAN_FRONTEND=noninteractive apt-get -y -o Dir::Etc::SourceList=/dev/null -o Dir::Etc::SourceParts=/dev/null "+
-			"-o Dpkg::Options::=--force-confold "+command, more...))
+		r := h.Expect(0, words("DEBIAN_FRONTEND=noninteractive apt-get -y -o Dir::Etc::SourceList=/dev/null "+
+			"-o Dir::Etc::SourceParts=/dev/null -o Dpkg::Options::=--force-confold "+command, more...))
 		return r.Out + r.Err
 	}
 

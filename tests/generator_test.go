@@ -36,7 +36,7 @@ type site struct {
 	hooked   bool
 	// hopeless is set if no gres.conf, or none that the settings allow, could make the node idle.
 	hopeless bool
-	slips    []string
+	mistakes []string
 }
 
 func pick[T any](s *site, choices ...T) T { return choices[s.rng.IntN(len(choices))] }
@@ -62,19 +62,20 @@ func generate(seed uint64) *site {
 	if s.chance(75) {
 		s.gpuType = pick(s, hardware.types...)
 	}
-	s.geometry = pick(s, "Sockets=2 CoresPerSocket=8 ThreadsPerCore=2", "Sockets=2 CoresPerSocket=8 ThreadsPerCore=2", "CPUs=32 SocketsPerBoard=2 CoresPerSocket=8 ThreadsPerCore=2", "CPUs=32")
+	s.geometry = pick(s, "Sockets=2 CoresPerSocket=8 ThreadsPerCore=2", "Sockets=2 CoresPerSocket=8 ThreadsPerCore=2",
+		"CPUs=32 SocketsPerBoard=2 CoresPerSocket=8 ThreadsPerCore=2", "CPUs=32")
 	if !s.hooked {
 		s.writeGPULines(hardware.flag)
 	}
 	s.addOtherGres()
-	slips := slices.Concat(declarationSlips, fileSlips)
+	mistakes := slices.Concat(declarationMistakes, fileMistakes)
 	if s.hooked {
-		slips = slices.Concat(declarationSlips, hookSlips, hookSlips)
+		mistakes = slices.Concat(declarationMistakes, hookMistakes, hookMistakes)
 	}
 	for range pick(s, 0, 1, 1, 1, 2, 2) {
-		if slip := pick(s, slips...); !slices.Contains(s.slips, slip.name) {
-			s.slips = append(s.slips, slip.name)
-			slip.apply(s)
+		if mistake := pick(s, mistakes...); !slices.Contains(s.mistakes, mistake.name) {
+			s.mistakes = append(s.mistakes, mistake.name)
+			mistake.apply(s)
 		}
 	}
 	if s.hooked {
@@ -136,7 +137,8 @@ func (s *site) addOtherGres() {
 	}
 	if s.chance(25) {
 		s.types, s.more = append(s.types, "nic"), append(s.more, "nic:2")
-		s.lines = append(s.lines, pick(s, []string{}, []string{"Name=nic Count=2"}, []string{"Name=nic File=/dev/null", "Name=nic File=/dev/zero"})...)
+		s.lines = append(s.lines,
+			pick(s, []string{}, []string{"Name=nic Count=2"}, []string{"Name=nic File=/dev/null", "Name=nic File=/dev/zero"})...)
 	}
 }
 
@@ -157,12 +159,12 @@ func (s *site) editAll(pattern, replacement string) {
 	}
 }
 
-type slip struct {
+type mistake struct {
 	name  string
 	apply func(*site)
 }
 
-// fatally is a slip of slurm.conf that no gres.conf can mend.
+// fatally is a mistake of slurm.conf that no gres.conf can mend.
 func fatally(apply func(*site)) func(*site) {
 	return func(s *site) {
 		apply(s)
@@ -170,7 +172,7 @@ func fatally(apply func(*site)) func(*site) {
 	}
 }
 
-var declarationSlips = []slip{
+var declarationMistakes = []mistake{
 	{"a GPU is lost", func(s *site) { s.lost = max(s.lost, 1) }},
 	{"all GPUs are lost", func(s *site) { s.lost = len(s.files()) }},
 	{"one more is declared", func(s *site) { s.declared++ }},
@@ -206,7 +208,7 @@ var declarationSlips = []slip{
 	})},
 }
 
-var fileSlips = []slip{
+var fileMistakes = []mistake{
 	{"a line is missing", func(s *site) { s.edit(`.*Name=.*`, "") }},
 	{"a line twice", func(s *site) { s.lines = slices.Insert(s.lines, s.rng.IntN(len(s.lines)), pick(s, s.lines...)) }},
 	{"shuffled", func(s *site) {
@@ -242,7 +244,7 @@ var fileSlips = []slip{
 	{"AutoDetect is off", func(s *site) { s.lines = append(s.lines, pick(s, "AutoDetect=off", "NodeName=c1 AutoDetect=off")) }},
 }
 
-var hookSlips = []slip{
+var hookMistakes = []mistake{
 	{"shards setting", func(s *site) { s.settings = append(s.settings, "shards = "+pick(s, "0", "2", "4", "200")) }},
 	{"links setting", func(s *site) { s.settings = append(s.settings, "links = "+pick(s, "yes", "no")) }},
 	{"bad setting", func(s *site) {
@@ -272,7 +274,8 @@ func (s *site) slurmConf() []string {
 }
 
 func (s *site) String() string {
-	return fmt.Sprintf("%s, %d lost, %q\n%s\n%s\n%s", s.fixture, s.lost, s.slips, strings.Join(s.slurmConf(), "\n"), strings.Join(s.lines, "\n"), strings.Join(s.settings, "\n"))
+	return fmt.Sprintf("%s, %d lost, %q\n%s\n%s\n%s", s.fixture, s.lost, s.mistakes, strings.Join(s.slurmConf(), "\n"),
+		strings.Join(s.lines, "\n"), strings.Join(s.settings, "\n"))
 }
 
 // start boots the node, without its lost GPUs, and writes the site's files.

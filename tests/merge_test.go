@@ -32,14 +32,16 @@ func TestSlurmTakesTheMergedFiles(t *testing.T) {
 	}
 	h.Expect(0, words("gresgen check"), "0 errors, 0 warnings")
 	h.Expect(0, words("gresgen merge /run/all --slurm-conf", sim.SlurmDir+"/slurm.conf"), "did not answer\n  n1")
-	h.Expect(0, []string{"sh", "-c", "pdsh -R exec -w 's[1-3]' gresgen snapshot --node-name %h 2>&1 | gresgen merge"}, "s[1-3]", "8 × mi250x")
+	h.Expect(0, []string{"sh", "-c", "pdsh -R exec -w 's[1-3]' gresgen snapshot --node-name %h 2>&1 | gresgen merge"}, "s[1-3]",
+		"8 × mi250x")
 }
 
 func TestMergeRejoinsSrunsPieces(t *testing.T) {
 	t.Parallel()
 	h := boot(t, "mi300x-cpx")
 	cluster(h)
-	h.Must("sh", "-c", `srun --label --ntasks=11 sh -c 'gresgen detect --source kernel --format json --node-name g$SLURM_PROCID' >/run/all 2>&1`)
+	h.Must("sh", "-c",
+		`srun --label --ntasks=11 sh -c 'gresgen detect --source kernel --format json --node-name g$SLURM_PROCID' >/run/all 2>&1`)
 	if pieces := strings.Count(h.Get("/run/all"), "\n"); pieces < 200 {
 		t.Fatalf("srun made only %d pieces", pieces)
 	}

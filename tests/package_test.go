@@ -75,9 +75,11 @@ func TestPackages(t *testing.T) {
 
 func lintPackages(t *testing.T, p packages) {
 	sim.Need(t, "rpmlint", "man")
-	contains(t, run(t, repo, slices.Concat(words("rpmlint --strict -r rpm/gresgen.rpmlintrc"), globbed(t, filepath.Dir(p.first)+"/*/*.rpm"), globbed(t, p.source+"/*.src.rpm"))...), " 0 errors, 0 warnings")
+	rpms := append(globbed(t, filepath.Dir(p.first)+"/*/*.rpm"), globbed(t, p.source+"/*.src.rpm")...)
+	contains(t, run(t, repo, words("rpmlint --strict -r rpm/gresgen.rpmlintrc", rpms...)...), " 0 errors, 0 warnings")
 	needs := func(name string) string {
-		lines := strings.Split(strings.TrimSpace(run(t, "", "rpm", "-qp", "--requires", "--recommends", globbed(t, p.first+"/"+name+"-[0-9]*")[0])), "\n")
+		rpm := globbed(t, p.first+"/"+name+"-[0-9]*")[0]
+		lines := strings.Split(strings.TrimSpace(run(t, "", "rpm", "-qp", "--requires", "--recommends", rpm)), "\n")
 		lines = slices.DeleteFunc(lines, func(line string) bool {
 			return strings.HasPrefix(line, "rpmlib(") || strings.HasPrefix(line, "config(")
 		})
@@ -108,7 +110,8 @@ func installUpgradeRemove(t *testing.T, p packages) {
 	h.Put("/run/root"+settings, "drain = yes")
 	serve(h, p.upgrade+"/*")
 	dnf("/run/root", "upgrade")
-	equal(t, "after the upgrade", installed(h, "/run/root"), "base-1 gresgen-2 gresgen-rocm-release-2 gresgen-rsmi-2 gresgen-slurmd-2 rocm-smi-lib-1")
+	equal(t, "after the upgrade", installed(h, "/run/root"),
+		"base-1 gresgen-2 gresgen-rocm-release-2 gresgen-rsmi-2 gresgen-slurmd-2 rocm-smi-lib-1")
 	equal(t, "the settings", h.Get("/run/root"+settings), "drain = yes\n")
 	contains(t, h.Get("/run/root/etc/yum.repos.d/gresgen-rocm.repo"), "/el$releasever/", "gpgcheck=1")
 	dnf("/run/root", "remove "+strings.Join(packageNames, " "))
@@ -131,7 +134,8 @@ echo "$*" >>/run/wwctl.log
 		lacks(t, h.Must(repo+"/packaging/openhpc/add-gresgen.sh", "--image", "ww4"), "stands aside")
 	}
 	for _, image := range []string{"/run/ww3", "/run/ww4"} {
-		equal(t, image, installed(h, image), "base-1 gresgen-ohpc-1 gresgen-rocm-release-ohpc-1 gresgen-rsmi-ohpc-1 gresgen-slurmd-ohpc-1 rocm-smi-lib-1")
+		equal(t, image, installed(h, image),
+			"base-1 gresgen-ohpc-1 gresgen-rocm-release-ohpc-1 gresgen-rsmi-ohpc-1 gresgen-slurmd-ohpc-1 rocm-smi-lib-1")
 	}
 	contains(t, h.Get("/run/wwctl.log"), "image build ww4")
 	equal(t, "the master host", installed(h, "/"), "base-1 gresgen-ohpc-1")
@@ -174,7 +178,8 @@ func TestInstallFromSource(t *testing.T) {
 	h, dir := boot(t, "mi210"), sim.TempDir(t)
 	run(t, repo, "sh", "-c", `mkdir "$0/src" && cp -r Makefile go.* cmd gres internal packaging rpm rsmi slurmconf "$0/src"`, dir)
 	run(t, dir+"/src", "make", "install", "DESTDIR="+dir+"/staged")
-	run(t, dir+"/src", "sh", "-c", "rm -r bin && git init -q && git add . && git -c user.name=test -c user.email=test@example.com commit -qm test && git tag v0.0.1")
+	run(t, dir+"/src", "sh", "-c",
+		"rm -r bin && git init -q && git add . && git -c user.name=test -c user.email=test@example.com commit -qm test && git tag v0.0.1")
 	// The module comes through git, and its dependencies from the cache that built these tests.
 	cache := strings.TrimSpace(run(t, repo, "go", "env", "GOMODCACHE"))
 	run(t, repo, "go", "mod", "download")
@@ -182,7 +187,8 @@ func TestInstallFromSource(t *testing.T) {
 		"GOPROXY=file://"+cache+"/cache/download", "GONOPROXY=github.com/gresgen", "GOSUMDB=off",
 		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://"+dir+"/src.insteadOf", "GIT_CONFIG_VALUE_0=https://github.com/gresgen/gresgen",
 		"go", "install", "github.com/gresgen/gresgen/cmd/gresgen@v0.0.1")
-	for program, version := range map[string]string{dir + "/staged/usr/local/bin/gresgen": "version 0.", dir + "/go/gresgen": "version v0.0.1"} {
+	versions := map[string]string{dir + "/staged/usr/local/bin/gresgen": "version 0.", dir + "/go/gresgen": "version v0.0.1"}
+	for program, version := range versions {
 		h.Remove("/run/gresgen")
 		h.Expect(0, []string{program, "--version"}, version)
 		h.Must(program, "apply")

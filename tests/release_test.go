@@ -45,11 +45,13 @@ func TestReleasedFilesStillOpen(t *testing.T) {
 		h := boot(t, fixture)
 		h.Put("/run/snapshot", h.Must(old, "snapshot"))
 		h.Put("/run/record", h.Must(old, "detect", "--format", "json"))
-		for _, command := range []string{"detect --from /run/snapshot --format gres", "detect --from /run/snapshot --format node", "merge --format gres /run/record"} {
+		for _, command := range []string{"detect --from /run/snapshot --format gres", "detect --from /run/snapshot --format node",
+			"merge --format gres /run/record"} {
 			equal(t, command, h.Must(words("gresgen "+command)...), h.Must(words(old+" "+command)...))
 		}
 		var was, is map[string]json.RawMessage
-		if err := errors.Join(json.Unmarshal([]byte(h.Get("/run/record")), &was), json.Unmarshal([]byte(h.Must(words("gresgen detect --format json --from /run/snapshot")...)), &is)); err != nil {
+		if err := errors.Join(json.Unmarshal([]byte(h.Get("/run/record")), &was),
+			json.Unmarshal([]byte(h.Must(words("gresgen detect --format json --from /run/snapshot")...)), &is)); err != nil {
 			t.Fatal(err)
 		}
 		for _, member := range words("name accelerator cpu memory_mib left_out slurm") {

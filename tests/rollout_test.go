@@ -39,7 +39,8 @@ func shownNodes(h *sim.Host) map[string]string {
 	return shown
 }
 
-// c1 is the canary, and runs for real, with the memory of the machine that runs the test. c3 has less memory, c4 has lost a GPU, and c5 lacks gresgen.
+// c1 is the canary, and runs for real, with the memory of the machine that runs the test.
+// c3 has less memory, c4 has lost a GPU, and c5 lacks gresgen.
 func TestRollout(t *testing.T) {
 	t.Parallel()
 	sim.Need(t, "patch")
@@ -51,13 +52,16 @@ func TestRollout(t *testing.T) {
 		return text
 	}
 	broken := boot(t, "mi250x")
-	small := regexp.MustCompile(`"memory_mib":\d+,"gpus"(.*)"real_memory":\d+`).ReplaceAllString(answer(h, "c3"), `"memory_mib":900,"gpus"$1"real_memory":896`)
+	small := regexp.MustCompile(`"memory_mib":\d+,"gpus"(.*)"real_memory":\d+`).ReplaceAllString(answer(h, "c3"),
+		`"memory_mib":900,"gpus"$1"real_memory":896`)
 	broken.Remove(sim.PCI(sim.Address(7), "driver"))
-	h.Put("/run/answers", answer(h, "c1", "c2", "c6")+small+answer(broken, "c4")+answer(boot(t, "mi210"), "m1", "m2")+"c5: bash: gresgen: command not found")
+	h.Put("/run/answers", answer(h, "c1", "c2", "c6")+small+answer(broken, "c4")+answer(boot(t, "mi210"), "m1", "m2")+
+		"c5: bash: gresgen: command not found")
 	h.Put("/run/canary", answer(h, "c1"))
 
 	h.Configure(handWrittenGres, handWrittenNodes)
-	h.Put(sim.SlurmDir+"/more.conf", "NodeName=m[1-2] NodeAddr=127.0.1.[2,1] CoresPerSocket=8 ThreadsPerCore=2 CoreSpecCount=2 Gres=gpu:mi210:2")
+	h.Put(sim.SlurmDir+"/more.conf",
+		"NodeName=m[1-2] NodeAddr=127.0.1.[2,1] CoresPerSocket=8 ThreadsPerCore=2 CoreSpecCount=2 Gres=gpu:mi210:2")
 	h.Put(fragment, "") // as the package makes it
 	files := func() string { return h.Must("sh", "-c", "cd "+sim.SlurmDir+" && cat slurm.conf more.conf gres.conf") }
 	restart := func(fragmentHas string) map[string]string {
@@ -80,7 +84,8 @@ func TestRollout(t *testing.T) {
 		return diff
 	}
 	original, before := files(), restart("stands aside")
-	h.Expect(1, words("gresgen check --from /run/answers"), ",6]\n  error", "[cores-wrong-socket]", "c3\n  error", "[real-memory]", "c4\n  error", "[no-driver]",
+	h.Expect(1, words("gresgen check --from /run/answers"), ",6]\n  error", "[cores-wrong-socket]", "c3\n  error", "[real-memory]",
+		"c4\n  error", "[no-driver]",
 		"m[1-2]\n", "[gpu-unlisted]", "c5\n  warning: unchecked", "c5: bash: gresgen: command not found")
 
 	patch("/run/canary", "c[2-6],m[1-2]: left as it is")
@@ -95,7 +100,8 @@ func TestRollout(t *testing.T) {
 	patch("/run/answers", "c4: left as it is: the GPU "+sim.Address(7), "c5: left as it is: did not answer")
 	want := maps.Clone(before)
 	want["c3 RealMemory"], want["m1 Gres"], want["m2 Gres"] = "896", "gpu:mi210:4", "gpu:mi210:4"
-	if diff := cmp.Diff(want, restart("Type=MI250 File=/dev/dri/renderD135")); diff != "" || want["m2 NodeAddr"] != "127.0.1.1" || want["c6 Weight"] != "20" {
+	if diff := cmp.Diff(want, restart("Type=MI250 File=/dev/dri/renderD135")); diff != "" || want["m2 NodeAddr"] != "127.0.1.1" ||
+		want["c6 Weight"] != "20" {
 		t.Errorf("the controller reads the patched files so (-want +got):\n%s\nof %v", diff, want)
 	}
 	contains(t, files(), "# The first rack", "# bought in 2023", "# Copied from", "NodeName=c[4-5] Name=gpu", "NodeName=c[1-6] Name=nic")

@@ -39,7 +39,7 @@ func TestGeneratedSites(t *testing.T) {
 				t.Errorf("%s\n%s-- Slurm: %s: %s", problem, h.Get(fragment), outcome, why)
 			}
 			t.Log("outcome:", outcome)
-			h.Put(settings, noController+"source = kernel") // check refuses to run on a slip.
+			h.Put(settings, noController+"source = kernel") // check refuses to run on a wrong setting.
 			if problem := checkAgrees(t, h, outcome); problem != "" {
 				complain(problem)
 			}
@@ -72,7 +72,8 @@ func hookDoesNoHarm(h *sim.Host, s *site, outcome sim.Outcome) (problem string) 
 		return ""
 	}
 	// The site's own lines are beyond the hook's help if they name a lost GPU, or suit another declaration.
-	ownLines := slices.Contains(s.slips, "own lines") || slices.ContainsFunc(s.lines, func(line string) bool { return strings.Contains(line, "File=/dev/") }) && len(s.slips) > 0
+	ownLines := slices.Contains(s.mistakes, "own lines") ||
+		slices.ContainsFunc(s.lines, func(line string) bool { return strings.Contains(line, "File=/dev/") }) && len(s.mistakes) > 0
 	if !s.hopeless && !ownLines {
 		return "the node could have been idle"
 	}

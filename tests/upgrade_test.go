@@ -32,7 +32,8 @@ func upgradeFromLastRelease(t *testing.T, p packages) {
 	bringBack := h.Hide(sim.PCI(sim.Address(1), ""))
 	h.AwaitState("drained|gpu:mi210:4(S:0-1)|gresgen: " + sim.Address(1))
 	kept := func() string {
-		return property(h, "slurmd", "MainPID") + "\n" + h.Must("cat", fragment, "/var/lib/gresgen/accepted.json", settings, "/etc/gresgen/conf.d/site.conf")
+		return property(h, "slurmd", "MainPID") + "\n" +
+			h.Must("cat", fragment, "/var/lib/gresgen/accepted.json", settings, "/etc/gresgen/conf.d/site.conf")
 	}
 	before := kept()
 

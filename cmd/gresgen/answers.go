@@ -17,7 +17,7 @@ import (
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
-// inputs returns what reads the named files and folders into a cluster. Without names, it reads stdin.
+// inputs returns a function that reads the named files and folders into a cluster. Without names, it reads stdin.
 func (a *app) inputs(ctx context.Context, names []string) func(*merge.Cluster) error {
 	return func(cluster *merge.Cluster) error {
 		if len(names) == 0 {
@@ -35,7 +35,7 @@ func (a *app) inputs(ctx context.Context, names []string) func(*merge.Cluster) e
 	}
 }
 
-// readCluster fills a cluster, and says what it had to pass over.
+// readCluster fills a cluster, and logs the records and lines that it skipped.
 func (a *app) readCluster(cluster *merge.Cluster, read func(*merge.Cluster) error) error {
 	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), 900<<20)) // Near that, garbage is collected more often.
 	stop := a.showProgress(cluster)

@@ -80,7 +80,8 @@ NodeName=g[01-12] Name=mps Count=800
 NodeName=m[1-4] Name=gpu Type=mi210 File=/dev/dri/renderD[128-129] Flags=amd_gpu_env # two for now
 `)
 	good := fixtureRecord(t, "mi250x")
-	return dir, fleetOf(t, "g[01-02,04-05]", good, "g03", withMemory(good, 65536), "g[06-07,10-11]", withMemory(good, 7), "g08", withGPUs(t, "mi250x", 7),
+	return dir, fleetOf(t, "g[01-02,04-05]", good, "g03", withMemory(good, 65536), "g[06-07,10-11]", withMemory(good, 7), "g08",
+		withGPUs(t, "mi250x", 7),
 		"g12", capture(t, sim.Fixtures["mi250x"]()), "m[1-4]", fixtureRecord(t, "mi210"), "cpu1,login", fixtureRecord(t, "cpu-only")) +
 		"g09: bash: gresgen: command not found\npdsh@sms: g09: ssh exited with exit code 127\n"
 }
@@ -94,11 +95,13 @@ func TestCheckOfAFleet(t *testing.T) {
 	half := strings.Index(answers, "g08: ")
 	first, second := write(t, dir, "parts/1", answers[:half]), write(t, dir, "parts/2", answers[half:])
 	for _, from := range [][]string{{"-"}, {dir + "/parts"}, {first, second}} {
-		if got := gresgen(answers, slices.Concat([]string{"check", "--slurm-conf", conf, "--from"}, from)...); got.out != r.out || got.code != r.code {
+		if got := gresgen(answers, slices.Concat([]string{"check", "--slurm-conf", conf, "--from"}, from)...); got.out != r.out ||
+			got.code != r.code {
 			t.Errorf("--from %s gives\n%s", from, got)
 		}
 	}
-	gresgen(answers, "check", "--from", "-", "--slurm-conf", conf, "--format", "json").expect(t, exitFound, `"format":"gresgen-check"`, `"nodes":17`, `"nodes":"m[1-4]"`)
+	gresgen(answers, "check", "--from", "-", "--slurm-conf", conf, "--format", "json").expect(t, exitFound, `"format":"gresgen-check"`,
+		`"nodes":17`, `"nodes":"m[1-4]"`)
 	gresgen(answers[:len(answers)/2], "check", "--from", "-", "--slurm-conf", conf).expect(t, exitUsage, "is cut off")
 	gresgen(answers, "check", "--from", "-", "--gres-conf", dir+"/gres.conf").expect(t, exitFound, "without slurm.conf", "renderD136")
 	gresgen(answers, "check", "--from", "-", "--slurm-conf", conf, "--gres-conf", dir+"/none").expect(t, exitUsage, "/none")
@@ -124,7 +127,8 @@ func TestFleetAndSingleChecksAgree(t *testing.T) {
 		from, dir := snapshotOf(t, fixture), t.TempDir()
 		conf := write(t, dir, "slurm.conf", "GresTypes=gpu\n"+gresgen("", "detect", "--format", "node", "--from", from).out)
 		own := gresgen("", "detect", "--format", "gres", "--from", from).out
-		for _, gresConf := range []string{own, "", "AutoDetect=rsmi\n", "Include /run/gresgen/gres.conf\n", strings.ReplaceAll(own, "D12", "D22"), own + own} {
+		for _, gresConf := range []string{own, "", "AutoDetect=rsmi\n", "Include /run/gresgen/gres.conf\n",
+			strings.ReplaceAll(own, "D12", "D22"), own + own} {
 			write(t, dir, "gres.conf", gresConf)
 			alone := gresgen("", "check", "--format", "json", "--slurm-conf", conf, "--from", from)
 			among := gresgen(contentOf(t, from), "check", "--format", "json", "--slurm-conf", conf, "--from", "-")
@@ -143,7 +147,8 @@ func TestEqualMistakesOnLinesOfTheirOwnFold(t *testing.T) {
 		fmt.Fprintf(&lines, "NodeName=g%d Name=gpu File=/dev/dri/renderD[128-130,140] Flags=amd_gpu_env\n", i)
 	}
 	write(t, dir, "gres.conf", lines.String())
-	r := gresgen(fleetOf(t, "host[1-30]", fixtureRecord(t, "mi210")), "check", "--from", "-", "--slurm-conf", write(t, dir, "slurm.conf", "GresTypes=gpu\n"+nodes.String()))
+	r := gresgen(fleetOf(t, "host[1-30]", fixtureRecord(t, "mi210")), "check", "--from", "-", "--slurm-conf",
+		write(t, dir, "slurm.conf", "GresTypes=gpu\n"+nodes.String()))
 	r.expect(t, exitFound, "g[1-30]\n", "gres.conf:1: /dev/dri/renderD140", "line 9 and 21 more", "30 nodes: 2 errors")
 }
 
@@ -180,11 +185,13 @@ clush: m102: exited with exit code 255
 g1: Warning: Permanently added 'g1' (ED25519) to the list of known hosts.
 `
 	answers := noise + fleetOf(t, "g1", fixtureRecord(t, "mi210"))
-	r := gresgen(answers, "merge").expect(t, 0, "skipped 8 lines", "m[098-099]: gresgen: command not found", "m[100-101]: ssh: connect to host HOST port 22", "m102: exited")
+	r := gresgen(answers, "merge").expect(t, 0, "skipped 8 lines", "m[098-099]: gresgen: command not found",
+		"m[100-101]: ssh: connect to host HOST port 22", "m102: exited")
 	if !strings.HasSuffix(r.err, "known hosts.\n") {
 		t.Errorf("a host that answered does not come last:\n%s", r.err)
 	}
-	gresgen(answers, "merge", "--format", "json").expect(t, 0, `"noise_lines":8`, `{"hosts":"m[098-099]","file":"stdin","line":2,"text":"gresgen: command not found","answered":false}`)
+	gresgen(answers, "merge", "--format", "json").expect(t, 0, `"noise_lines":8`,
+		`{"hosts":"m[098-099]","file":"stdin","line":2,"text":"gresgen: command not found","answered":false}`)
 }
 
 func TestAnswersAsTheyArrive(t *testing.T) {
@@ -200,8 +207,10 @@ func TestAnswersAsTheyArrive(t *testing.T) {
 	}
 	want := gresgen(record, "merge", "--format", "gres").expect(t, 0, "NodeName=c1 ").out
 	for _, input := range []string{
-		"{ Authorised users only }\n" + record, "{\n  Welcome to the cluster\n}\n" + record, "{{{ motd\n" + record, "{\n" + record, "{Notice: it's \"open\n" + snap,
-		amid(snap, warning), amid(indented.String(), warning), amid(snap, "Connection to c1 closed.\n"), fleetOf(t, "c1", amid(snap, warning)),
+		"{ Authorised users only }\n" + record, "{\n  Welcome to the cluster\n}\n" + record, "{{{ motd\n" + record, "{\n" + record,
+		"{Notice: it's \"open\n" + snap,
+		amid(snap, warning), amid(indented.String(), warning), amid(snap, "Connection to c1 closed.\n"),
+		fleetOf(t, "c1", amid(snap, warning)),
 	} {
 		if got := gresgen(input, "merge", "--format", "gres"); got.out != want || got.code != 0 {
 			t.Errorf("%.100q gives\n%s", input, got)
@@ -209,14 +218,16 @@ func TestAnswersAsTheyArrive(t *testing.T) {
 	}
 
 	other := fleetOf(t, "c2", record)
-	for _, rest := range []string{record[1:], record[30:], record[1024:], record[len(record)-200:], snap[strings.Index(snap, "\nfile ")+1:], indented.String()[900:]} {
+	for _, rest := range []string{record[1:], record[30:], record[1024:], record[len(record)-200:],
+		snap[strings.Index(snap, "\nfile ")+1:], indented.String()[900:]} {
 		gresgen(other+fleetOf(t, "c1", rest), "merge").expect(t, exitUsage, "stdin:", "the record of c1 has lost its start")
 		gresgen(rest+"\n"+other, "merge").expect(t, exitUsage, "has lost its start")
 	}
 
 	dir := t.TempDir()
 	clean := gresgen("", "topo", "--from", write(t, dir, "s", snap)).expect(t, 0)
-	for _, mail := range []string{"Hello,\n\nhere it is:\n" + snap + "\n-- \nThe admins\n", "```\n" + snap + "```\n", amid(snap, warning), fleetOf(t, "c1", snap)} {
+	for _, mail := range []string{"Hello,\n\nhere it is:\n" + snap + "\n-- \nThe admins\n", "```\n" + snap + "```\n", amid(snap, warning),
+		fleetOf(t, "c1", snap)} {
 		if got := gresgen("", "topo", "--from", write(t, dir, "s", mail)); got != clean {
 			t.Errorf("%.100q gives\n%s", mail, got)
 		}

@@ -46,9 +46,12 @@ func TestMergeCluster(t *testing.T) {
 		write(t, dir, "nodes/"+name+".json", named(record, name))
 	}
 	write(t, dir, "nodes/a100.snapshot", strings.Replace(capture(t, sim.Fixtures["a100"]()), "node c1", "node n1", 1))
-	conf := write(t, dir, "slurm.conf", "NodeName=DEFAULT Sockets=2 CoresPerSocket=8 ThreadsPerCore=2\nNodeName=g[001-022] RealMemory=514000 Gres=gpu:MI210:4\nNodeName=login,login2")
+	conf := write(t, dir, "slurm.conf",
+		"NodeName=DEFAULT Sockets=2 CoresPerSocket=8 ThreadsPerCore=2\n"+
+			"NodeName=g[001-022] RealMemory=514000 Gres=gpu:MI210:4\nNodeName=login,login2")
 
-	all := gresgen("", "merge", dir+"/nodes", "--slurm-conf", conf).String() + gresgen("", "merge", dir+"/nodes", "--format", "node").String()
+	all := gresgen("", "merge", dir+"/nodes", "--slurm-conf", conf).String() +
+		gresgen("", "merge", dir+"/nodes", "--format", "node").String()
 	all += gresgen(named(good, "g1")+named(good, "g2")+named(records["g007"], "g3"), "merge", "--format", "gres").String()
 	golden(t, "testdata/golden/cluster.txt", strings.ReplaceAll(all, dir+"/", ""))
 }
@@ -88,14 +91,16 @@ func TestMergeInput(t *testing.T) {
 		}
 		return lines
 	}
-	noise := []string{"pdsh@sms: a9: ssh exited with exit code 255", "a9: ssh: connect to host a9 port 22: No route to host", `{"level":"warning"}`, `{"other":1}`}
+	noise := []string{"pdsh@sms: a9: ssh exited with exit code 255", "a9: ssh: connect to host a9 port 22: No route to host",
+		`{"level":"warning"}`, `{"other":1}`}
 	inputs := []string{
 		a + b + " " + c, "[" + a + ",\n" + b + "," + c + "]", pretty("a1") + pretty("a2") + "\n" + c + "\n" + c,
 		"\ufeff" + a + "\r\n\r\n\ufeff" + strings.ReplaceAll(pretty("a2"), "\n", "\r\n") + "\r\nno line end" + c,
 	}
 	for range 50 {
 		inputs = append(inputs, interleave(srun(" 0", a), srun(" 9", b), srun("10", c), noise[:2]),
-			interleave(labelled("a1", a), labelled("a2.ib", strings.Split(pretty("a2"), "\n")...), labelled("a3", strings.Split(pretty("a3"), "\n")...), noise))
+			interleave(labelled("a1", a), labelled("a2.ib", strings.Split(pretty("a2"), "\n")...),
+				labelled("a3", strings.Split(pretty("a3"), "\n")...), noise))
 	}
 	for _, input := range inputs {
 		if got := gresgen(input, "merge"); got.out != want || got.code != 0 {

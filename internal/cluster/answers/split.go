@@ -46,7 +46,7 @@ const (
 	BareCR    Defect = "has lines that end in CR alone, where LF or CRLF is needed"
 )
 
-// Sink takes what the input holds, in its order. Only torn records come last.
+// Sink takes the records and the other lines in the order of the input, except that torn records come last.
 type Sink struct {
 	Record  func(Record)
 	Skipped func(Skipped)
@@ -92,7 +92,7 @@ func Split(name string, r io.Reader, sink Sink) (err error) {
 		}
 		if startsLine {
 			at.Line++
-			label, piece = cutLabel(bytes.TrimPrefix(piece, []byte("\ufeff"))) // cat keeps each file's mark.
+			label, piece = cutLabel(bytes.TrimPrefix(piece, []byte("\ufeff"))) // cat keeps each file's byte-order mark.
 			idle = 0
 		}
 		idle += len(piece)
@@ -148,7 +148,8 @@ func (s *splitter) feed(l line) (finished bool) {
 	at, label, piece := l.at, l.label, l.text
 	st, trimmed := s.open[label], bytes.TrimSpace(piece)
 	startsSnapshot := len(trimmed) >= len(snapshot.Magic) && bytes.EqualFold(trimmed[:len(snapshot.Magic)], []byte(snapshot.Magic))
-	if st != nil && !st.midLine && (startsSnapshot || string(piece) == "{" && st.Data[len(st.Data)-1] != '[') || st != nil && st.IsSnapshot && bytes.HasPrefix(trimmed, recordStart) {
+	startsIndented := st != nil && string(piece) == "{" && st.Data[len(st.Data)-1] != '['
+	if st != nil && (!st.midLine && (startsSnapshot || startsIndented) || st.IsSnapshot && bytes.HasPrefix(trimmed, recordStart)) {
 		s.close(st, true)
 		st = nil
 	}
@@ -159,7 +160,7 @@ func (s *splitter) feed(l line) (finished bool) {
 	betweenLines := st != nil && !st.midLine && !st.inString
 	switch {
 	case s.headless[label]:
-	case isChatter(piece), betweenLines && isMessage(trimmed) && !bytes.Contains(piece, recordStart):
+	case isLogLine(piece), betweenLines && isMessage(trimmed) && !bytes.Contains(piece, recordStart):
 		s.sink.Skipped(describe(at, label, trimmed))
 		if st != nil && st.IsSnapshot {
 			s.add(st, []byte{'\n'}) // The later lines keep their numbers.

@@ -35,14 +35,17 @@ func (s *Site) Check(ctx context.Context, cluster *merge.Cluster) ([]merge.Findi
 	folder, types, err := s.mistakes(ctx, cluster)
 	withGPUs, without := cluster.Silent(s.Declared)
 	if len(withGPUs) > 0 {
-		folder.Add(gres.Finding{Severity: gres.Warning, Code: codes.Unchecked, Message: "unchecked: declared with GPUs, but did not answer", Remedy: "ask these nodes again"}, withGPUs...)
+		folder.Add(gres.Finding{Severity: gres.Warning, Code: codes.Unchecked,
+			Message: "unchecked: declared with GPUs, but did not answer", Remedy: "ask these nodes again"}, withGPUs...)
 	}
 	if len(without) > 0 {
-		folder.Add(gres.Finding{Severity: gres.Info, Code: codes.Unchecked, Message: "unchecked: declared without GPUs, and did not answer"}, without...)
+		folder.Add(gres.Finding{Severity: gres.Info, Code: codes.Unchecked,
+			Message: "unchecked: declared without GPUs, and did not answer"}, without...)
 	}
 	if s.Gres.IncludesFragment() {
 		folder.Add(gres.Finding{Severity: gres.Info, Code: codes.Unchecked, Position: gres.Position{File: s.GresPath},
-			Message: "unchecked: that every host has " + s.Fragment + ", and every node runs the hook with the settings of this machine", Remedy: "run `gresgen doctor` on the nodes"})
+			Message: "unchecked: whether every host has " + s.Fragment + ", and runs the hook with this machine's settings",
+			Remedy:  "run `gresgen doctor` on the nodes"})
 	}
 	for _, f := range s.CheckTRES(types, withGPUs) {
 		folder.Add(f)
@@ -53,7 +56,7 @@ func (s *Site) Check(ctx context.Context, cluster *merge.Cluster) ([]merge.Findi
 // IsUndeclared reports whether slurm.conf needs a line for the nodes, and has none.
 func IsUndeclared(v Verdict) bool { return Has(v.Findings, codes.NodeUndeclared) }
 
-// undeclared is only a warning without GPUs, since a fan-out often reaches the login nodes too.
+// undeclared is only a warning without GPUs, since pdsh often reaches the login nodes too.
 func undeclared(n *gres.Node) gres.Finding {
 	f := gres.Finding{Severity: gres.Error, Code: codes.NodeUndeclared, Position: n.Declared.Position, Effect: gres.SlurmdDies,
 		Message: "no line declares the node, so its slurmd cannot start", Remedy: "add its line from `gresgen merge --format node`"}

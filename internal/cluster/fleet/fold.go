@@ -68,7 +68,8 @@ func (f *Folder) Findings() []merge.Finding {
 		delete(others, finding.Position)
 		hosts := wording.Printable(slurmconf.Fold(nodes))
 		finding.Remedy = strings.ReplaceAll(finding.Remedy, namesMark, "NodeName="+hosts+" ")
-		list = append(list, merge.Finding{Finding: finding, Nodes: hosts, AlsoAt: slices.SortedFunc(maps.Keys(others), merge.ComparePlaces)})
+		list = append(list, merge.Finding{Finding: finding, Nodes: hosts,
+			AlsoAt: slices.SortedFunc(maps.Keys(others), merge.ComparePlaces)})
 	}
 	slices.SortStableFunc(list, func(a, b merge.Finding) int { return merge.GravestFirst(a.Severity, b.Severity) })
 	return list

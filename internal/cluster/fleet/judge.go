@@ -17,7 +17,7 @@ import (
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
-// Verdict is what the files make of some nodes that they cannot tell apart.
+// Verdict is the result of checking the files for a group of nodes with equal hardware and equal lines.
 type Verdict struct {
 	// Members are the nodes. Node, GresConf and Findings are those of the first.
 	Members []*merge.Member

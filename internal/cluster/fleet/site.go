@@ -78,7 +78,9 @@ func (s *Site) Follow(answer *gres.Node, declared *gres.Declared) *gres.Node {
 // and about the node's own copy of those files.
 func hardwareFindings(n *gres.Node) []gres.Finding {
 	steps := []codes.Step{codes.StepBus, codes.StepDriver, codes.StepKFD, codes.StepDeviceFiles, codes.StepGPUs}
-	return slices.DeleteFunc(slices.Clone(n.Findings), func(f gres.Finding) bool { return !slices.Contains(steps, codes.Table[f.Code].Step) })
+	return slices.DeleteFunc(slices.Clone(n.Findings), func(f gres.Finding) bool {
+		return !slices.Contains(steps, codes.Table[f.Code].Step)
+	})
 }
 
 // ownLines returns where the lines stand that name a node, and what they say apart from the names.

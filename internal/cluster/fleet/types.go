@@ -22,7 +22,7 @@ func (t *Types) add(gpuType string) {
 	}
 }
 
-// CheckTRES finds accounting for a type that no node has. The unseen nodes are taken to have what the files say.
+// CheckTRES finds accounting for a type that no node has. It assumes that the unseen nodes have their declared types.
 func (s *Site) CheckTRES(types Types, unseen []string) []gres.Finding {
 	if s.Config == nil {
 		return nil

@@ -104,7 +104,8 @@ type boundedReader struct {
 
 func (b boundedReader) Read(p []byte) (int, error) {
 	if b.cluster.held.Load() > maxHeldMiB<<20 {
-		return 0, fmt.Errorf("after %d nodes, what is kept of them is past the limit of %d MiB; take the cluster in parts", b.cluster.Count.Load(), maxHeldMiB)
+		return 0, fmt.Errorf("the first %d nodes take more than the limit of %d MiB; split the cluster into parts",
+			b.cluster.Count.Load(), maxHeldMiB)
 	}
 	return b.Reader.Read(p)
 }
@@ -114,7 +115,8 @@ func (c *Cluster) problem(f gres.Finding) {
 	case len(c.Problems) < maxProblems:
 		c.Problems = append(c.Problems, f)
 	case len(c.Problems) == maxProblems:
-		c.Problems = append(c.Problems, gres.Finding{Severity: gres.Error, Code: codes.RecordBad, Message: "more records are bad, and are not named"})
+		c.Problems = append(c.Problems,
+			gres.Finding{Severity: gres.Error, Code: codes.RecordBad, Message: "there are more bad records, which are not listed"})
 	}
 }
 
@@ -126,7 +128,7 @@ func (c *Cluster) add(m *Member) {
 		c.members[m.Name] = m
 		c.Count.Add(1)
 		c.held.Add(int64(memberBytes + findingBytes*len(m.mistakes)))
-	case first.essence != m.essence || first.MemoryMiB != m.MemoryMiB || first.identity != m.identity:
+	case first.fingerprint != m.fingerprint || first.MemoryMiB != m.MemoryMiB || first.identity != m.identity:
 		c.problem(gres.Finding{Severity: gres.Error, Code: codes.RecordTwice, Position: m.at,
 			Message: fmt.Sprintf("a second record of %s differs from the one at %s, which is used", m.Name, first.at),
 			Remedy:  "remove the older record, or give the machines names of their own"})

@@ -71,8 +71,9 @@ func (c *Cluster) Shortfalls() []gres.Finding {
 			for _, variant := range variants[1:] {
 				if have, usual := variant[0].wholeGPUs, variants[0][0].wholeGPUs; have < usual {
 					findings = append(findings, gres.Finding{Severity: gres.Warning, Code: codes.Count,
-						Message: fmt.Sprintf("%s: written with %s, where nodes like it have %d", fold(variant), wording.Count(have, "GPU"), usual),
-						Remedy:  "if a GPU has failed, mend the node and ask it again"})
+						Message: fmt.Sprintf("%s: the output gives it %s, but similar nodes have %d", fold(variant),
+							wording.Count(have, "GPU"), usual),
+						Remedy: "if a GPU has failed, repair the node and ask it again"})
 				}
 			}
 		}

@@ -76,8 +76,8 @@ func (c *Cluster) node(ctx context.Context, rec answers.Record) (n *gres.Node, d
 	return view.Node, s.DeviceFiles(), err
 }
 
-// refitLinks decides anew whether a node's record gets Links, for a release that the node did not go by.
-// All else stays as the node has made it, under its own settings.
+// refitLinks decides anew whether a node's record gets Links, for a Slurm release that the node did not know of.
+// Everything else stays as the node's own settings made it.
 func refitLinks(n *gres.Node, p gres.Policy) {
 	isAboutLinks := func(f gres.Finding) bool { return f.Code == codes.LinksOmitted || f.Code == codes.ReleaseUnknown }
 	if n.Slurm.OmitLinks && !slices.ContainsFunc(n.Findings, isAboutLinks) {
@@ -87,5 +87,6 @@ func refitLinks(n *gres.Node, p gres.Policy) {
 	trial.GPUs = slices.Clone(n.GPUs)
 	trial.Follow(n.Declared, p)
 	n.SlurmRelease, n.Slurm.OmitLinks = trial.SlurmRelease, trial.Slurm.OmitLinks
-	n.Findings = slices.Concat(slices.DeleteFunc(n.Findings, isAboutLinks), slices.DeleteFunc(trial.Findings, func(f gres.Finding) bool { return !isAboutLinks(f) }))
+	n.Findings = slices.Concat(slices.DeleteFunc(n.Findings, isAboutLinks),
+		slices.DeleteFunc(trial.Findings, func(f gres.Finding) bool { return !isAboutLinks(f) }))
 }

@@ -10,13 +10,13 @@ import (
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
-// IsKind reports whether a variant of node is too common to be an accident, beside the commonest one.
+// IsKind reports whether enough nodes share a variant for it to be a design and not a fault, given how many the commonest one has.
 func IsKind(count, commonest int) bool {
 	const leastCount, leastShare = 4, 5
 	return count >= leastCount && count*leastShare >= commonest
 }
 
-// splitKinds divides the nodes that have the same GPU models. A variant that is no kind is an outlier of the commonest.
+// splitKinds divides the nodes that have the same GPU models. Rare variants join the commonest one, as its outliers.
 func splitKinds(family []*Member) [][]*Member {
 	variants := byFrequency(family, func(m *Member) string { return m.cpus + m.gpus })
 	kinds, commonest := variants[:1:1], len(variants[0])
@@ -30,16 +30,16 @@ func splitKinds(family []*Member) [][]*Member {
 	return kinds
 }
 
-// byFrequency groups members, the commonest first. In a tie, the sounder hardware is the norm.
+// byFrequency groups members, the commonest first. In a tie, the more complete hardware is the norm.
 func byFrequency[Key comparable](members []*Member, key func(*Member) Key) [][]*Member {
 	groups := GroupBy(members, key)
 	slices.SortStableFunc(groups, func(a, b []*Member) int {
-		return cmp.Or(cmp.Compare(len(b), len(a)), slices.Compare(b[0].soundness[:], a[0].soundness[:]))
+		return cmp.Or(cmp.Compare(len(b), len(a)), slices.Compare(b[0].completeness[:], a[0].completeness[:]))
 	})
 	return groups
 }
 
-// trait is something in which nodes of a kind agree. A value of "" is unknown, and differs from none.
+// trait is something in which nodes of a kind agree. A value of "" is unknown, and never counts as a difference.
 type trait struct {
 	name  string
 	value func(*Member) string
@@ -61,24 +61,24 @@ var traits = []trait{
 	{"VBIOS", func(m *Member) string { return m.vbios }, vbiosOf},
 }
 
-// model is a node that others are held against.
-type model struct {
+// reference is a node that others are compared with.
+type reference struct {
 	*Member
 	node *gres.Node
 }
 
 // commonest returns a node with the commonest known value of the trait.
-func (t trait) commonest(members []*Member) model {
+func (t trait) commonest(members []*Member) reference {
 	groups := byFrequency(members, t.value)
 	m := groups[0][0]
 	if t.value(m) == "" && len(groups) > 1 {
 		m = groups[1][0]
 	}
-	return model{m, m.Node()}
+	return reference{m, m.Node()}
 }
 
 // difference says how m differs from the norm, or is "".
-func (t trait) difference(m *Member, norm model) string {
+func (t trait) difference(m *Member, norm reference) string {
 	value, usual := t.value(m), t.value(norm.Member)
 	if value == usual || value == "" {
 		return ""
@@ -90,12 +90,12 @@ func (t trait) difference(m *Member, norm model) string {
 }
 
 func (r *Report) addKind(members []*Member) {
-	norm := map[string]model{}
+	norm := map[string]reference{}
 	for _, t := range traits {
 		norm[t.name] = t.commonest(members)
 	}
 	alike := slices.DeleteFunc(slices.Clone(members), func(m *Member) bool { return m.gpus != norm["GPUs"].gpus })
-	typical := model{Member: byFrequency(alike, func(m *Member) uint64 { return m.links })[0][0]}
+	typical := reference{Member: byFrequency(alike, func(m *Member) uint64 { return m.links })[0][0]}
 	typical.node = typical.Node()
 	memory := make([]int, len(members))
 	shared := map[string]int{}
@@ -106,7 +106,8 @@ func (r *Report) addKind(members []*Member) {
 		}
 	}
 	slices.Sort(memory)
-	kind := Kind{Nodes: fold(members), Count: len(members), GPUs: typical.gpus, CPUs: norm["processors"].cpus, MemoryMiB: memory[len(memory)/2], Drivers: norm["driver"].drivers}
+	kind := Kind{Nodes: fold(members), Count: len(members), GPUs: typical.gpus, CPUs: norm["processors"].cpus,
+		MemoryMiB: memory[len(memory)/2], Drivers: norm["driver"].drivers}
 	for warning, count := range shared {
 		if count == len(members) {
 			kind.Warnings = append(kind.Warnings, warning)
@@ -127,11 +128,12 @@ func (r *Report) addKind(members []*Member) {
 				}
 			}
 			list = append(list, compareGPUs(m, typical)...)
-			list = append(list, slices.DeleteFunc(slices.Clone(m.warnings), func(warning string) bool { return 2*shared[warning] > len(members) })...)
+			list = append(list,
+				slices.DeleteFunc(slices.Clone(m.warnings), func(warning string) bool { return 2*shared[warning] > len(members) })...)
 			known[m.Profile] = list
 		}
 		if max(m.MemoryMiB-kind.MemoryMiB, kind.MemoryMiB-m.MemoryMiB) > memorySlack(kind.MemoryMiB) {
-			list = append(slices.Clip(list), fmt.Sprintf("memory: %d MiB, where most have %d", m.MemoryMiB, kind.MemoryMiB))
+			list = append(slices.Clip(list), fmt.Sprintf("memory: %d MiB, where most have %d MiB", m.MemoryMiB, kind.MemoryMiB))
 		}
 		return strings.Join(list, "\n")
 	}
@@ -144,7 +146,7 @@ func (r *Report) addKind(members []*Member) {
 }
 
 // compareGPUs names the GPUs and links of a typical node that m lacks.
-func compareGPUs(m *Member, typical model) []string {
+func compareGPUs(m *Member, typical reference) []string {
 	if m.addresses == typical.addresses && m.links == typical.links {
 		return nil
 	}

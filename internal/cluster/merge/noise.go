@@ -11,10 +11,10 @@ import (
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
-// noise keeps the most telling of the skipped lines of each source.
+// noise counts the skipped lines, and keeps the most informative one of each source.
 type noise struct {
 	lines   int
-	telling map[source]answers.Skipped
+	samples map[source]answers.Skipped
 	// heard holds the sources that have sent a record too.
 	heard map[source]bool
 }
@@ -31,7 +31,7 @@ func sourceOf(host string, at gres.Position) source {
 
 const sourceBytes = 128
 
-// answered returns the bytes that it keeps, as add does.
+// answered notes that a source has sent a record. Like add, it returns the bytes of memory that this takes.
 func (n *noise) answered(rec answers.Record) int64 {
 	if n.heard == nil {
 		n.heard = map[source]bool{}
@@ -41,16 +41,16 @@ func (n *noise) answered(rec answers.Record) int64 {
 	return int64((len(n.heard) - before) * (sourceBytes + len(rec.Label)))
 }
 
-// add prefers a source's last line, since banners come first. The launcher's word on the exit code says least.
+// add prefers a source's last line, since banners come first. But any line says more than the launcher's report of an exit code.
 func (n *noise) add(line answers.Skipped) int64 {
-	if n.telling == nil {
-		n.telling = map[source]answers.Skipped{}
+	if n.samples == nil {
+		n.samples = map[source]answers.Skipped{}
 	}
 	n.lines++
 	from := sourceOf(line.Host, line.At)
-	_, known := n.telling[from]
+	_, known := n.samples[from]
 	if !known || !strings.Contains(line.Text, "xited with exit code") {
-		n.telling[from] = line
+		n.samples[from] = line
 	}
 	if known {
 		return 0
@@ -58,7 +58,7 @@ func (n *noise) add(line answers.Skipped) int64 {
 	return int64(sourceBytes + len(line.Host) + len(line.Text))
 }
 
-// Skipped is a line that was no record, and the hosts that sent its like.
+// Skipped is a line outside the records, and the hosts that sent the same.
 type Skipped struct {
 	// Hosts is a host list. It is "" for a line that names no host.
 	Hosts string `json:"hosts,omitempty"`
@@ -70,14 +70,14 @@ type Skipped struct {
 
 func (s Skipped) String() string { return cmp.Or(s.Hosts, s.Position.String()) + ": " + s.Text }
 
-// Skipped returns the number of lines that were no record, and one of them for each source. Those that sent nothing else come first.
+// Skipped returns the number of lines outside the records, and one of them for each source. Those that sent nothing else come first.
 func (c *Cluster) Skipped() (lines int, list []Skipped) {
 	type likeness struct {
 		text, file string
 		answered   bool
 	}
 	alike := map[likeness][]answers.Skipped{}
-	for from, line := range c.noise.telling {
+	for from, line := range c.noise.samples {
 		key := likeness{line.Text, from.file, c.noise.heard[from] || c.members[from.host] != nil}
 		if gres.IsNodeName(from.host) {
 			key.text = withoutHost(line)
@@ -109,7 +109,7 @@ func (c *Cluster) Skipped() (lines int, list []Skipped) {
 	return c.noise.lines, list
 }
 
-// withoutHost lets ssh's messages, which name the host, fold.
+// withoutHost replaces the host's name, so that ssh's messages about different hosts fold into one.
 func withoutHost(line answers.Skipped) string {
 	words := strings.Split(line.Text, " ")
 	for i, word := range words {

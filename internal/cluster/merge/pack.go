@@ -17,7 +17,7 @@ var seed = maphash.MakeSeed()
 
 func hash(text string) uint64 { return maphash.String(seed, text) }
 
-// profileOf returns the one profile of all nodes that are like n. It blanks what is n's alone.
+// profileOf returns the profile that n shares with all equal nodes. It clears n's name, memory and GPU ids.
 func (c *Cluster) profileOf(n *gres.Node, deviceFiles []string) *Profile {
 	n.Name, n.MemoryMiB, n.Slurm.RealMemory = "", 0, 0
 	n.Findings = slices.DeleteFunc(n.Findings, func(f gres.Finding) bool { return f.File != "" })
@@ -30,7 +30,7 @@ func (c *Cluster) profileOf(n *gres.Node, deviceFiles []string) *Profile {
 			gpus[i].UniqueID = ""
 		}
 	}
-	record, _ := json.Marshal(n) // A node has nothing that JSON lacks.
+	record, _ := json.Marshal(n) // A node always encodes.
 	files := strings.Join(deviceFiles, "\n")
 	key := [2]uint64{maphash.Bytes(seed, record), hash(files)}
 	stored, known := c.profiles.Load(key)
@@ -64,7 +64,7 @@ func pack(record []byte) []byte {
 
 func (p *Profile) unpack() *gres.Node {
 	var n gres.Node
-	_ = json.NewDecoder(flate.NewReader(bytes.NewReader(p.packed))).Decode(&n) // It is of our own making.
+	_ = json.NewDecoder(flate.NewReader(bytes.NewReader(p.packed))).Decode(&n) // pack has written it.
 	return &n
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
-// Profile is all of a node but its name, its memory and its GPUs' ids.
+// Profile is everything about a node except its name, its memory and its GPUs' ids.
 type Profile struct {
 	// GPUMemoryMiB is that of [gres.Node].
 	GPUMemoryMiB int
@@ -22,12 +22,12 @@ type Profile struct {
 	packed      []byte
 	deviceFiles unique.Handle[string]
 
-	// essence is a hash of what two answers of one node must agree in. The others stand for their long texts.
-	essence, gresLines, links, addresses uint64
+	// These are hashes. Two answers of one node must have the same fingerprint.
+	fingerprint, gresLines, links, addresses uint64
 	// wholeGPUs counts a divided GPU once.
 	wholeGPUs int
-	// soundness is higher for a node with more GPUs, fewer warnings, and more links, ports and lanes.
-	soundness [5]int
+	// completeness is higher for a node with more GPUs, fewer warnings, and more links, ports and lanes.
+	completeness [5]int
 	// releaseUnknown is set if the node has the finding of that name.
 	releaseUnknown bool
 
@@ -35,7 +35,7 @@ type Profile struct {
 	// models is the GPU models on the bus; cpus and gpus tell the kinds with those models apart.
 	models, cpus, gpus                string
 	modes, drivers, libraries, memory string
-	// These are "" where the record does not tell.
+	// These are "" if the record lacks them.
 	cards, ports, lanes, vbios string
 	warnings                   []string
 }
@@ -80,12 +80,14 @@ func newProfile(n *gres.Node) *Profile {
 	addresses := gres.Addresses(n.GPUs)
 	p.gresLines, p.links, p.addresses = hash(gresLines(n)), hash(links.String()), hash(strings.Join(addresses, ","))
 	p.gpus = cmp.Or(wording.Tally(types), "no GPUs")
-	p.models, p.modes, p.memory, p.drivers, p.libraries = distinct(models), distinct(modes), distinct(memory), distinct(drivers), distinct(libraries)
+	p.models, p.modes, p.memory = distinct(models), distinct(modes), distinct(memory)
+	p.drivers, p.libraries = distinct(drivers), distinct(libraries)
 	p.cpus = fmt.Sprintf("%d×%d cores, %d CPUs", n.CPU.Sockets, n.CPU.CoresPerSocket, n.CPU.CPUs)
-	p.essence = hash(fmt.Sprintln(p.nodeLine, p.gresLines, p.links, p.addresses, p.models, p.cpus, p.gpus, p.modes, p.memory, p.drivers, p.libraries, p.warnings))
+	p.fingerprint = hash(fmt.Sprintln(p.nodeLine, p.gresLines, p.links, p.addresses, p.models, p.cpus, p.gpus, p.modes, p.memory,
+		p.drivers, p.libraries, p.warnings))
 	p.cards, p.ports, p.lanes, p.vbios = cardsOf(n), tally(portsOf(n)), valuesOf(lanesOf(n)), valuesOf(vbiosOf(n))
 	p.wholeGPUs = len(addresses)
-	p.soundness = [5]int{p.wholeGPUs, -len(p.warnings), linkCount, bandwidth(n), laneCount(n)}
+	p.completeness = [5]int{p.wholeGPUs, -len(p.warnings), linkCount, bandwidth(n), laneCount(n)}
 	return p
 }
 
@@ -93,7 +95,8 @@ func newProfile(n *gres.Node) *Profile {
 func (p *Profile) size() int {
 	const fixed = 512
 	size := fixed + len(p.packed) + len(p.deviceFiles.Value())
-	for _, text := range slices.Concat(p.warnings, []string{p.nodeLine, p.models, p.cpus, p.gpus, p.modes, p.drivers, p.libraries, p.memory, p.cards, p.ports, p.lanes, p.vbios}) {
+	texts := []string{p.nodeLine, p.models, p.cpus, p.gpus, p.modes, p.drivers, p.libraries, p.memory, p.cards, p.ports, p.lanes, p.vbios}
+	for _, text := range slices.Concat(p.warnings, texts) {
 		size += len(text)
 	}
 	return size
@@ -107,7 +110,7 @@ func gresLines(n *gres.Node) string {
 	return lines.String()
 }
 
-// distinct returns a string of its own, which keeps no record's text alive.
+// distinct lists each item once. The result is a copy, so that it keeps no record's text alive.
 func distinct(items []string) string {
 	slices.Sort(items)
 	return cmp.Or(strings.Clone(wording.Printable(strings.Join(slices.Compact(items), ", "))), "none")

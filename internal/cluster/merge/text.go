@@ -14,7 +14,8 @@ func (r Report) Text(s render.Style) string {
 	b.WriteString(s.Heading(wording.Count(r.Nodes, "node") + " of " + wording.Count(len(r.Kinds), "kind")))
 	rows := [][]string{{"COUNT", "GPUS", "PROCESSORS", "MEMORY", "DRIVER", "NODES"}}
 	for _, k := range r.Kinds {
-		rows = append(rows, []string{strconv.Itoa(k.Count), k.GPUs, k.CPUs, render.Known(wording.GiB(k.MemoryMiB), 1, " GiB"), k.Drivers, k.Nodes})
+		memory := render.Known(wording.GiB(k.MemoryMiB), 1, " GiB")
+		rows = append(rows, []string{strconv.Itoa(k.Count), k.GPUs, k.CPUs, memory, k.Drivers, k.Nodes})
 	}
 	b.WriteString(render.Table(rows))
 	for _, k := range r.Kinds {
