@@ -19,6 +19,7 @@ import (
 func checker(tree *sim.Tree, release gres.Release, nodeLine, gresConf string) check.Checker {
 	dir := stored.Dir(tree.Root + "/run/gresgen")
 	tree.Mkdir("/run/gresgen")
+	tree.Put("/dev/full", "")
 	declared := tree.Site(nodeLine, strings.ReplaceAll(gresConf, "FRAGMENT", dir.Fragment()))
 	declared.Release = release
 	return check.Checker{Dir: dir, Live: true, Inspector: inspect.Inspector{
@@ -83,8 +84,10 @@ func TestUnreadableFilesAreTheUsersMistake(t *testing.T) {
 		want   error
 	}{
 		"the named gres.conf": {func(c *check.Checker) { c.GresConf = tree.Root + "/nowhere" }, os.ErrNotExist},
-		"slurm.conf":          {func(c *check.Checker) { c.Slurm = inspect.Known{Name: "c1", FilesErr: os.ErrPermission} }, os.ErrPermission},
-		"no Slurm":            {func(c *check.Checker) { c.Slurm = inspect.Known{Name: "c1"} }, check.ErrNoGresConf},
+		"slurm.conf": {
+			func(c *check.Checker) { c.Slurm = inspect.Known{Name: "c1", FilesErr: os.ErrPermission} }, os.ErrPermission,
+		},
+		"no Slurm": {func(c *check.Checker) { c.Slurm = inspect.Known{Name: "c1"} }, check.ErrNoGresConf},
 	} {
 		checker := checker(tree, "", "NodeName=c1 Gres=gpu:4", "")
 		c.change(&checker)
