@@ -24,15 +24,6 @@ func build(t *testing.T, n sim.Node) node {
 	return node{tree}
 }
 
-func variablesOf(text string) map[string]string {
-	variables := map[string]string{}
-	for variable := range strings.FieldsSeq(text) {
-		name, value, _ := strings.Cut(variable, "=")
-		variables[name] = value
-	}
-	return variables
-}
-
 func (n node) binder(variables map[string]string) Binder {
 	return Binder{Inspector: inspect.Inspector{Machine: n.Machine(), Slurm: inspect.Known{Name: "c1"}}, Dir: stored.Dir(n.Root + "/run"),
 		Task: jobenv.Task{Env: jobenv.NoVariables.With(variables), Processes: process.Table{Root: n.Root}}}
@@ -58,11 +49,7 @@ func describe(m Move, err error) string {
 // expect demands each of a comma-separated list of texts, or with a leading ! its absence.
 func expect(t *testing.T, what, got, wants string) {
 	t.Helper()
-	for want := range strings.SplitSeq(wants, ", ") {
-		if text, absent := strings.CutPrefix(want, "!"); strings.Contains(got, text) == absent {
-			t.Errorf("%s: want %q in: %s", what, want, got)
-		}
-	}
+	t.Run(what, func(t *testing.T) { sim.Match(t, got, strings.Split(wants, ", ")...) })
 }
 
 func mpi(index, count int) string {
@@ -118,7 +105,7 @@ func TestVariables(t *testing.T) {
 	} {
 		n := build(t, sim.Fixtures[fixture]())
 		for _, r := range rows {
-			expect(t, fixture+" "+r.env, describe(n.binder(variablesOf(r.env)).Move(t.Context(), r.flags)), r.want)
+			expect(t, fixture+" "+r.env, describe(n.binder(sim.Variables(r.env)).Move(t.Context(), r.flags)), r.want)
 		}
 	}
 }
@@ -135,7 +122,7 @@ func TestWhoseThreadCountItIs(t *testing.T) {
 		{"CUDA_VISIBLE_DEVICES=3,2,1,0", "CUDA_VISIBLE_DEVICES=3", "cpus=8-11,24-27 "},
 	} {
 		n.Process(10, "torchrun", 1, c.torchrun)
-		expect(t, c.torchrun, describe(n.binder(variablesOf(worker+c.worker)).Move(t.Context(), ExecFlags{Rank: -1})), c.want)
+		expect(t, c.torchrun, describe(n.binder(sim.Variables(worker+c.worker)).Move(t.Context(), ExecFlags{Rank: -1})), c.want)
 	}
 }
 
@@ -182,7 +169,7 @@ func TestCards(t *testing.T) {
 		for _, change := range c.changes {
 			change(n)
 		}
-		b := n.binder(variablesOf(mpi(0, 4)))
+		b := n.binder(sim.Variables(mpi(0, 4)))
 		b.Inspector.Options.Cards = c.named
 		expect(t, name, describe(b.Move(t.Context(), ExecFlags{Rank: -1})), c.want)
 	}
@@ -200,7 +187,7 @@ func TestNVSwitchPortsAreNoCards(t *testing.T) {
 		}
 		n := build(t, machine)
 		n.Put(sim.PCI("0000:05:00.1", "vpd"), c.vpd)
-		expect(t, fmt.Sprint(c), describe(n.binder(variablesOf(mpi(0, 4))).Move(t.Context(), ExecFlags{Rank: -1})), c.want)
+		expect(t, fmt.Sprint(c), describe(n.binder(sim.Variables(mpi(0, 4))).Move(t.Context(), ExecFlags{Rank: -1})), c.want)
 	}
 }
 
@@ -209,7 +196,7 @@ func TestSlingshot400(t *testing.T) {
 	n.Remove(sim.PCI("0000:f0:00.0", "port/link"))
 	for state, want := range map[string]string{"up": "=cxi0 , !warning", "down": "!=cxi0, cxi0 is down"} {
 		n.Put(sim.PCI("0000:f0:00.0", "port/0/link/state"), state)
-		expect(t, state, describe(n.binder(variablesOf(mpi(0, 8))).Move(t.Context(), ExecFlags{Rank: -1})), want)
+		expect(t, state, describe(n.binder(sim.Variables(mpi(0, 8))).Move(t.Context(), ExecFlags{Rank: -1})), want)
 	}
 }
 
@@ -229,13 +216,13 @@ func TestExecInsideExec(t *testing.T) {
 			"cpus=28-31,60-63 , ROCR_VISIBLE_DEVICES=3 , OMP_NUM_THREADS=4 , =mlx5_3:1 "},
 	} {
 		n.Put("/proc/self/status", "Cpus_allowed_list:\t0-63")
-		env := variablesOf(c.outer)
+		env := sim.Variables(c.outer)
 		first, err := n.binder(env).Move(t.Context(), ExecFlags{Rank: -1})
 		if err != nil {
 			t.Fatal(err)
 		}
 		maps.Copy(env, first.Set)
-		maps.Copy(env, variablesOf(c.between))
+		maps.Copy(env, sim.Variables(c.between))
 		n.Put("/proc/self/status", "Cpus_allowed_list:\t"+ranges.Format(first.CPUs))
 		expect(t, fmt.Sprint(c), describe(n.binder(env).Move(t.Context(), c.inner)), c.want)
 	}
@@ -251,8 +238,51 @@ func TestConfinedTasks(t *testing.T) {
 		// Half of the cores would be too few, so the task keeps those that Slurm gave it.
 		{"SLURM_GPUS_ON_NODE=2 SLURMD_TRES_BIND=gpu:single:2 SLURM_CPUS_PER_TASK=8", "cpus=0-31 "},
 	} {
-		b := n.binder(variablesOf(step + c.env))
+		b := n.binder(sim.Variables(step + c.env))
 		b.Machine = n.Confined("/dev/dri/renderD131")
 		expect(t, c.env, describe(b.Move(t.Context(), ExecFlags{Rank: -1})), c.want)
+	}
+}
+
+func TestRankFlags(t *testing.T) {
+	n := build(t, sim.Fixtures["mi210"]())
+	for _, c := range []struct {
+		env         string
+		rank, ranks int
+		want        string
+	}{
+		{"", 2, 4, "ROCR_VISIBLE_DEVICES=2 "},
+		{mpi(0, 4), 3, 0, "ROCR_VISIBLE_DEVICES=3 "},
+		{mpi(1, 4), -1, 2, "ROCR_VISIBLE_DEVICES=2,3 "},
+		{mpi(0, 4), 4, 0, "no rank 4 among 4"},
+		{"LOCAL_RANK=1", 1, 0, "LOCAL_WORLD_SIZE is not"},
+		{"LOCAL_RANK=1", 1, 4, "ROCR_VISIBLE_DEVICES=1 "},
+	} {
+		b := n.binder(sim.Variables(c.env))
+		b.Ranks = c.ranks
+		expect(t, fmt.Sprint(c), describe(b.Move(t.Context(), ExecFlags{Rank: c.rank})), c.want)
+	}
+}
+
+func TestNamesThatOnlySlurmKnows(t *testing.T) {
+	for _, c := range []struct{ fixture, env, want string }{
+		{"a100-mig", "SLURM_STEP_GPUS=2,3 CUDA_VISIBLE_DEVICES=MIG-a,MIG-b", "CUDA_VISIBLE_DEVICES=MIG-b "},
+		// Slurm counts from 0, so it hides the other GPUs, though their files can be opened.
+		{"a100", "SLURM_STEP_GPUS=2,3 CUDA_VISIBLE_DEVICES=0,1", "CUDA_VISIBLE_DEVICES=1 , cpus=9,11,13,15,25,27,29,31 "},
+	} {
+		b := build(t, sim.Fixtures[c.fixture]()).binder(sim.Variables(mpi(1, 2) + c.env))
+		expect(t, c.fixture, describe(b.Move(t.Context(), ExecFlags{Rank: -1})), c.want)
+	}
+}
+
+// Slurm has put tasks 0 and 2 on the second socket, with its two GPUs.
+func TestClosestBinding(t *testing.T) {
+	n := build(t, sim.Fixtures["mi210"]())
+	const step = "SLURM_JOB_ID=1 SLURM_STEP_TASKS_PER_NODE=4 SLURM_STEP_GPUS=2,3 SLURM_GPUS_ON_NODE=4 ROCR_VISIBLE_DEVICES=2,3 " +
+		"SLURM_GPU_BIND=closest SLURM_CPU_BIND_LIST=0xff00ff00,0xff00ff SLURM_LOCALID="
+	n.Put("/proc/self/status", "Cpus_allowed_list:\t8-15")
+	for task, want := range map[string]string{"0": "cpus=8-11 , ROCR_VISIBLE_DEVICES=2 ", "2": "cpus=12-15 , ROCR_VISIBLE_DEVICES=3 "} {
+		b := n.binder(sim.Variables(step + task))
+		expect(t, task, describe(b.Move(t.Context(), ExecFlags{Rank: -1})), want)
 	}
 }

@@ -29,7 +29,10 @@ func (v Verifier) Run(ctx context.Context) (inspect.View, Result, error) {
 	if !v.InJob() {
 		return inspect.View{}, Result{}, inspect.InputError{Err: ErrNoJob}
 	}
-	v.Machine.Files.FS = sysfs.Host{OpenDevices: true}
+	if host, isHost := v.Machine.Files.FS.(sysfs.Host); isHost {
+		host.OpenDevices = true
+		v.Machine.Files.FS = host
+	}
 	published := v.Dir.Node(nil)
 	v.Options.Previous = published
 	view, err := v.Look(ctx, inspect.Request{
