@@ -10,7 +10,10 @@ import (
 )
 
 // runningCache is where a running configless slurmd shows the controller's files. systemd removes it when slurmd stops.
-const runningCache = "/run/slurm/conf/slurm.conf"
+var runningCache = "/run/slurm/conf/slurm.conf"
+
+// usualSpoolDirs are the values of SlurmdSpoolDir that Slurm and the distributions use by default.
+var usualSpoolDirs = []string{"/var/spool/slurmd", "/var/spool/slurm/d", "/var/lib/slurm/slurmd"}
 
 // Source is where this node's slurmd gets its configuration.
 type Source struct {
@@ -93,7 +96,7 @@ func (s Source) cache(spoolDir string) string {
 	}
 	dirs := []string{spoolDir}
 	if spoolDir == "" {
-		dirs = []string{cmp.Or(s.LastKnown(), &LastKnown{}).SpoolDir, "/var/spool/slurmd", "/var/spool/slurm/d", "/var/lib/slurm/slurmd"}
+		dirs = append([]string{cmp.Or(s.LastKnown(), &LastKnown{}).SpoolDir}, usualSpoolDirs...)
 	}
 	expand := strings.NewReplacer("%n", s.Hardware().Name, "%h", shortHostname())
 	for _, dir := range dirs {
