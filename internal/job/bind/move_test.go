@@ -75,6 +75,8 @@ func TestVariables(t *testing.T) {
 			{mpi(1, 4) + "UCX_TLS=tcp,sm", plain, "!UCX_NET"},
 			{mpi(1, 4) + "UCX_TLS=^ib", plain, "!UCX_NET"},
 			{mpi(1, 4) + "UCX_TLS=rc_x,sm", plain, "UCX_NET"},
+			{mpi(1, 2) + "SLURM_STEP_GPUS=2,3 ROCR_VISIBLE_DEVICES=2,3 GPU_DEVICE_ORDINAL=2,3", plain,
+				"ROCR_VISIBLE_DEVICES=3 , GPU_DEVICE_ORDINAL=0 "},
 			{mpi(1, 2) + "HIP_VISIBLE_DEVICES=2,3", plain, "HIP_VISIBLE_DEVICES=3 , !ROCR"},
 			{mpi(1, 2) + "ROCR_VISIBLE_DEVICES=1,2,3 HIP_VISIBLE_DEVICES=1,2", plain, "ROCR_VISIBLE_DEVICES=3 , HIP_VISIBLE_DEVICES=0 "},
 			{mpi(1, 2) + "SLURM_STEP_GPUS=2,3 HIP_VISIBLE_DEVICES=2,3", all, "cpus=28-31,60-63 , !VISIBLE"},
@@ -211,6 +213,8 @@ func TestExecInsideExec(t *testing.T) {
 		{mpi(1, 4), "", ExecFlags{Rank: -1, OpenMP: true, Rebind: true}, "cpus=12-15,44-47 , OMP_PLACES={12,44}, ROCR_VISIBLE_DEVICES=1 "},
 		{mpi(1, 4) + "ROCR_VISIBLE_DEVICES=0,1,2,3", "", ExecFlags{Rank: -1, AllGPUs: true, Rebind: true},
 			"cpus=12-15,44-47 , ROCR_VISIBLE_DEVICES=0,1,2,3 "},
+		// What the user sets in between is the user's.
+		{mpi(1, 4), "OMP_NUM_THREADS=2", ExecFlags{Rank: -1, OpenMP: true, Rebind: true}, "OMP_PLACES=, !OMP_NUM_THREADS"},
 		// A launcher in between divides its own share, and does not inherit the first exec's choices.
 		{mpi(1, 2), "LOCAL_RANK=1 LOCAL_WORLD_SIZE=2", ExecFlags{Rank: -1},
 			"cpus=28-31,60-63 , ROCR_VISIBLE_DEVICES=3 , OMP_NUM_THREADS=4 , =mlx5_3:1 "},

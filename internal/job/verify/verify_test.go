@@ -82,6 +82,8 @@ func TestVerdict(t *testing.T) {
 			{"Slurm binds well", anyCPU, secondOf2 + firstTwo + "ROCR_VISIBLE_DEVICES=0 SLURM_GPU_BIND=map_gpu:1,0", "", []string{ok}},
 			{"Slurm binds badly", anyCPU, secondOf2 + firstTwo + "ROCR_VISIBLE_DEVICES=0 SLURM_GPU_BIND=map_gpu:0,0", "ranks-crowded",
 				[]string{ok, "2 ranks on 1 GPU, and leaves 1 idle"}},
+			{"Slurm binds, but all are hidden", anyCPU, secondOf2 + firstTwo + "ROCR_VISIBLE_DEVICES= SLURM_GPU_BIND=map_gpu:1,0",
+				"job-gpu-unusable", []string{notOK}},
 			{"torchrun chooses by rank", anyCPU, "LOCAL_RANK=1 LOCAL_WORLD_SIZE=2 SLURM_STEP_GPUS=1,2 ROCR_VISIBLE_DEVICES=2,1", "",
 				[]string{ok, "rank 1 of 2 on c1: GPU 1,"}},
 			{"a broken launcher", anyCPU, "LOCAL_RANK=1 " + firstTwo + "ROCR_VISIBLE_DEVICES=0,1", "", []string{ok, "rank 0 of 1"}},
@@ -89,6 +91,7 @@ func TestVerdict(t *testing.T) {
 		"mi250x": {
 			{"a chain of links", anyCPU, "SLURM_STEP_GPUS=0,1,3 ROCR_VISIBLE_DEVICES=0,1,3", "", []string{ok, "card mlx5_0"}},
 			{"no link", anyCPU, "SLURM_STEP_GPUS=0,1,4 ROCR_VISIBLE_DEVICES=0,1,4", "gpus-unlinked", []string{ok, "from GPU 0-1 to GPU 4"}},
+			{"only rank 0 says so", anyCPU, secondOf2 + "SLURM_STEP_GPUS=0,4 ROCR_VISIBLE_DEVICES=4", "", []string{ok}},
 			{"the user's card", anyCPU, "SLURM_STEP_GPUS=0 ROCR_VISIBLE_DEVICES=0 UCX_NET_DEVICES=mlx5_1:1", "", []string{"card mlx5_1"}},
 		},
 		"integrated-first": {
@@ -104,6 +107,9 @@ func TestVerdict(t *testing.T) {
 		},
 		"intel-max": {
 			{"tiles", anyCPU, firstTwo + "ZE_AFFINITY_MASK=0,1", "job-gpu-unusable tiles", []string{notOK, "(2 per card)"}},
+			{"half of a rank's card", anyCPU, secondOf2 + firstTwo + "ZE_AFFINITY_MASK=2", "tiles", []string{notOK}},
+			{"a tile for each rank", anyCPU, "SLURM_LOCALID=3 SLURM_STEP_TASKS_PER_NODE=4 " + firstTwo + "ZE_AFFINITY_MASK=3",
+				"", []string{ok}},
 			{"cards", anyCPU, firstTwo + "ZE_AFFINITY_MASK=0,1 ZE_FLAT_DEVICE_HIERARCHY=COMPOSITE", "", []string{ok}},
 		},
 	} {

@@ -53,6 +53,8 @@ func TestBestFragment(t *testing.T) {
 			"Name=shard Count=16\n", "4 GPU lines, 0 notes", harmless}},
 		{"the site has a shard line", "mi210", "Gres=gpu:mi210:4,shard:16", "Name=shard Count=16\n" + include, []string{
 			"!Name=shard Count", "Cores=0-7 Links=", "AutoDetect=off", "4 GPU lines, 1 notes", "leaves out its shard line", harmless}},
+		{"the Include is still to be added", "mi210", "Gres=gpu:mi210:4,shard:16", "Name=shard Count=16", []string{
+			"!Name=shard Count", "4 GPU lines, 1 notes", harmless}},
 		{"the site has GPU lines", "mi210", "Gres=gpu:mi210:4", allFour + "\n" + include, []string{
 			"0 GPU lines, 1 notes", "!AutoDetect", "gres.conf:1", "GPU 0 has Cores=(none) where gresgen would write 0-7", harmless}},
 		{"the site lists fewer GPUs", "mi210", "Gres=gpu:mi210:2", strings.Replace(allFour, "131", "129", 1) + "\n" + include, []string{
@@ -74,6 +76,18 @@ func TestBestFragment(t *testing.T) {
 			j := judge(t, checker(trees[c.fixture], "23.11", mi210+c.declared, c.gresConf))
 			sim.Match(t, describe(j.Best(t.Context())), c.want...)
 		})
+	}
+}
+
+func TestOrderOfHarms(t *testing.T) {
+	dies, invalid, dropsGPUs := gres.Finding{Effect: gres.SlurmdDies}, gres.Finding{Effect: gres.NodeInvalid}, gres.Finding{}
+	bestFirst := [][]gres.Finding{nil, {dropsGPUs}, {dropsGPUs, dropsGPUs}, {invalid}, {invalid, invalid}, {dies}, {dies, invalid}}
+	for i, a := range bestFirst {
+		for j, b := range bestFirst {
+			if got := (check.Candidate{Harms: a}).Better(check.Candidate{Harms: b}); got != (i < j) {
+				t.Errorf("number %d is better than number %d: %t", i, j, got)
+			}
+		}
 	}
 }
 

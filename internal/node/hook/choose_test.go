@@ -49,11 +49,21 @@ var (
 		m.Remove(sim.PCI(sim.Address(3), ""))
 		m.Remove(sim.KFD(5, ""))
 	}
-	loseFile      = func(m *machine) { m.Remove("/dev/dri/renderD131") }
-	garbleGPU     = func(m *machine) { m.Put(sim.KFD(2, "properties"), "nonsense") }
-	loseBus       = func(m *machine) { m.Remove("/sys/bus/pci/devices") }
-	reboot        = func(m *machine) { m.Remove("/run/gresgen") }
-	omitCores     = func(m *machine) { m.Options.Policy.OmitCores = true }
+	reorderGPUs = func(m *machine) {
+		first, second := m.Get(sim.KFD(2, "properties")), m.Get(sim.KFD(3, "properties"))
+		m.Put(sim.KFD(2, "properties"), strings.TrimSpace(second))
+		m.Put(sim.KFD(3, "properties"), strings.TrimSpace(first))
+	}
+	loseFile  = func(m *machine) { m.Remove("/dev/dri/renderD131") }
+	garbleGPU = func(m *machine) { m.Put(sim.KFD(2, "properties"), "nonsense") }
+	loseBus   = func(m *machine) { m.Remove("/sys/bus/pci/devices") }
+	reboot    = func(m *machine) { m.Remove("/run/gresgen") }
+	omitCores = func(m *machine) { m.Options.Policy.OmitCores = true }
+	// With ConstrainDevices, a wrong order is no harm that check would find.
+	constrainDevices = func(m *machine) {
+		m.Put("/etc/slurm/cgroup.conf", "ConstrainDevices=yes")
+		m.declare("Gres=gpu:4\nTaskPlugin=task/cgroup")
+	}
 	breakSettings = func(m *machine) { m.Options.Policy, m.SettingsUnreadable = gres.Policy{}, true }
 )
 
@@ -82,11 +92,14 @@ func TestSecondRun(t *testing.T) {
 		{"the settings break", changes{omitCores}, changes{breakSettings}, []string{"!Cores=", "the last good fragment stays"}},
 		{"they break over a reboot", changes{omitCores}, changes{reboot, breakSettings}, []string{"4 GPU lines", "!Cores="}},
 		{"they break and a GPU is lost", changes{omitCores}, changes{breakSettings, loseGPU}, []string{"3 GPU lines", "Cores="}},
+		{"they break and the order changes", changes{omitCores}, changes{breakSettings, reorderGPUs, constrainDevices}, []string{
+			"AutoDetect=off\nName=gpu Type=mi210 File=/dev/dri/renderD129 ", "!fragment-kept"}},
 		{"they break and the type changes", changes{omitCores}, changes{breakSettings, declare("Gres=gpu:MI210:4")}, []string{
 			"Type=MI210", "!fragment-kept"}},
 
 		{"a GPU is unreadable", nil, changes{garbleGPU}, []string{"4 GPU lines", "; the last fragment stays"}},
 		{"the bus is unreadable", nil, changes{loseBus}, []string{"4 GPU lines", "cannot read the hardware", "; the last fragment stays"}},
+		{"the bus is unreadable and a file is gone", nil, changes{loseBus, loseFile}, []string{"0 GPU lines"}},
 		{"one GPU is unreadable and one lost", nil, changes{garbleGPU, func(m *machine) { m.Remove(sim.PCI(sim.Address(3), "")) }},
 			[]string{"0 GPU lines", "; the fragment has no GPUs"}},
 		{"unreadable after a reboot", nil, changes{reboot, garbleGPU}, []string{"0 GPU lines", "# No GPUs, because detection failed"}},
