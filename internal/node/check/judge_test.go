@@ -69,7 +69,7 @@ func TestBestFragment(t *testing.T) {
 			"Name=gpu Type=mi210 File=/dev/full Cores=0 Links=-1,0\n", "error: the fragment has no GPUs, to keep slurmd alive",
 			"!slurmd-dies", "node-invalid"}},
 		{"mps without its only GPU", "cpu-only", "Gres=gpu:1,mps:100", include, []string{"File=/dev/full", "!slurmd-dies", "node-invalid"}},
-		{"the site's own mistake is fatal", "mi210", "Gres=gpu:mi210:4", "Nmae=nic\n" + include, []string{
+		{"the site's own mistake is fatal", "mi210", "Gres=gpu:mi210:4", "Colour=red\n" + include, []string{
 			"4 GPU lines, 0 notes", "slurmd-dies"}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
