@@ -12,6 +12,7 @@ import (
 	udiff "github.com/aymanbagabas/go-udiff"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/slurm/conftext"
 )
 
 const byteOrderMark = "\ufeff"
@@ -26,13 +27,16 @@ type file struct {
 	edits      []udiff.Edit
 }
 
-// files opens each file once.
+// files opens each file once, by its real path, since two diffs of one file would not apply.
 type files map[string]*file
 
-// open takes only files that [slurmconf] has read, and which therefore are within its limits.
+// open is only for files that [slurmconf] has read, and which are therefore within its limits.
 func (fs files) open(path string) (*file, error) {
-	path = filepath.Clean(path)
-	if f := fs[path]; f != nil {
+	resolved, err := realPath(path)
+	if err != nil {
+		resolved = path // Reading it tells what is wrong.
+	}
+	if f := fs[resolved]; f != nil {
 		return f, nil
 	}
 	data, err := os.ReadFile(path)
@@ -43,7 +47,7 @@ func (fs files) open(path string) (*file, error) {
 	case strings.Contains(f.text, "\x00"):
 		return nil, fmt.Errorf("%s: neither Slurm nor patch can read UTF-16 or binary data; save the file as UTF-8", path)
 	case strings.Contains(strings.ReplaceAll(f.text, "\r\n", ""), "\r"):
-		return nil, fmt.Errorf("%s: neither Slurm nor patch takes a bare CR for a line's end; save the file with Unix line ends", path)
+		return nil, fmt.Errorf("%s: neither Slurm nor patch accepts a bare CR as a line end; save the file with Unix line ends", path)
 	case strings.Contains(f.text, "\r\n"):
 		f.newline = "\r\n"
 	}
@@ -55,7 +59,7 @@ func (fs files) open(path string) (*file, error) {
 		f.lineStarts[0] = len(byteOrderMark)
 		f.edits = append(f.edits, udiff.Edit{End: len(byteOrderMark)})
 	}
-	fs[path] = f
+	fs[resolved] = f
 	return f, nil
 }
 
@@ -71,24 +75,34 @@ func (fs files) statements(places []gres.Position) ([]*statement, error) {
 		if place.Line > len(f.lineStarts) {
 			return nil, fmt.Errorf("%s: the file changed while it was read", place)
 		}
-		if !seen[place] {
-			seen[place], list = true, append(list, f.statement(place))
+		if same := (gres.Position{File: f.path, Line: place.Line}); !seen[same] {
+			seen[same], list = true, append(list, f.statement(place))
 		}
 	}
 	return list, nil
 }
 
-func (f *file) insert(offset int, lines ...string) {
-	text := strings.Join(lines, f.newline) + f.newline
-	if offset == len(f.text) && offset > 0 && !strings.HasSuffix(f.text, "\n") && !f.endsEdited() {
-		text = f.newline + text
+// ending returns what must follow some text so that the next line stands on its own.
+// After a backslash, which a file's last line may well have, that takes an empty line.
+func (f *file) ending(text string) string {
+	ending := ""
+	lines, isEnded := strings.CutSuffix(text, "\n")
+	if !isEnded && text != "" {
+		ending = f.newline
 	}
-	f.edits = append(f.edits, udiff.Edit{Start: offset, End: offset, New: text})
+	if _, continued := conftext.Strip(lines[strings.LastIndex(lines, "\n")+1:], nil); continued {
+		ending += f.newline
+	}
+	return ending
 }
 
-// endsEdited reports whether an edit reaches the file's end. Each edit ends its last line.
-func (f *file) endsEdited() bool {
-	return slices.ContainsFunc(f.edits, func(e udiff.Edit) bool { return e.End == len(f.text) })
+func (f *file) insert(offset int, lines ...string) {
+	text := strings.Join(lines, f.newline) + f.newline
+	// An edit that reaches the file's end has ended its last line.
+	if offset == len(f.text) && !slices.ContainsFunc(f.edits, func(e udiff.Edit) bool { return e.End == offset }) {
+		text = f.ending(f.text) + text
+	}
+	f.edits = append(f.edits, udiff.Edit{Start: offset, End: offset, New: text})
 }
 
 // diff returns the file's part of the patch, under a name that is relative to slurm.conf's folder.

@@ -102,12 +102,14 @@ func lineOf(own []slurmconf.Record, g gres.GPU, oneType bool) slurmconf.Record {
 	return slurmconf.Record{}
 }
 
+// gresItem is one item of Gres=. As scontrol shows it, it may end in (S:0,1).
+var gresItem = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:\(S:[^)]*\)|[^,])+`) })
+
 // withGPUs returns a value of Gres= whose GPU items are replaced. The other items keep their place and spelling.
 func withGPUs(value, gpus string) string {
 	var items []string
-	for item := range strings.SplitSeq(value, ",") {
-		switch name, _, _ := strings.Cut(item, ":"); {
-		case item == "":
+	for _, item := range gresItem().FindAllString(value, -1) {
+		switch name, _, _ := strings.Cut(strings.Replace(item, "(", ":", 1), ":"); {
 		case !strings.EqualFold(name, "gpu"):
 			items = append(items, item)
 		case !slices.Contains(items, gpus):

@@ -49,7 +49,7 @@ func (m *maker) editGresConf() error {
 }
 
 func (m *maker) takeOut(s *statement) {
-	names := s.hosts(nodeName)
+	names := expand(s.get(nodeName))
 	switch rest := slices.DeleteFunc(slices.Clone(names), m.isHandedOver); len(rest) {
 	case len(names):
 	case 0:

@@ -16,8 +16,6 @@ import (
 var (
 	nodeName  = key{"NodeName"}
 	gresTypes = key{"GresTypes"}
-	// perNodeKeys are the lists that have an item for each name.
-	perNodeKeys = []key{{"NodeHostname"}, {"NodeAddr"}, {"BcastAddr"}, {"Port"}}
 )
 
 // The keys that the patch may change on a node's line, as indexes of nodeKeys.
@@ -54,8 +52,10 @@ func (l *nodeLine) setting(k key) conftext.Setting { return l.node.Setting(k.low
 
 // change sets a key under the name that counts for the line, since another of its names might not override that one.
 func (l *nodeLine) change(k key, value string) change {
-	i := max(slices.Index(k.lower(), l.setting(k).Key), 0)
-	return change{k[i : i+1], value}
+	if i := slices.Index(k.lower(), l.setting(k).Key); i >= 0 {
+		return change{k[i : i+1], value}
+	}
+	return change{k[len(k)-1:], value}
 }
 
 func (l *nodeLine) changes(wanted values) []change {
@@ -104,7 +104,7 @@ func (m *maker) editSlurmConf(path string, statements []*statement, healthy []*m
 }
 
 func (m *maker) nodeLine(s *statement, node conftext.NodeLine) *nodeLine {
-	l := &nodeLine{statement: s, node: node, names: s.hosts(nodeName)}
+	l := &nodeLine{statement: s, node: node, names: expand(s.get(nodeName))}
 	var have values
 	for i, k := range nodeKeys {
 		have[i] = l.setting(k).Value
@@ -195,25 +195,12 @@ func (l *nodeLine) split() {
 		}
 		return
 	}
-	type list struct {
-		key   key
-		items []string
-	}
-	lists := []list{{nodeName, l.names}}
-	for _, k := range perNodeKeys {
-		if items := l.hosts(k); len(items) >= len(l.names) { // A single value is every node's.
-			lists = append(lists, list{k, items})
-		}
-	}
+	lists := perNodeLists(l.node)
 	copies := make([]string, len(order))
 	for i, wanted := range order {
 		changes := l.changes(wanted)
 		for _, list := range lists {
-			var items []string
-			for _, place := range places[wanted] {
-				items = append(items, list.items[place])
-			}
-			changes = append(changes, change{list.key, foldInOrder(items)})
+			changes = append(changes, list.only(places[wanted]))
 		}
 		copies[i] = l.with(changes...)
 	}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/slurm/conftext"
-	"github.com/gresgen/gresgen/slurmconf"
 )
 
 // statement is one logical line, with the physical lines that it is written on.
@@ -107,30 +106,9 @@ func (s *statement) comments() []string {
 
 // replace puts any number of texts in the statement's place.
 func (s *statement) replace(texts ...string) {
-	for i, text := range texts {
-		if !strings.HasSuffix(text, "\n") {
-			texts[i] += s.file.newline
-		}
+	var b strings.Builder
+	for _, text := range texts {
+		b.WriteString(text + s.file.ending(text))
 	}
-	s.file.edits = append(s.file.edits, udiff.Edit{Start: s.start, End: s.start + len(s.raw), New: strings.Join(texts, "")})
-}
-
-// hosts returns the items of a host list, or nil if Slurm could not read it.
-func (s *statement) hosts(k key) []string {
-	list, _ := slurmconf.ParseHostList(s.get(k)) // Reading the file has reported any mistake.
-	names, _ := list.Expand()
-	return names
-}
-
-// foldInOrder folds names without sorting them, since a node's address goes by its place in the list.
-func foldInOrder(names []string) string {
-	var runs []string
-	for len(names) > 0 {
-		n := 1
-		for n < len(names) && slurmconf.CompareHosts(names[n-1], names[n]) < 0 {
-			n++
-		}
-		runs, names = append(runs, slurmconf.Fold(names[:n])), names[n:]
-	}
-	return strings.Join(runs, ",")
+	s.file.edits = append(s.file.edits, udiff.Edit{Start: s.start, End: s.start + len(s.raw), New: b.String()})
 }
