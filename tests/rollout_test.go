@@ -29,7 +29,8 @@ NodeName=m[1-2] Name=gpu Type=mi210 File=/dev/dri/renderD[128-129]`
 // shownNodes returns what the controller has read of each node's line, by "node key".
 func shownNodes(h *sim.Host) map[string]string {
 	shown := map[string]string{}
-	keys := regexp.MustCompile(`\b(NodeAddr|Weight|TmpDisk|AvailableFeatures|MemSpecLimit|CoreSpecCount|CPUTot|RealMemory|Gres)=([^ (\n]*)`)
+	keys := regexp.MustCompile(`\b(NodeAddr|NodeHostName|Port|Weight|TmpDisk|AvailableFeatures|MemSpecLimit|CoreSpecCount|CPUSpecList|` +
+		`CPUTot|RealMemory|Gres|Partitions)=([^ (\n]*)`)
 	for line := range strings.Lines(h.Must(words("scontrol --oneliner show node")...)) {
 		name := strings.TrimPrefix(strings.Fields(line)[0], "NodeName=")
 		for _, match := range keys.FindAllStringSubmatch(line, -1) {

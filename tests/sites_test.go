@@ -14,9 +14,9 @@ import (
 	"github.com/gresgen/gresgen/tests/sim"
 )
 
-// seeds returns those of the quick set, or the range that SITES names, as in SITES=0-999.
-func seeds(t *testing.T) []int {
-	list, err := ranges.Parse(cmp.Or(os.Getenv("SITES"), "0-59,231")) // 231 has typed shards on GPUs without a type.
+// seeds returns those of the quick set, or the range that a variable names, as in SITES=0-999.
+func seeds(t *testing.T, variable, quick string) []int {
+	list, err := ranges.Parse(cmp.Or(os.Getenv(variable), quick))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -25,7 +25,7 @@ func seeds(t *testing.T) []int {
 
 func TestGeneratedSites(t *testing.T) {
 	t.Parallel()
-	for _, seed := range seeds(t) {
+	for _, seed := range seeds(t, "SITES", "0-59,231") { // 231 has typed shards on GPUs without a type.
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			t.Parallel()
 			s := generate(uint64(seed))

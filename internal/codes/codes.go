@@ -168,5 +168,6 @@ const (
 	RecordTwice  = "record-twice"
 	TRESType     = "tres-type"
 	PatchSkips   = "patch-skips"
+	PatchChanges = "patch-changes"
 	PatchReview  = "patch-review"
 )

@@ -219,5 +219,6 @@ var Table = map[string]Facts{
 	RecordTwice:  {StepNone, Note, NoSource},
 	TRESType:     {StepNone, Note, NoSource},
 	PatchSkips:   {StepNone, Note, NoSource},
+	PatchChanges: {StepNone, Note, NoSource},
 	PatchReview:  {StepNone, Note, NoSource},
 }

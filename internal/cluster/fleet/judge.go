@@ -28,6 +28,17 @@ type Verdict struct {
 	Findings []gres.Finding
 }
 
+// Resolved returns a record with the device files that its paths lead to, as far as the answer shows that.
+func (v Verdict) Resolved(r slurmconf.Record) slurmconf.Record {
+	var setup slurmconf.Setup
+	_ = check.Answered(v.Node, nil)(context.Background(), nil, &setup) // It reads nothing, and cannot fail.
+	r.Files = slices.Clone(r.Files)
+	for i, path := range r.Files {
+		r.Files[i] = cmp.Or(setup.Resolve(path), path)
+	}
+	return r
+}
+
 // situation is all that a verdict depends on.
 type situation struct {
 	profile *merge.Profile

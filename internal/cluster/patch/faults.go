@@ -11,14 +11,14 @@ import (
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
-// build is what the nodes of one make have in common, whatever GPUs they have lost.
+// build identifies a make of node by what stays the same when it loses GPUs.
 type build struct {
 	model string
 	cpus  int
 }
 
-// sighting is what a node's answer tells of its health.
-type sighting struct {
+// inventory is what a node's answer shows of its GPUs.
+type inventory struct {
 	build
 	// cards counts whole GPUs, and gpus what a job can get.
 	cards, gpus int
@@ -28,34 +28,37 @@ type sighting struct {
 // census counts the nodes of each build by their number of cards.
 type census map[build][]int
 
-// healthy returns the members that may be declared as they are, and notes the others. It learns the site's spelling from the former.
-func (m *maker) healthy(members []*merge.Member) []*merge.Member {
+// healthy returns the members whose hardware may be declared as it is, and notes the others. It also learns the site's spelling.
+func (m *maker) healthy() map[*merge.Member]bool {
 	type situation struct {
 		profile *merge.Profile
 		gres    string
 	}
-	groups := merge.GroupBy(members, func(member *merge.Member) situation {
+	groups := merge.GroupBy(m.members, func(member *merge.Member) situation {
 		return situation{member.Profile, gres.Resources(m.declared(member).Gres)}
 	})
-	sightings, all := make([]sighting, len(groups)), census{}
+	inventories, all := make([]inventory, len(groups)), census{}
 	known := make([]bool, len(groups))
 	for i, group := range groups {
 		n := m.site.Follow(group[0].Node(), m.declared(group[0]))
-		sightings[i], known[i] = sight(n), isDeclaredModel(n)
-		all.add(sightings[i], len(group))
+		inventories[i], known[i] = inventoryOf(n), isDeclaredModel(n)
+		all.add(inventories[i], len(group))
 		m.learnSpelling(n)
 	}
-	var healthy []*merge.Member
+	healthy := map[*merge.Member]bool{}
 	for i, group := range groups {
-		s := sightings[i]
+		s := inventories[i]
 		declared := gres.Total(m.declared(group[0]).Gres, "gpu")
 		if !known[i] {
 			declared = 0
 		}
 		if why := cmp.Or(s.fault, all.shortfall(s, declared)); why != "" {
-			m.skip(merge.Names(group), why, "run `gresgen doctor` there and ask the node again; if it is meant to be so, edit its lines by hand")
-		} else {
-			healthy = append(healthy, group...)
+			m.notes.skip(merge.Names(group), why,
+				"run `gresgen doctor` there and ask the node again; if its hardware is as intended, edit its lines by hand")
+			continue
+		}
+		for _, member := range group {
+			healthy[member] = true
 		}
 	}
 	return healthy
@@ -65,14 +68,15 @@ func (m *maker) declared(member *merge.Member) *gres.Declared {
 	return cmp.Or(m.site.Declared[member.Name], &gres.Declared{})
 }
 
-// isDeclaredModel is false for a declaration of other GPUs than the node has, whose count then says nothing.
+// isDeclaredModel is false if Gres= declares other GPUs than the node has. Its count is then no evidence of a lost GPU.
 func isDeclaredModel(n *gres.Node) bool {
 	types := n.Declared.GPUTypes()
-	return len(types) == 0 || len(n.GPUs) == 0 || slices.ContainsFunc(n.GPUs, func(g gres.GPU) bool { return slices.Contains(types, g.Type) })
+	return len(types) == 0 || len(n.GPUs) == 0 ||
+		slices.ContainsFunc(n.GPUs, func(g gres.GPU) bool { return slices.Contains(types, g.Type) })
 }
 
-func sight(n *gres.Node) sighting {
-	s := sighting{cards: len(gres.Addresses(n.GPUs)), gpus: len(n.GPUs), fault: faultOf(n)}
+func inventoryOf(n *gres.Node) inventory {
+	s := inventory{cards: len(gres.Addresses(n.GPUs)), gpus: len(n.GPUs), fault: faultOf(n)}
 	if len(n.GPUs) > 0 {
 		s.build = build{n.GPUs[0].Model, n.CPU.Cores()}
 	}
@@ -81,7 +85,7 @@ func sight(n *gres.Node) sighting {
 
 // faultOf says what the node itself reports as wrong, or is "".
 func faultOf(n *gres.Node) string {
-	// A display card without a driver is no fault, as long as Slurm wants nothing of it.
+	// A display card without a driver is not a fault, as long as Gres= does not count it.
 	spare := map[string]bool{}
 	for _, g := range slices.Concat(n.Missing, n.LeftOut) {
 		sameModel := slices.ContainsFunc(n.GPUs, func(other gres.GPU) bool { return other.DeviceID == g.DeviceID })
@@ -108,7 +112,7 @@ func faultOf(n *gres.Node) string {
 	return ""
 }
 
-func (c census) add(s sighting, nodes int) {
+func (c census) add(s inventory, nodes int) {
 	counts := c[s.build]
 	for len(counts) <= s.cards {
 		counts = append(counts, 0)
@@ -118,8 +122,8 @@ func (c census) add(s sighting, nodes int) {
 }
 
 // shortfall says why a node seems to have lost GPUs, which leave no trace once they are off the bus. It is "" if not.
-// Fewer GPUs count as a design only on several nodes, and not where a few are missing from a larger number.
-func (c census) shortfall(s sighting, declared int) string {
+// A lower count is taken for the node's design only if several nodes have it, and it is a half, a third or so of the fuller ones'.
+func (c census) shortfall(s inventory, declared int) string {
 	counts := c[s.build]
 	alike, usual := counts[s.cards], s.cards
 	for cards := s.cards + 1; cards < len(counts); cards++ {
@@ -136,7 +140,7 @@ func (c census) shortfall(s sighting, declared int) string {
 	case usual > s.cards && s.gpus > declared && alike > counts[usual]:
 		return "" // The nodes with more are the odd ones.
 	case usual > s.cards && s.gpus > declared:
-		return fmt.Sprintf("it has %s, where nodes like it have %d", wording.Count(s.cards, "GPU"), usual)
+		return fmt.Sprintf("it has %s, but similar nodes have %d", wording.Count(s.cards, "GPU"), usual)
 	case usual == s.cards && (s.gpus > declared || merge.IsKind(alike, alike) || alike > 1 && declared%s.gpus == 0):
 		return ""
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
-// learnSpelling remembers the type under which a model is declared, for nodes whose own line does not tell.
+// learnSpelling remembers the type under which a model is declared, for the nodes whose own line lacks it.
 func (m *maker) learnSpelling(n *gres.Node) {
 	for _, g := range n.GPUs {
 		if m.spelling[g.DefaultType()] == "" && slices.Contains(n.Declared.GPUTypes(), g.Type) && !g.SoldAsWhole() {
@@ -27,7 +27,7 @@ func gpuItems(list []gres.Resource) []gres.Resource {
 }
 
 // rightGPUs returns the GPU items that Gres= needs, or nil if it has them, and the node under that declaration.
-func (m *maker) rightGPUs(v fleet.Verdict, declared *gres.Declared) (*gres.Node, []gres.Resource) {
+func (m *maker) rightGPUs(v fleet.Verdict, today *offer, declared *gres.Declared) (*gres.Node, []gres.Resource) {
 	under := func(gpus []gres.Resource) *gres.Node {
 		d := *declared
 		d.Gres = slices.Concat(gpus, slices.DeleteFunc(slices.Clone(d.Gres), func(r gres.Resource) bool { return r.Name == "gpu" }))
@@ -41,7 +41,7 @@ func (m *maker) rightGPUs(v fleet.Verdict, declared *gres.Declared) (*gres.Node,
 		want = []gres.Resource{{Name: "gpu", Count: len(n.GPUs)}}
 	}
 	// The hook takes a type from Gres= alone, so one that stood only in gres.conf must move there.
-	if spelt := m.respell(v, n, untyped); spelt != nil && (declared.Listed || fleet.IsUndeclared(v)) {
+	if spelt := m.respell(today.ownGPUs(), n, untyped); spelt != nil && (declared.Listed || fleet.IsUndeclared(v)) {
 		if trial := under(spelt); slices.Equal(gpuItems(trial.Slurm.Gres), spelt) && !fleet.Has(trial.Findings, codes.SlicesAsWhole) {
 			return trial, spelt
 		}
@@ -65,12 +65,13 @@ func (m *maker) fits(items []gres.Resource, n *gres.Node) bool {
 		left[g.Type]--
 	}
 	ordered := slices.IsSortedFunc(n.GPUs, func(a, b gres.GPU) int { return n.Declared.CompareTypes(a.Type, b.Type) })
-	return (ordered || m.site.Constrains || n.GPUs[0].MIG != nil) && !slices.ContainsFunc(slices.Collect(maps.Values(left)), func(count int) bool { return count != 0 })
+	maps.DeleteFunc(left, func(_ string, count int) bool { return count == 0 })
+	return len(left) == 0 && (ordered || m.site.Constrains || n.GPUs[0].MIG != nil)
 }
 
 // respell returns the node's GPU items with the site's word for each type that Gres= lacks, or nil if there is none.
-func (m *maker) respell(v fleet.Verdict, n *gres.Node, untyped bool) []gres.Resource {
-	items, own := gpuItems(n.Slurm.Gres), (&slurmconf.GresConf{Records: m.sitesGPUs(v)}).GPUs(nil)
+func (m *maker) respell(own []slurmconf.Record, n *gres.Node, untyped bool) []gres.Resource {
+	items := gpuItems(n.Slurm.Gres)
 	changed := false
 	for i, item := range items {
 		first := slices.IndexFunc(n.GPUs, func(g gres.GPU) bool { return g.Type == item.Type })
@@ -81,7 +82,8 @@ func (m *maker) respell(v fleet.Verdict, n *gres.Node, untyped bool) []gres.Reso
 		if !untyped {
 			word = m.spelling[n.GPUs[first].DefaultType()]
 		}
-		if line := lineOf(own, n.GPUs[first], len(items) == 1); gres.IsWord(line.Type) && (word == "" || len(n.Declared.GPUTypes()) == 0) {
+		if line := typedLine(own, n.GPUs[first], len(items) == 1); gres.IsWord(line.Type) &&
+			(word == "" || len(n.Declared.GPUTypes()) == 0) {
 			word = line.Type
 		}
 		if word != "" && word != item.Type {
@@ -94,12 +96,13 @@ func (m *maker) respell(v fleet.Verdict, n *gres.Node, untyped bool) []gres.Reso
 	return items
 }
 
-// lineOf returns the site's line for a GPU. On a node with one type any line will do, as its File may be stale.
-func lineOf(own []slurmconf.Record, g gres.GPU, oneType bool) slurmconf.Record {
-	if i := slices.IndexFunc(own, func(r slurmconf.Record) bool { return oneType || r.Names(g) }); i >= 0 {
-		return own[i]
+// typedLine returns the site's line for a GPU. On a node with one type any line will do, as its File may be stale.
+func typedLine(own []slurmconf.Record, g gres.GPU, oneType bool) slurmconf.Record {
+	if oneType && len(own) > 0 {
+		return own[0]
 	}
-	return slurmconf.Record{}
+	r, _ := lineFor(own, g)
+	return r
 }
 
 // gresItem is one item of Gres=. As scontrol shows it, it may end in (S:0,1).
@@ -122,7 +125,7 @@ func withGPUs(value, gpus string) string {
 	return strings.Join(items, ",")
 }
 
-// featureKinds are those of our features of which a node has one for each model.
+// featureKinds has a group for each kind of gresgen's features: architecture, memory, partition mode and memory mode.
 var featureKinds = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^(?:(gfx[0-9a-f]+|sm_?[0-9]+)|(vram[0-9]+g)|([sdtqc]px)|(nps[0-9]))$`)
 })
@@ -134,15 +137,20 @@ func kindOfFeature(feature string) int {
 	return -1
 }
 
-// withFeatures replaces those of our own features that no longer hold. It adds none.
-func withFeatures(value string, right []string) string {
+// withFeatures replaces those of gresgen's features that no longer hold, and adds none.
+// It also returns those that it keeps only because they are needed.
+func withFeatures(value string, right, needed []string) (replaced string, stale []string) {
 	items := strings.Split(value, ",")
 	for i, item := range items {
-		if kind := kindOfFeature(item); kind >= 0 && !slices.Contains(right, item) {
-			if j := slices.IndexFunc(right, func(f string) bool { return kindOfFeature(f) == kind && !slices.Contains(items, f) }); j >= 0 {
-				items[i] = right[j]
-			}
+		kind := kindOfFeature(item)
+		successor := slices.IndexFunc(right, func(f string) bool { return kindOfFeature(f) == kind && !slices.Contains(items, f) })
+		switch {
+		case kind < 0 || successor < 0 || slices.Contains(right, item):
+		case slices.Contains(needed, item):
+			stale = append(stale, item)
+		default:
+			items[i] = right[successor]
 		}
 	}
-	return strings.Join(items, ",")
+	return strings.Join(items, ","), stale
 }

@@ -68,14 +68,18 @@ func (l *nodeLine) changes(wanted values) []change {
 	return changes
 }
 
-func (m *maker) editSlurmConf(path string, statements []*statement, healthy []*merge.Member) error {
+func (d *draft) editSlurmConf(path string) error {
+	statements, err := d.files.statements(d.site.Config.Lines())
+	if err != nil {
+		return err
+	}
 	parsed, at := make([]conftext.Line, len(statements)), map[gres.Position]*statement{}
 	for i, s := range statements {
 		parsed[i], at[s.Position] = s.Line, s
 	}
 	var lines []*nodeLine
 	for _, node := range conftext.NodeLines(parsed) {
-		lines = append(lines, m.nodeLine(at[node.Position], node))
+		lines = append(lines, d.nodeLine(at[node.Position], node))
 	}
 	for place, changes := range defaultChanges(lines) {
 		at[place].replace(at[place].with(changes...))
@@ -84,7 +88,7 @@ func (m *maker) editSlurmConf(path string, statements []*statement, healthy []*m
 		l.split()
 	}
 
-	main, err := m.files.open(path)
+	main, err := d.files.open(path)
 	if err != nil {
 		return err
 	}
@@ -96,45 +100,52 @@ func (m *maker) editSlurmConf(path string, statements []*statement, healthy []*m
 	if nodesFile == main {
 		settingsStart = nodesStart
 	}
-	m.editGresTypes(statements, main, settingsStart)
-	if added := m.newLines(healthy); added != nil {
+	d.editGresTypes(statements, main, settingsStart)
+	if added := d.newLines(); added != nil {
 		nodesFile.insert(nodesStart, added...)
 	}
 	return nil
 }
 
-func (m *maker) nodeLine(s *statement, node conftext.NodeLine) *nodeLine {
+func (d *draft) nodeLine(s *statement, node conftext.NodeLine) *nodeLine {
 	l := &nodeLine{statement: s, node: node, names: expand(s.get(nodeName))}
 	var have values
 	for i, k := range nodeKeys {
 		have[i] = l.setting(k).Value
 	}
 	l.wanted = make([]values, len(l.names))
-	known := map[*plan]values{}
+	var byPlan wording.Groups[*plan, int]
 	for i, name := range l.names {
-		p, d := m.plans[name], m.site.Declared[name]
-		if p == nil || d == nil || d.Position != s.Position {
-			continue
+		if p, declared := d.plans[name], d.site.Declared[name]; p != nil && declared != nil && declared.Position == s.Position {
+			byPlan.Add(p, i)
 		}
-		if _, ok := known[p]; !ok {
-			known[p] = p.differences(have)
-		}
-		l.wanted[i] = known[p]
-		if memory, lower := m.memory[name]; lower {
-			l.wanted[i][realMemory] = strconv.Itoa(memory)
+	}
+	for p, places := range byPlan.All() {
+		want, stale := p.differences(have, d.before.groups.features)
+		for _, i := range places {
+			l.wanted[i] = want
+			if memory, lower := d.memory[l.names[i]]; lower {
+				l.wanted[i][realMemory] = strconv.Itoa(memory)
+			}
+			if stale != nil {
+				d.remarks.review(l.names[i:i+1],
+					"it keeps the feature "+wording.List(stale)+", which no longer holds, because a NodeSet needs it",
+					"change the node's Features and the NodeSet together, by hand")
+			}
 		}
 	}
 	return l
 }
 
-// differences returns the values of the plan that a line does not have yet.
-func (p *plan) differences(have values) values {
-	var want values
+// differences returns the values of the plan that a line does not have yet, and the needed features that no longer hold.
+func (p *plan) differences(have values, needed []string) (want values, stale []string) {
 	if p.gpus != "" {
-		want[gresKey], want[features] = withGPUs(have[gresKey], p.gpus), withFeatures(have[features], p.features)
+		want[gresKey] = withGPUs(have[gresKey], p.gpus)
+		want[features], stale = withFeatures(have[features], p.features, needed)
 	}
 	if g := p.geometry; g.CPUs > 0 {
-		want[sockets], want[coresPerSocket], want[threadsPerCore] = strconv.Itoa(g.Sockets), strconv.Itoa(g.CoresPerSocket), strconv.Itoa(g.ThreadsPerCore)
+		want[sockets], want[coresPerSocket] = strconv.Itoa(g.Sockets), strconv.Itoa(g.CoresPerSocket)
+		want[threadsPerCore] = strconv.Itoa(g.ThreadsPerCore)
 		if have[cpus] != "" {
 			want[cpus] = strconv.Itoa(g.CPUs)
 		}
@@ -147,7 +158,7 @@ func (p *plan) differences(have values) values {
 			want[i] = ""
 		}
 	}
-	return want
+	return want, stale
 }
 
 // defaultChanges moves a change to the DEFAULT line, where all nodes that inherit the value want it.
@@ -242,8 +253,8 @@ func (m *maker) editGresTypes(statements []*statement, main *file, offset int) {
 }
 
 // newLines declares the healthy nodes that have GPUs and no line.
-func (m *maker) newLines(healthy []*merge.Member) []string {
-	undeclared := slices.DeleteFunc(slices.Clone(healthy), func(member *merge.Member) bool {
+func (m *maker) newLines() []string {
+	undeclared := slices.DeleteFunc(slices.Clone(m.members), func(member *merge.Member) bool {
 		return m.plans[member.Name] == nil || m.plans[member.Name].undeclared == nil
 	})
 	settingsOf := func(member *merge.Member, memory int) gres.Slurm {
@@ -251,8 +262,9 @@ func (m *maker) newLines(healthy []*merge.Member) []string {
 		settings.RealMemory = memory
 		return settings
 	}
+	lineOf := func(member *merge.Member) string { return slurmconf.NodeLine("", settingsOf(member, 0)) }
 	var lines []string
-	for _, alike := range merge.GroupBy(undeclared, func(member *merge.Member) string { return slurmconf.NodeLine("", settingsOf(member, 0)) }) {
+	for _, alike := range merge.GroupBy(undeclared, lineOf) {
 		for _, group := range merge.ByMemory(alike) {
 			lines = append(lines, slurmconf.NodeLine(slurmconf.Fold(merge.Names(group)), settingsOf(group[0], group[0].RealMemory)))
 		}

@@ -2,6 +2,7 @@ package conftext
 
 import (
 	"maps"
+	"slices"
 	"strings"
 )
 
@@ -41,6 +42,16 @@ func NodeLines(lines []Line) []NodeLine {
 		}
 	}
 	return nodes
+}
+
+// Keys returns the keys that the line has or inherits, sorted.
+func (n NodeLine) Keys() []string {
+	keys := slices.Collect(maps.Keys(n.defaults))
+	for _, p := range n.Pairs {
+		keys = append(keys, p.Key)
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys)
 }
 
 // Setting returns what counts for a key, whose names come in Slurm's order of preference.
