@@ -23,7 +23,7 @@ func generateWorking(seed uint64) workingSite {
 	h := habits{site: &site{rng: rand.New(rand.NewPCG(seed, 1)), types: []string{"gpu"}}}
 	hardware := pick(h.site, generatedHardware...)
 	h.workingSite.fixture, h.node, h.flag = hardware.fixture, sim.Fixtures[hardware.fixture](), hardware.flag
-	h.gpuType = pick(h.site, append([]string{"", "1080ti"}, hardware.types...)...)
+	h.gpuType = pick(h.site, slices.Concat([]string{"", "", "1080ti"}, hardware.types, hardware.types)...)
 	h.listGPUs()
 	h.addShares()
 	h.writeSlurmConf()
@@ -71,8 +71,10 @@ func (h *habits) listGPUs() {
 	default:
 		h.declare(h.gpuType, h.declared)
 	}
-	flags := pick(h.site, "", "", "", " Flags="+h.flag, " Flags="+h.flag, " Flags="+h.flag, " Flags=amd_gpu_env,nvidia_gpu_env",
-		" Flags=opencl_env")
+	flags := pick(h.site, "", " Flags="+h.flag)
+	if h.chance(12) {
+		flags = pick(h.site, " Flags=amd_gpu_env,nvidia_gpu_env", " Flags=opencl_env")
+	}
 	cores, withCards := pick(h.site, nil, []string{"0-7", "8-15"}, []string{"8-15", "0-7"}), len(h.node.AMD) > 0 && h.chance(8)
 	for i, file := range files {
 		line := "Name=gpu"

@@ -91,7 +91,7 @@ func (s workingSite) live(h *sim.Host) clusterLife {
 	h.Must(words("gresgen apply --wait 0")...)
 	h.StartSlurmd()
 	for _, request := range slices.Concat(s.requests, s.refused) {
-		if r := h.Run(words("srun --nodelist=c1 " + request + " env")...); r.Code == 0 {
+		if r := h.Run(words("srun --nodes=1 --nodelist=c1 " + request + " env")...); r.Code == 0 {
 			life.variables[request] = gpuVariable.FindAllString(r.Out, -1)
 		}
 	}
