@@ -36,6 +36,26 @@ func TestSlurmTakesTheMergedFiles(t *testing.T) {
 		"8 × mi250x")
 }
 
+func TestMergeFoldsHealth(t *testing.T) {
+	t.Parallel()
+	sim.Need(t, "pdsh", "dshbak")
+	h := boot(t, "mi210")
+	h.Put(settings, "source = kernel\nrecheck = 0")
+	h.Must(words("pdsh -R exec -w c[1-4] gresgen accept --node-name %h --state-dir /run/%h")...)
+	ask := func(hosts, command string) {
+		h.Run("sh", "-c", "pdsh -R exec -w '"+hosts+"' gresgen "+command+" --format json --node-name %h >>/run/all 2>&1")
+	}
+	ask("c[1-4]", "detect")
+	ask("c[1-2]", "health --state-dir /run/%h")
+	h.Hide(sim.PCI(sim.Address(1), ""))
+	ask("c[3-4]", "health --state-dir /run/%h")
+	for _, command := range []string{"gresgen merge /run/all", "dshbak -c /run/all | gresgen merge"} {
+		r := h.Expect(0, []string{"sh", "-c", command}, "2 with a fault", "14 of 16", "  c[3-4]\n    error: "+sim.Address(1), "[gpu-lost]")
+		lacks(t, r.Out, "No node differs")
+		equal(t, "the warnings of "+command, r.Err, "")
+	}
+}
+
 func TestMergeRejoinsSrunsPieces(t *testing.T) {
 	t.Parallel()
 	h := boot(t, "mi300x-cpx")

@@ -44,7 +44,7 @@ func (a *app) readCluster(cluster *merge.Cluster, read func(*merge.Cluster) erro
 	a.logFindings(cluster.Problems...)
 	a.logSkipped(cluster)
 	if err == nil && cluster.Count.Load() == 0 {
-		return errors.New("the input has no node's record; make them with `gresgen detect --format json`")
+		return errors.New("no node answered: the input has no node's record; make them with `gresgen detect --format json`")
 	}
 	return err
 }
@@ -59,7 +59,18 @@ func (a *app) readFleet(s *settings, slurmConf, gresConf string, read func(*merg
 	if site.Config != nil {
 		cluster.Names = site.Config.Hostnames()
 	}
-	return site, cluster, a.readCluster(cluster, read)
+	if err := a.readCluster(cluster, read); err != nil {
+		return nil, nil, err
+	}
+	return site, cluster, needHardware(cluster)
+}
+
+// needHardware is for the commands that have no use for health's answers.
+func needHardware(cluster *merge.Cluster) error {
+	if !cluster.HasHardware() {
+		return errors.New("the input has only answers from `gresgen health`; this needs those of `gresgen detect --format json`")
+	}
+	return nil
 }
 
 func (a *app) logSkipped(cluster *merge.Cluster) {

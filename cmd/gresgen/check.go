@@ -21,8 +21,9 @@ import (
 
 // checkFlags are the flags of check that are not settings.
 type checkFlags struct {
-	json     bool
-	gresConf string
+	json           bool
+	gresConf       string
+	requireAnswers bool
 	// askSlurm is set if the command line names slurm.conf.
 	askSlurm bool
 }
@@ -38,6 +39,7 @@ func (a *app) checkCommand() *cobra.Command {
 	}
 	format := formatFlag(cmd, "json")
 	gresConf := cmd.Flags().String("gres-conf", "", "the `FILE` to check (default: gres.conf beside slurm.conf)")
+	requireAnswers := cmd.Flags().Bool("require-answers", false, "with --from, exit 1 if a node that is declared with GPUs did not answer")
 	addSettingFlags(cmd, append([]string{"dir"}, nodeFlags...)...)
 	cmd.Flags().StringVar(&a.from, "from", "", "check the nodes in `ANSWERS` (a file, a folder or -), and not this machine")
 	cmd.Args = func(_ *cobra.Command, args []string) error {
@@ -52,7 +54,10 @@ func (a *app) checkCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		flags := checkFlags{format.value == "json", *gresConf, cmd.Flags().Changed("slurm-conf")}
+		flags := checkFlags{format.value == "json", *gresConf, *requireAnswers, cmd.Flags().Changed("slurm-conf")}
+		if flags.requireAnswers && (a.from == "" || s.slurm.Conf == "") {
+			return errors.New("--require-answers needs --from, and --slurm-conf to tell which nodes should answer")
+		}
 		if a.from == "" {
 			return a.checkNode(cmd.Context(), session{s, s.live()}, flags)
 		}
@@ -81,7 +86,7 @@ func (a *app) checkNode(ctx context.Context, s session, flags checkFlags) error 
 
 // checkAnswers checks a file with one snapshot as a single node, and any other input as a fleet.
 func (a *app) checkAnswers(ctx context.Context, s *settings, flags checkFlags, more []string) error {
-	if info, err := os.Stat(a.from); a.from == "-" || len(more) > 0 || err == nil && info.IsDir() {
+	if info, err := os.Stat(a.from); a.from == "-" || len(more) > 0 || flags.requireAnswers || err == nil && info.IsDir() {
 		return a.checkFleet(ctx, s, flags, a.inputs(ctx, append([]string{a.from}, more...)))
 	}
 	f, err := os.Open(a.from)
@@ -94,7 +99,7 @@ func (a *app) checkAnswers(ctx context.Context, s *settings, flags checkFlags, m
 	switch {
 	case err == nil:
 		return a.checkNode(ctx, session{s, s.replaySnapshot(snap, flags.askSlurm)}, flags)
-	case errors.Is(err, answers.ErrNotOneSnapshot), errors.As(err, new(*fileio.TooLargeError)):
+	case errors.Is(err, answers.ErrNotOneSnapshot), errors.As(err, new(answers.NoRecordError)), errors.As(err, new(*fileio.TooLargeError)):
 		return a.checkFleet(ctx, s, flags, func(c *merge.Cluster) error { return c.Read(ctx, a.from, io.MultiReader(&start, f)) })
 	}
 	return err
@@ -105,14 +110,14 @@ func (a *app) checkFleet(ctx context.Context, s *settings, flags checkFlags, rea
 	if err != nil {
 		return err
 	}
-	findings, err := site.Check(ctx, cluster)
+	findings, err := site.Check(ctx, cluster, flags.requireAnswers)
 	if err != nil {
 		return err
 	}
 	for _, problem := range cluster.Problems {
 		findings = append(findings, merge.Finding{Finding: problem})
 	}
-	nodes, plain := int(cluster.Count.Load()), merge.WithoutNodes(findings)
+	nodes, plain := len(cluster.Members()), merge.WithoutNodes(findings)
 	if flags.json {
 		err = printJSON(a, struct {
 			header

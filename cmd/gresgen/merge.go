@@ -16,9 +16,11 @@ func (a *app) mergeCommand() *cobra.Command {
 		Use:   "merge [FILE|DIR|-]...",
 		Short: "Turn many nodes' JSON or snapshots into one report or configuration",
 		Long: `Read node records from files, folders or stdin, as they are or as pdsh, clush or
-srun --label print them. If a record is cut off, unusable or contradicted, merge
-names it, prints its result without it, and exits 2.`,
+srun --label print them. A record is the JSON of detect or health, or a snapshot.
+If one is cut off, unusable or contradicted, merge names it, prints its result
+without it, and exits 2.`,
 		Example: `  pdsh -w 'g[001-250]' gresgen detect --format json | gresgen merge
+  pdsh -w 'g[001-250]' gresgen health --format json | gresgen merge
   gresgen merge --slurm-conf /etc/slurm/slurm.conf nodes/
   gresgen merge --format node nodes/ > nodes.conf
   gresgen merge --format patch --slurm-conf /etc/slurm/slurm.conf nodes/ > gresgen.patch`,
@@ -51,6 +53,9 @@ func (a *app) printCluster(ctx context.Context, s *settings, slurmConf string, i
 		cluster.Declared, cluster.Names = site.Declared, site.Config.Hostnames()
 	}
 	if err := a.readCluster(cluster, a.inputs(ctx, inputs)); err != nil {
+		return err
+	}
+	if err := needHardware(cluster); err != nil && (format == "node" || format == "gres") {
 		return err
 	}
 	switch format {

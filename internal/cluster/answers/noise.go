@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/gresgen/gresgen/gres"
@@ -12,7 +13,7 @@ import (
 // Skipped is a line that belongs to no record.
 type Skipped struct {
 	At gres.Position
-	// Host is the node that the line came from or is about, or "".
+	// Host is the node or host list that the line came from or is about, or "".
 	Host, Text string
 }
 
@@ -29,11 +30,11 @@ func lazyPattern(expression string) func() *regexp.Regexp {
 
 var (
 	// aboutHost is what pdsh, clush, srun and ssh say of a node. It starts with their own name.
-	aboutHost = lazyPattern(`^(?:(?:pdsh@\S+|clush|srun: error): ([\w.-]+): |` +
+	aboutHost = lazyPattern(`^(?:(?:pdsh@\S+|clush|srun: error): ([\w.,\[\]-]+)(?: \(\d+\))?: |` +
 		`ssh: (?:connect to host|Could not resolve hostname) ([\w.-]+))`)
 	message = lazyPattern(`^(?:[A-Za-z][^ ]*: .*[A-Za-z]|[A-Za-z][A-Za-z]+(?: +[^ ]+){2}|[@*=~-]{3}|@ )`)
 	// recordTail is text that only the inside of a record has.
-	recordTail = lazyPattern(`"(?:runtime_index|cores_per_socket|autodetect_off|findings)": ?|","(?:message|remedy)":".*"}]}$|` +
+	recordTail = lazyPattern(`"(?:runtime_index|cores_per_socket|autodetect_off|findings|keeps_failing)": ?|","(?:message|remedy)":".*"}]}$|` +
 		`^(?:file|dir|link|head|device) /(?:sys|proc|dev)/\S+$`)
 	entry = lazyPattern(`^\S+\s+"?/`)
 )
@@ -49,11 +50,11 @@ func isEntry(line []byte) bool {
 	return bytes.HasPrefix(line, []byte("file /")) || entry().Match(line) && bytes.Count(line, []byte(" ")) <= 2
 }
 
-// isRecord reports whether JSON, whole or not, begins a node's record, and is no banner or other program's output.
-func isRecord(data []byte) bool {
-	start := squeezed(data)
-	return bytes.HasPrefix(start, recordStart) || len(start) > len(`{"`) && bytes.HasPrefix(recordStart, start) ||
-		bytes.Contains(data, []byte(`"gresgen-node"`))
+// hasFormat reports whether JSON, whole or cut off, has one of gresgen's formats, and so is no banner or other program's output.
+func hasFormat(data []byte, name string) bool {
+	format := []byte(`"gresgen-` + name + `"`)
+	start, want := squeezed(data), append([]byte(`{"format":`), format...)
+	return len(start) > len(`{"`) && bytes.HasPrefix(want, start) || bytes.Contains(data, format)
 }
 
 // isOthersJSON reports whether data is the JSON of another command, which may have the keys that a node's has.
@@ -78,8 +79,17 @@ func (s *splitter) skip(at gres.Position, label string, text []byte) {
 		s.headless[label] = true
 		s.sink.Record(Record{At: at, Label: label, Defect: StartLost})
 	default:
-		s.sink.Skipped(describe(at, label, text))
+		s.report(at, label, text)
 	}
+}
+
+// report hands a skipped line to the sink. Under a heading, what looks like a label is part of the line, as in "bash: ...".
+func (s *splitter) report(at gres.Position, label string, text []byte) {
+	skipped := describe(at, label, text)
+	if s.heading.hosts != "" && skipped.Host == label {
+		skipped.Host, skipped.Text = s.heading.hosts, strings.TrimPrefix(label+": "+skipped.Text, ": ")
+	}
+	s.sink.Skipped(skipped)
 }
 
 func describe(at gres.Position, label string, text []byte) Skipped {

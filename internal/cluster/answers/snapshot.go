@@ -15,6 +15,9 @@ import (
 // ErrNotOneSnapshot means a file with a node's JSON, or with several records.
 var ErrNotOneSnapshot = errors.New("this command takes one node's snapshot; make one with `gresgen snapshot`")
 
+// NoRecordError means a file without any record. Its text says why the file is not a snapshot.
+type NoRecordError struct{ error }
+
 // Snapshot reads a file with one snapshot, whatever a mail or a terminal has put around it.
 func Snapshot(path string, r io.Reader) (*snapshot.Snapshot, error) {
 	buffered := bufio.NewReaderSize(r, 1<<20)
@@ -39,11 +42,13 @@ func Snapshot(path string, r io.Reader) (*snapshot.Snapshot, error) {
 	}
 	err = Split(path, strings.NewReader(file.Text), Sink{keep, func(Skipped) {}})
 	switch {
-	case err != nil || count == 0:
+	case err != nil:
 		return nil, asItIs
+	case count == 0:
+		return nil, NoRecordError{asItIs}
 	case count == 1 && first.Defect == StartLost:
 		return nil, fmt.Errorf("%s: the record %s", first.At, first.Defect)
-	case count > 1 || !first.IsSnapshot:
+	case count > 1 || first.Kind != NodeSnapshot:
 		return nil, fmt.Errorf("%s: %w", path, ErrNotOneSnapshot)
 	}
 	return snapshot.Parse(path, strings.Repeat("\n", first.At.Line-1)+string(first.Data)) // Errors then name the file's own lines.

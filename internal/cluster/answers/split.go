@@ -1,4 +1,4 @@
-// Package answers finds nodes' records in what pdsh, clush, srun, ssh or a mail has made of them.
+// Package answers finds nodes' records in the output of pdsh, dshbak, clush, srun or ssh, and in mail.
 package answers
 
 import (
@@ -24,16 +24,26 @@ const (
 	srunPiece      = 1024
 )
 
-// recordStart begins every one-line record, and cannot occur inside a JSON string.
-var recordStart = []byte(`{"format":"gresgen-node"`)
+// recordStart begins the one-line JSON of every command, and cannot occur inside a JSON string.
+var recordStart = []byte(`{"format":"gresgen-`)
+
+// Kind tells which command a record comes from.
+type Kind int
+
+// The kinds of record.
+const (
+	Node Kind = iota
+	NodeSnapshot
+	Health
+)
 
 // Record is one node's text, or what there is of it.
 type Record struct {
-	At         gres.Position
-	Label      string
-	Data       []byte
-	IsSnapshot bool
-	Defect     Defect
+	At     gres.Position
+	Label  string
+	Data   []byte
+	Kind   Kind
+	Defect Defect
 }
 
 // Defect says what is wrong with a record, or is "".
@@ -74,6 +84,7 @@ type splitter struct {
 	openBytes int
 	// headless holds the labels whose lines are the rest of a record without a start.
 	headless map[string]bool
+	heading  heading
 	sink     Sink
 }
 
@@ -94,6 +105,9 @@ func Split(name string, r io.Reader, sink Sink) (err error) {
 			at.Line++
 			label, piece = cutLabel(bytes.TrimPrefix(piece, []byte("\ufeff"))) // cat keeps each file's byte-order mark.
 			idle = 0
+			if label == "" && s.heading.take(piece) {
+				continue
+			}
 		}
 		idle += len(piece)
 		current, held := line{at, label, piece}, false
@@ -149,7 +163,8 @@ func (s *splitter) feed(l line) (finished bool) {
 	st, trimmed := s.open[label], bytes.TrimSpace(piece)
 	startsSnapshot := len(trimmed) >= len(snapshot.Magic) && bytes.EqualFold(trimmed[:len(snapshot.Magic)], []byte(snapshot.Magic))
 	startsIndented := st != nil && string(piece) == "{" && st.Data[len(st.Data)-1] != '['
-	if st != nil && (!st.midLine && (startsSnapshot || startsIndented) || st.IsSnapshot && bytes.HasPrefix(trimmed, recordStart)) {
+	if st != nil && (!st.midLine && (startsSnapshot || startsIndented) ||
+		st.Kind == NodeSnapshot && bytes.HasPrefix(trimmed, recordStart)) {
 		s.close(st, true)
 		st = nil
 	}
@@ -161,15 +176,15 @@ func (s *splitter) feed(l line) (finished bool) {
 	switch {
 	case s.headless[label]:
 	case isLogLine(piece), betweenLines && isMessage(trimmed) && !bytes.Contains(piece, recordStart):
-		s.sink.Skipped(describe(at, label, trimmed))
-		if st != nil && st.IsSnapshot {
+		s.report(at, label, trimmed)
+		if st != nil && st.Kind == NodeSnapshot {
 			s.add(st, []byte{'\n'}) // The later lines keep their numbers.
 		}
 	case startsSnapshot && st == nil:
-		st = &stream{Record: Record{At: at, Label: label, IsSnapshot: true}}
+		st = &stream{Record: Record{At: at, Label: label, Kind: NodeSnapshot}}
 		s.open[label] = st
 		fallthrough
-	case st != nil && st.IsSnapshot:
+	case st != nil && st.Kind == NodeSnapshot:
 		s.add(st, piece)
 		s.add(st, []byte{'\n'})
 		if bytes.EqualFold(trimmed, []byte(snapshot.End)) {
@@ -212,7 +227,7 @@ func (s *splitter) feedJSON(at gres.Position, label string, st *stream, piece []
 		used := st.scan(piece[:limit])
 		if first && before.midLine && !whole && st.depth > 0 && limit == len(piece) {
 			*st = before // srun's last piece would have finished the record, so this is something else.
-			s.sink.Skipped(describe(at, label, piece))
+			s.report(at, label, piece)
 			break
 		}
 		s.add(st, piece[:used])
@@ -271,16 +286,19 @@ func (s *splitter) close(st *stream, cutOff bool) {
 	delete(s.open, st.Label)
 	s.openBytes -= len(st.Data)
 	switch {
-	case cutOff && st.IsSnapshot && bytes.Count(st.Data, []byte("\r")) > bytes.Count(st.Data, []byte("\n")):
+	case cutOff && st.Kind == NodeSnapshot && bytes.Count(st.Data, []byte("\r")) > bytes.Count(st.Data, []byte("\n")):
 		st.Defect = BareCR
 	case cutOff:
 		st.Defect = CutOff
 	}
 	switch {
-	case st.IsSnapshot, st.depth > maxDepth, isRecord(st.Data):
+	case st.Kind == NodeSnapshot, st.depth > maxDepth, hasFormat(st.Data, "node"):
+		s.sink.Record(st.Record)
+	case hasFormat(st.Data, "health"):
+		st.Kind = Health
 		s.sink.Record(st.Record)
 	case isOthersJSON(st.Data):
-		s.sink.Skipped(describe(st.At, st.Label, st.Data))
+		s.report(st.At, st.Label, st.Data)
 	default:
 		s.skip(st.At, st.Label, st.Data)
 	}

@@ -31,11 +31,16 @@ func (s *Site) mistakes(ctx context.Context, cluster *merge.Cluster) (folder Fol
 }
 
 // Check returns the Mistakes, those of the site as a whole, and what the answers cannot tell.
-func (s *Site) Check(ctx context.Context, cluster *merge.Cluster) ([]merge.Finding, error) {
+// With requireAnswers, a silent node that is declared with GPUs is an error.
+func (s *Site) Check(ctx context.Context, cluster *merge.Cluster, requireAnswers bool) ([]merge.Finding, error) {
 	folder, types, err := s.mistakes(ctx, cluster)
 	withGPUs, without := cluster.Silent(s.Declared)
 	if len(withGPUs) > 0 {
-		folder.Add(gres.Finding{Severity: gres.Warning, Code: codes.Unchecked,
+		severity := gres.Warning
+		if requireAnswers {
+			severity = gres.Error
+		}
+		folder.Add(gres.Finding{Severity: severity, Code: codes.Unchecked,
 			Message: "unchecked: declared with GPUs, but did not answer", Remedy: "ask these nodes again"}, withGPUs...)
 	}
 	if len(without) > 0 {

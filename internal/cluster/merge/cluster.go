@@ -36,10 +36,11 @@ type Cluster struct {
 	Problems []gres.Finding
 	// Records counts them all, good or bad.
 	Records int
-	// Count is the number of nodes so far; it is safe to read during Read.
+	// Count is the number of nodes that have sent any record so far; it is safe to read during Read.
 	Count atomic.Int64
 
 	members  map[string]*Member
+	healths  map[string]*health
 	profiles sync.Map // from a hash of the record to its *Profile
 	held     atomic.Int64
 	noise    noise
@@ -68,7 +69,7 @@ func (m *Member) Node() *gres.Node {
 // Read adds the nodes of one input. It fails only if reading does, or past a limit.
 func (c *Cluster) Read(ctx context.Context, name string, r io.Reader) error {
 	if c.members == nil {
-		c.members = map[string]*Member{}
+		c.members, c.healths = map[string]*Member{}, map[string]*health{}
 	}
 	// Records are decoded side by side, and taken in the order of the input.
 	queue := make(chan chan outcome, 4*runtime.GOMAXPROCS(0))
@@ -87,9 +88,12 @@ func (c *Cluster) Read(ctx context.Context, name string, r io.Reader) error {
 	}()
 	for done := range queue {
 		c.Records++
-		if o := <-done; o.member != nil {
+		switch o := <-done; {
+		case o.member != nil:
 			c.add(o.member)
-		} else {
+		case o.health != nil:
+			c.addHealth(o.health)
+		default:
 			c.problem(o.problem)
 		}
 	}
@@ -125,22 +129,39 @@ func (c *Cluster) add(m *Member) {
 	first := c.members[m.Name]
 	switch {
 	case first == nil:
+		c.count(m.Name)
 		c.members[m.Name] = m
-		c.Count.Add(1)
 		c.held.Add(int64(memberBytes + findingBytes*len(m.mistakes)))
 	case first.fingerprint != m.fingerprint || first.MemoryMiB != m.MemoryMiB || first.identity != m.identity:
-		c.problem(gres.Finding{Severity: gres.Error, Code: codes.RecordTwice, Position: m.at,
-			Message: fmt.Sprintf("a second record of %s differs from the one at %s, which is used", m.Name, first.at),
-			Remedy:  "remove the older record, or give the machines names of their own"})
+		c.contradiction(m.Name, first.at, m.at)
 	}
 }
+
+func (c *Cluster) count(name string) {
+	if !c.hasAnswered(name) {
+		c.Count.Add(1)
+	}
+}
+
+func (c *Cluster) hasAnswered(name string) bool {
+	return c.members[name] != nil || c.healths[name] != nil
+}
+
+func (c *Cluster) contradiction(name string, first, second gres.Position) {
+	c.problem(gres.Finding{Severity: gres.Error, Code: codes.RecordTwice, Position: second,
+		Message: fmt.Sprintf("a second record of %s differs from the one at %s, which is used", name, first),
+		Remedy:  "remove the older record, or give the machines names of their own"})
+}
+
+// HasHardware reports whether any node has sent a record of its hardware, and not only of its health.
+func (c *Cluster) HasHardware() bool { return len(c.members) > 0 }
 
 // Members returns the nodes in Slurm's order of names.
 func (c *Cluster) Members() []*Member {
 	return slices.SortedFunc(maps.Values(c.members), byName)
 }
 
-// Silent returns the declared nodes that did not answer, with and without declared GPUs.
+// Silent returns the declared nodes that sent no record of their hardware, with and without declared GPUs.
 func (c *Cluster) Silent(declared map[string]*gres.Declared) (withGPUs, without []string) {
 	for name, d := range declared {
 		switch {

@@ -16,14 +16,15 @@ import (
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
-// outcome is a member, or else a problem.
+// outcome is a member, a node's health, or else a problem.
 type outcome struct {
 	member  *Member
+	health  *health
 	problem gres.Finding
 }
 
 var nameInRecord = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?m)(?:"name": ?"|^node )([A-Za-z0-9_.-]+)["\n]`)
+	return regexp.MustCompile(`(?m)(?:"(?:name|node)": ?"|^node )([A-Za-z0-9_.-]+)["\n]`)
 })
 
 func badRecord(rec answers.Record, code, what string) outcome {
@@ -39,6 +40,14 @@ func (c *Cluster) decode(ctx context.Context, rec answers.Record) outcome {
 	if rec.Defect != "" {
 		return badRecord(rec, codes.RecordCutOff, string(rec.Defect))
 	}
+	if rec.Kind == answers.Health {
+		h, err := decodeHealth(rec)
+		if err != nil {
+			return badRecord(rec, codes.RecordBad, "is unusable: "+err.Error())
+		}
+		h.Node = cmp.Or(c.Names[h.Node], h.Node)
+		return outcome{health: h}
+	}
 	n, deviceFiles, err := c.node(ctx, rec)
 	if err != nil {
 		return badRecord(rec, codes.RecordBad, "is unusable: "+err.Error())
@@ -50,7 +59,7 @@ func (c *Cluster) decode(ctx context.Context, rec answers.Record) outcome {
 	case c.Declared[n.Name] != nil:
 		p.Features = slices.Concat(n.Slurm.Features, p.Features)
 		n.Follow(c.Declared[n.Name], p)
-	case c.Declared == nil && !rec.IsSnapshot && (p.SlurmRelease != "" || n.SlurmRelease == ""):
+	case c.Declared == nil && rec.Kind != answers.NodeSnapshot && (p.SlurmRelease != "" || n.SlurmRelease == ""):
 		refitLinks(n, p)
 	}
 	m.mistakes = slices.DeleteFunc(slices.Clone(n.Findings), func(f gres.Finding) bool { return f.File == "" })
@@ -64,7 +73,7 @@ func (c *Cluster) decode(ctx context.Context, rec answers.Record) outcome {
 
 // node returns a record's node, and for a snapshot the device files that it has seen.
 func (c *Cluster) node(ctx context.Context, rec answers.Record) (n *gres.Node, deviceFiles []string, err error) {
-	if !rec.IsSnapshot {
+	if rec.Kind != answers.NodeSnapshot {
 		n, err = gres.Decode(rec.Data)
 		return n, nil, err
 	}

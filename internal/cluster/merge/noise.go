@@ -17,6 +17,8 @@ type noise struct {
 	samples map[source]answers.Skipped
 	// heard holds the sources that have sent a record too.
 	heard map[source]bool
+	// exits are the launchers' reports of exit code 1. They wait, since that is how `gresgen health` ends on a fault.
+	exits []answers.Skipped
 }
 
 // source is a host or, for lines that name none, a file.
@@ -41,8 +43,36 @@ func (n *noise) answered(rec answers.Record) int64 {
 	return int64((len(n.heard) - before) * (sourceBytes + len(rec.Label)))
 }
 
-// add prefers a source's last line, since banners come first. But any line says more than the launcher's report of an exit code.
 func (n *noise) add(line answers.Skipped) int64 {
+	if line.Host != "" && strings.HasSuffix(line.Text, "xited with exit code 1") {
+		n.exits = append(n.exits, line)
+		return int64(sourceBytes + len(line.Host) + len(line.Text))
+	}
+	return n.sample(line)
+}
+
+// settleExits counts the exit codes that no answer from health explains.
+func (c *Cluster) settleExits() {
+	for _, line := range c.noise.exits {
+		list, _ := slurmconf.ParseHostList(line.Host) // What is no host list explains nothing.
+		names, _ := list.Expand()
+		if len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { return c.healths[c.nodeName(name)] == nil }) {
+			c.noise.sample(line)
+		}
+	}
+	c.noise.exits = nil
+}
+
+// nodeName returns Slurm's name for a host, which a launcher may name with its domain.
+func (c *Cluster) nodeName(host string) string {
+	if !c.hasAnswered(host) {
+		host, _, _ = strings.Cut(host, ".")
+	}
+	return cmp.Or(c.Names[host], host)
+}
+
+// sample prefers a source's last line, since banners come first. But any line says more than the launcher's report of an exit code.
+func (n *noise) sample(line answers.Skipped) int64 {
 	if n.samples == nil {
 		n.samples = map[source]answers.Skipped{}
 	}
@@ -76,9 +106,10 @@ func (c *Cluster) Skipped() (lines int, list []Skipped) {
 		text, file string
 		answered   bool
 	}
+	c.settleExits()
 	alike := map[likeness][]answers.Skipped{}
 	for from, line := range c.noise.samples {
-		key := likeness{line.Text, from.file, c.noise.heard[from] || c.members[from.host] != nil}
+		key := likeness{line.Text, from.file, c.noise.heard[from] || c.hasAnswered(from.host)}
 		if gres.IsNodeName(from.host) {
 			key.text = withoutHost(line)
 		}

@@ -16,6 +16,8 @@ type Report struct {
 	Outliers []Outlier `json:"outliers"`
 	// Declared is what Slurm's files get wrong about the nodes.
 	Declared []Finding `json:"declared"`
+	// Health is nil if no node has sent its health.
+	Health *Health `json:"health,omitempty"`
 	// Silent are the declared nodes that did not answer, with and without declared GPUs.
 	Silent       string         `json:"silent,omitempty"`
 	SilentNoGPUs string         `json:"silent_without_gpus,omitempty"`
@@ -54,7 +56,9 @@ func (c *Cluster) Report() Report {
 	}
 	slices.SortStableFunc(r.Kinds, func(a, b Kind) int { return cmp.Compare(b.Count, a.Count) })
 	withGPUs, without := c.Silent(c.Declared)
-	r.Silent, r.SilentNoGPUs = slurmconf.Fold(withGPUs), slurmconf.Fold(without)
+	r.Silent = slurmconf.Fold(slices.DeleteFunc(withGPUs, c.hasAnswered))
+	r.SilentNoGPUs = slurmconf.Fold(slices.DeleteFunc(without, c.hasAnswered))
+	r.Health = c.health()
 	r.Noise, r.Skipped = c.Skipped()
 	return r
 }

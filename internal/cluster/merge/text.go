@@ -11,6 +11,33 @@ import (
 // Text is the report of `gresgen merge`.
 func (r Report) Text(s render.Style) string {
 	var b strings.Builder
+	if r.Health != nil {
+		b.WriteString(r.Health.text(s))
+	}
+	if r.Health != nil && r.Nodes > 0 {
+		b.WriteString("\n")
+	}
+	if r.Nodes > 0 {
+		b.WriteString(r.kindsText(s))
+	}
+	if len(r.Declared) > 0 {
+		b.WriteString("\n" + s.Heading("Against slurm.conf") + render.Indent(FindingsText(s, r.Declared)))
+	}
+	b.WriteString(section(s, "Declared with GPUs, but did not answer", r.Silent))
+	b.WriteString(section(s, "Declared without GPUs, and did not answer", r.SilentNoGPUs))
+	return b.String()
+}
+
+// section writes a host list under a heading, or nothing if the list is empty.
+func section(s render.Style, heading, hosts string) string {
+	if hosts == "" {
+		return ""
+	}
+	return "\n" + s.Heading(heading) + render.Indent(wording.Printable(hosts))
+}
+
+func (r Report) kindsText(s render.Style) string {
+	var b strings.Builder
 	b.WriteString(s.Heading(wording.Count(r.Nodes, "node") + " of " + wording.Count(len(r.Kinds), "kind")))
 	rows := [][]string{{"COUNT", "GPUS", "PROCESSORS", "MEMORY", "DRIVER", "NODES"}}
 	for _, k := range r.Kinds {
@@ -23,22 +50,14 @@ func (r Report) Text(s render.Style) string {
 			b.WriteString("\n" + s.Heading("Common to "+k.Nodes) + render.Indent(strings.Join(k.Warnings, "\n")))
 		}
 	}
-	if len(r.Outliers) == 0 {
-		b.WriteString("\nNo node differs from its kind.\n")
-	} else {
+	switch {
+	case len(r.Outliers) > 0:
 		b.WriteString("\n" + s.Heading("Outliers"))
+	case r.Health == nil || len(r.Health.Faults)+len(r.Health.KeepFailing) == 0: // Beside a fault, this would read as "all is well".
+		b.WriteString("\nNo node differs from its kind.\n")
 	}
 	for _, o := range r.Outliers {
 		b.WriteString("  " + o.Nodes + " (of the kind " + o.Kind + ")\n" + render.Indent(render.Indent(strings.Join(o.Differences, "\n"))))
-	}
-	if len(r.Declared) > 0 {
-		b.WriteString("\n" + s.Heading("Against slurm.conf") + render.Indent(FindingsText(s, r.Declared)))
-	}
-	if r.Silent != "" {
-		b.WriteString("\n" + s.Heading("Declared with GPUs, but did not answer") + render.Indent(wording.Printable(r.Silent)))
-	}
-	if r.SilentNoGPUs != "" {
-		b.WriteString("\n" + s.Heading("Declared without GPUs, and did not answer") + render.Indent(wording.Printable(r.SilentNoGPUs)))
 	}
 	return b.String()
 }
