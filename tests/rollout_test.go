@@ -23,7 +23,7 @@ Include more.conf`
 NodeName=c[1-6] Name=gpu Type=MI250 File=/dev/dri/renderD[128-131] Cores=64-127
 NodeName=c[1-6] Name=gpu Type=MI250 File=/dev/dri/renderD[132-135] Cores=0-63
 NodeName=c[1-6] Name=nic Count=4
-NodeName=m[1-2] Name=gpu Type=mi210 File=/dev/dri/renderD[128-129]`
+NodeName=m[1-2] Name=gpu Type=mi210 File=/dev/dri/renderD[128-131]`
 )
 
 // shownNodes returns what the controller has read of each node's line, by "node key".
@@ -87,7 +87,7 @@ func TestRollout(t *testing.T) {
 	original, before := files(), restart("stands aside")
 	h.Expect(1, words("gresgen check --from /run/answers"), ",6]\n  error", "[cores-wrong-socket]", "c3\n  error", "[real-memory]",
 		"c4\n  error", "[no-driver]",
-		"m[1-2]\n", "[gpu-unlisted]", "c5\n  warning: unchecked", "c5: bash: gresgen: command not found")
+		"m[1-2]\n", "so Slurm drops the rest", "c5\n  warning: unchecked", "c5: bash: gresgen: command not found")
 
 	patch("/run/canary", "c[2-6],m[1-2]: left as it is")
 	if diff := cmp.Diff(before, restart("Type=MI250 File=/dev/dri/renderD135")); diff != "" {

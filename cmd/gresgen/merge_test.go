@@ -164,7 +164,8 @@ func FuzzMerge(f *testing.F) {
 	f.Add(record + named(record, "c2"))
 	f.Add(" 1: " + record[:1024] + "\nsrun: x\n 1: " + record[1024:])
 	f.Add("a: " + record[:900] + "b: x\n" + record[900:] + "\nb: y\n")
-	f.Add(`{"format":"gresgen-health","version":1,"node":"a","findings":[{"severity":"error","device":"x"}],"history":[{"keeps_failing":true}]}`)
+	f.Add(`{"format":"gresgen-health","version":1,"node":"a","findings":[{"severity":"error","device":"x"}],` +
+		`"history":[{"keeps_failing":true}]}`)
 	f.Add("a: gresgen-snapshot 1\na: node a\na: dir /sys/bus/pci/devices\na: end\n")
 	f.Fuzz(func(t *testing.T, input string) {
 		if r := gresgen(input, "merge"); r.code != 0 && r.code != exitUsage || strings.Contains(r.String(), "\x1b") {

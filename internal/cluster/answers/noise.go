@@ -34,8 +34,8 @@ var (
 		`ssh: (?:connect to host|Could not resolve hostname) ([\w.-]+))`)
 	message = lazyPattern(`^(?:[A-Za-z][^ ]*: .*[A-Za-z]|[A-Za-z][A-Za-z]+(?: +[^ ]+){2}|[@*=~-]{3}|@ )`)
 	// recordTail is text that only the inside of a record has.
-	recordTail = lazyPattern(`"(?:runtime_index|cores_per_socket|autodetect_off|findings|keeps_failing)": ?|","(?:message|remedy)":".*"}]}$|` +
-		`^(?:file|dir|link|head|device) /(?:sys|proc|dev)/\S+$`)
+	recordTail = lazyPattern(`"(?:runtime_index|cores_per_socket|autodetect_off|findings|keeps_failing)": ?|` +
+		`","(?:message|remedy)":".*"}]}$|^(?:file|dir|link|head|device) /(?:sys|proc|dev)/\S+$`)
 	entry = lazyPattern(`^\S+\s+"?/`)
 )
 
