@@ -18,10 +18,10 @@ import (
 func (a *app) acceptCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "accept",
-		Short: "Record today's GPUs and network ports as the expected ones",
+		Short: "After a repair or a planned change: record today's GPUs and ports as the expected ones",
 		Long: `Record the GPUs by PCI address, with their partition modes, and the network ports
-that are up. Errors that have been counted or logged so far are taken as known. Run it
-on a node that is as it should be, and again after changing the node on purpose.
+that are up. Errors that have been counted or logged so far are taken as known, and
+listed. Run it on a node that is as it should be, and again after changing the node on purpose.
 
 With --from, the record stands for every node of the snapshot's kind, as in an image.`,
 		Example: `  gresgen accept
@@ -33,12 +33,12 @@ With --from, the record stands for every node of the snapshot's kind, as in an i
 	return a.nodeCommand(cmd, func(ctx context.Context, s session) error {
 		monitor := s.monitor()
 		defer monitor.Close()
-		accept, who := monitor.AcceptKind, "Each node like %s"
+		who := "Each node like %s"
 		if a.from == "" {
 			if jobenv.Self.InJob() {
 				return errors.New("accept does not run inside a Slurm job, where it would see only the job's GPUs")
 			}
-			accept, who, s.Inspector.Options.Previous = monitor.Accept, "%s", s.RunDir.Node(nil)
+			who, s.Inspector.Options.Previous = "%s", s.RunDir.Node(nil)
 		}
 		view, err := a.look(ctx, s, inspect.Request{Hardware: detect.Extent{SkipConfirmation: true}})
 		if err != nil {
@@ -48,12 +48,24 @@ With --from, the record stands for every node of the snapshot's kind, as in an i
 		if err := health.CheckCount(n); err != nil && !*force {
 			return err
 		}
-		if err := accept(ctx, n); err != nil {
+		var accepted health.Acceptance
+		if a.from == "" {
+			accepted, err = monitor.Accept(ctx, n)
+		} else {
+			err = monitor.AcceptKind(ctx, n)
+		}
+		if err != nil {
 			return exitError{exitFailed, err}
 		}
 		report := fmt.Sprintf(who+" is now expected to have %s.\n", n.Name, wording.Count(len(n.GPUs), "GPU"))
 		if len(n.GPUs) > 0 {
 			report += render.GPUs(n.GPUs)
+		}
+		for _, line := range accepted.Forgiven {
+			report += "forgiven: " + wording.Printable(line) + "\n"
+		}
+		for _, line := range accepted.Standing {
+			report += "still a fault: " + wording.Printable(line) + "\n"
 		}
 		return a.print(report)
 	})

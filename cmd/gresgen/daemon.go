@@ -27,7 +27,7 @@ import (
 func (a *app) daemonCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "daemon",
-		Short: "Check the GPUs again and again; log changes, export metrics, and drain if allowed",
+		Short: "Run health again and again, serve metrics, and sample what jobs use",
 		Long:  "Repeat `gresgen health`. SIGHUP reloads the settings; SIGTERM stops.",
 		Example: `  gresgen daemon --drain
   gresgen daemon --interval 1m --listen :9842`,
@@ -50,9 +50,9 @@ type daemon struct {
 	server   *http.Server
 
 	// What has been logged, so that only changes are.
-	findings []gres.Finding
-	status   string
-	action   string
+	findings       []gres.Finding
+	status         string
+	action, detail string
 }
 
 func notify(state string) { _, _ = systemd.SdNotify(false, state) } // Without systemd there is nobody to tell.
@@ -196,17 +196,19 @@ func (d *daemon) pass(ctx context.Context) {
 		notify("STATUS=" + status)
 	}
 	// Each kind of action is logged once, each new reason too, and "held" not at all after "drained".
-	if kind := r.Action.Kind; kind != "" && (kind != d.action || kind == "drained") && (kind != "held" || d.action != "drained") {
+	kind := r.Action.Kind
+	if kind != "" && (kind != d.action || kind == health.Drained) && (kind != health.Held || d.action != health.Drained) ||
+		kind == health.Left && r.Action.Detail != d.detail {
 		d.log.Warn(r.Action.Detail)
 	}
-	d.action = r.Action.Kind
+	d.action, d.detail = kind, r.Action.Detail
 }
 
 // logChanges logs what is new and what has gone. A count that rises within a finding is no change.
 func (d *daemon) logChanges(findings []gres.Finding) {
 	about := func(f gres.Finding) func(gres.Finding) bool {
 		return func(other gres.Finding) bool {
-			return other.Code == f.Code && other.Device == f.Device && (other.Message == f.Message || !isLogged(f))
+			return other.Code == f.Code && other.Device == f.Device && (other.Message == f.Message || !differsByMessage(f))
 		}
 	}
 	for _, f := range findings {
@@ -222,5 +224,7 @@ func (d *daemon) logChanges(findings []gres.Finding) {
 	d.findings = findings
 }
 
-// isLogged reports whether a finding is one of the kernel's events, of which a GPU can have several under one code.
-func isLogged(f gres.Finding) bool { return f.Code == codes.KernelWarning }
+// differsByMessage reports whether a device can have several findings with this one's code.
+func differsByMessage(f gres.Finding) bool {
+	return f.Code == codes.KernelWarning || f.Code == codes.UndrainWaits || f.Code == codes.Recovery
+}

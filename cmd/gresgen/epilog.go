@@ -1,9 +1,7 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -12,30 +10,22 @@ import (
 	"github.com/gresgen/gresgen/internal/health"
 )
 
-func (a *app) prologCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "prolog",
-		Short:   "In Slurm's Prolog: note which GPUs the job holds, for the metrics",
-		Example: "  Prolog=/usr/libexec/gresgen/prolog",
-	}
-	return a.jobCommand(cmd, func(ctx context.Context, monitor *health.Monitor) error {
-		return withExitCode(monitor.Prolog(ctx, os.LookupEnv))
-	})
-}
-
 func (a *app) epilogCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "epilog",
-		Short: "In Slurm's Epilog: exit 1 if the job has left a process or memory on its GPUs",
-		Long: `Look at the GPUs in SLURM_JOB_GPUS, and wait for epilog_wait if something is still on
-them. It kills nothing, and drains only if that is allowed. Slurm drains a node whose
-Epilog fails, with a reason of its own, so call this through the packaged script.`,
+		Short: "After a job: look for what it has left on its GPUs, and for faults",
+		Long: `Look at the GPUs in SLURM_JOB_GPUS, and wait for epilog_wait if the job still has something
+on them. With drain = yes, also check the node, and drain it before the next job starts. It kills
+nothing. Slurm drains a node whose Epilog fails, so call this through the packaged script.`,
 		Example: "  Epilog=/usr/libexec/gresgen/epilog",
 	}
 	format := formatFlag(cmd, "json")
-	addSettingFlags(cmd, "state-dir", "drain")
-	return a.jobCommand(cmd, func(ctx context.Context, monitor *health.Monitor) error {
-		after, err := monitor.Epilog(ctx, os.LookupEnv)
+	return a.jobCommand(cmd, func(ctx context.Context, _ *settings, monitor *health.Monitor) error {
+		after := health.JobView{Report: health.Report{Node: &gres.Node{}}}
+		var err error
+		if os.Getenv("SLURM_JOB_GPUS") != "" {
+			after, err = monitor.Epilog(ctx, os.LookupEnv, nil)
+		}
 		if err != nil {
 			return withExitCode(err)
 		}
@@ -44,7 +34,7 @@ Epilog fails, with a reason of its own, so call this through the packaged script
 				header
 				Action   health.Action  `json:"action"`
 				Findings []gres.Finding `json:"findings"`
-			}{newHeader("epilog", after.Node), after.Action, orEmpty(after.Findings)}))
+			}{newHeader("epilog", after.Node.Name), after.Action, orEmpty(after.Findings)}))
 		}
 		report := a.style().Findings(after.Findings, "")
 		if after.Action.Detail != "" {
@@ -52,22 +42,4 @@ Epilog fails, with a reason of its own, so call this through the packaged script
 		}
 		return verdict(after.Findings, a.print(report))
 	})
-}
-
-// jobCommand finishes a command that slurmd runs around a job.
-func (a *app) jobCommand(cmd *cobra.Command, run func(context.Context, *health.Monitor) error) *cobra.Command {
-	addSettingFlags(cmd, append(nodeFlags, "dir")...)
-	cmd.Args = cobra.NoArgs
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		s, err := a.loadSettings(cmd)
-		if err != nil {
-			return err
-		}
-		if os.Getenv("SLURM_JOB_ID") == "" {
-			return fmt.Errorf("SLURM_JOB_ID is not set; %s is for slurmd to run", cmd.Name())
-		}
-		s.slurm.Name = cmp.Or(s.nodeName, os.Getenv("SLURMD_NODENAME"), s.slurm.Name)
-		return run(cmd.Context(), s.monitor())
-	}
-	return cmd
 }

@@ -3,6 +3,8 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -17,9 +19,10 @@ var healthFlags = []string{"dir", "state-dir", "drain", "undrain", "textfile", "
 func (a *app) healthCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "health",
-		Short: "Check the GPUs once; exit 1 on a fault",
+		Short: "Has a GPU failed since slurmd started? Looks once; can drain and return the node",
 		Long: `Check the GPUs against those expected. A fault is looked at again before it counts.
-Fit for Slurm's HealthCheckProgram, a prolog or NHC.`,
+It exits 1 on a fault, on which Slurm and NHC would act by their own rules. So for
+HealthCheckProgram, Prolog, Epilog and NHC, use the packaged scripts in libexec/gresgen.`,
 		Example: `  gresgen health
   gresgen health --drain`,
 		Args: cobra.NoArgs,
@@ -33,14 +36,13 @@ Fit for Slurm's HealthCheckProgram, a prolog or NHC.`,
 		}
 		monitor := s.monitor()
 		defer monitor.Close()
-		r := monitor.Once(cmd.Context())
-		if s.textfile != "" {
-			exporter := metrics.New()
-			exporter.Update(r)
-			if err := exporter.WriteTextfile(s.textfile); err != nil {
-				a.log.Warn("cannot write the metrics: ", err)
-			}
+		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, syscall.SIGINT) // The site's test must end with us.
+		defer stop()
+		r := monitor.Once(ctx)
+		if ctx.Err() != nil {
+			return exitError{exitFailed, errors.New("interrupted")}
 		}
+		a.writeMetrics(s, r)
 		err = verdict(r.Findings, a.printHealth(r, format.value))
 		if err == nil && r.Blind {
 			return exitError{exitFailed, errors.New("could not read the hardware")}
@@ -48,6 +50,18 @@ Fit for Slurm's HealthCheckProgram, a prolog or NHC.`,
 		return err
 	}
 	return cmd
+}
+
+// writeMetrics writes one pass to the text file, if there is one.
+func (a *app) writeMetrics(s *settings, r health.Report) {
+	if s.textfile == "" {
+		return
+	}
+	exporter := metrics.New()
+	exporter.Update(r)
+	if err := exporter.WriteTextfile(s.textfile); err != nil {
+		a.log.Warn("cannot write the metrics: ", err)
+	}
 }
 
 func (a *app) printHealth(r health.Report, format string) error {
@@ -58,9 +72,11 @@ func (a *app) printHealth(r health.Report, format string) error {
 			Present  int            `json:"present"`
 			Action   health.Action  `json:"action"`
 			Findings []gres.Finding `json:"findings"`
-		}{newHeader("health", r.Node.Name), r.Expected, r.Present, r.Action, orEmpty(r.Findings)})
+			History  health.History `json:"history"`
+		}{newHeader("health", r.Node.Name), r.Expected, r.Present, r.Action, orEmpty(r.Findings), append(health.History{}, r.History...)})
 	}
-	report := a.style().Findings(r.Findings, "") + fmt.Sprintf("%s: %s; %s\n", r.Node.Name, r.Presence(), render.Tally(r.Findings))
+	report := r.History.Text() + a.style().Findings(r.Findings, "")
+	report += fmt.Sprintf("%s: %s; %s\n", r.Node.Name, r.Presence(), render.Tally(r.Findings))
 	if r.Action.Detail != "" {
 		report += r.Action.Detail + "\n"
 	}

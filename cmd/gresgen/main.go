@@ -24,6 +24,7 @@ const (
 	exitUsage     = 2 // wrong usage or unreadable input
 	exitNoLibrary = 3
 	exitFailed    = 4 // detection failed or ran out of time
+	exitRefused   = 5 // prolog must fail the job
 )
 
 // exitError ends the program with a code. Any other error is one of usage.

@@ -10,6 +10,7 @@ import (
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/hardware/detect"
 	"github.com/gresgen/gresgen/internal/health"
+	"github.com/gresgen/gresgen/internal/health/signal"
 	"github.com/gresgen/gresgen/internal/node/stored"
 	"github.com/gresgen/gresgen/internal/slurm/site"
 	"github.com/gresgen/gresgen/internal/vendors"
@@ -39,8 +40,11 @@ const defaultTimeout = 10 * time.Second
 func defaultSettings() *settings {
 	return &settings{
 		Options: detect.Options{Source: detect.Auto, Policy: gres.Policy{Types: map[string]string{}}},
-		Rules: health.Rules{QuietPeriod: 10 * time.Minute, MaxDrained: 10, Sightings: 2, Recheck: time.Second, UncorrectableLimit: 1, CorrectableLimit: 1, RetiredPageLimit: 1,
-			KernelLog: "/dev/kmsg", EpilogWait: 5 * time.Second},
+		Rules: health.Rules{
+			Rules:       signal.Rules{Sightings: 2, UncorrectableLimit: 1, CorrectableLimit: 1, RetiredPageLimit: 1, KernelLog: "/dev/kmsg"},
+			QuietPeriod: 10 * time.Minute, MaxDrained: 10, Recheck: time.Second, EpilogWait: 5 * time.Second,
+			MaxReturns: 2, ReturnWindow: 7 * day, ReturnTestTimeout: 30 * time.Minute,
+		},
 
 		scontrol: "scontrol", followSlurm: true,
 		Nodes:        stored.Nodes{RunDir: "/run/gresgen", StateDir: "/var/lib/gresgen"},
@@ -92,6 +96,11 @@ func (s *settings) runtimeKeys() parsers {
 	return parsers{
 		"drain":               boolean(&s.Drain),
 		"undrain":             boolean(&s.Undrain),
+		"reboot":              boolean(&s.Reboot),
+		"max_returns":         number(&s.MaxReturns, 0),
+		"return_window":       duration(&s.ReturnWindow, time.Second),
+		"return_test":         absolutePath(&s.ReturnTest),
+		"return_test_timeout": duration(&s.ReturnTestTimeout, time.Millisecond),
 		"quiet_period":        duration(&s.QuietPeriod, 0),
 		"max_drained":         number(&s.MaxDrained, 0),
 		"sightings":           number(&s.Sightings, 2),

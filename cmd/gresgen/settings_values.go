@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -97,16 +98,32 @@ func number(target *int, least int) parser {
 	}
 }
 
+func absolutePath(target *string) parser {
+	return func(value string) error {
+		if value != "" && !filepath.IsAbs(value) {
+			return errors.New("must be a path that starts with /")
+		}
+		*target = value
+		return nil
+	}
+}
+
+const day = 24 * time.Hour
+
 func duration(target *time.Duration, least time.Duration) parser {
-	const most = 365 * 24 * time.Hour
+	const most = 10 * 365 * day
 	return func(value string) error {
 		value = strings.ToLower(strings.ReplaceAll(value, " ", ""))
 		if strings.Trim(value, "0123456789.") == "" { // Slurm's own settings are in seconds too.
 			value += "s"
 		}
 		d, err := time.ParseDuration(value)
+		if digits, inDays := strings.CutSuffix(value, "d"); inDays {
+			d, err = time.ParseDuration(digits + "h")
+			d = min(d, most) * 24
+		}
 		if err != nil || d < least || d > most {
-			return fmt.Errorf("must be a time from %s to a year, such as 500ms, 10s or 5m", least)
+			return fmt.Errorf("must be a time from %s to ten years, such as 500ms, 10s, 5m or 7d", least)
 		}
 		*target = d
 		return nil

@@ -129,6 +129,7 @@ const (
 	Textfile               = "textfile"
 	Xid                    = "xid"
 	AMDGPUFatal            = "amdgpu-fatal"
+	KernelFatal            = "kernel-fatal"
 	ECCLogged              = "ecc-logged"
 	KernelWarning          = "kernel-warning"
 	LogUnreadable          = "log-unreadable"
@@ -137,11 +138,14 @@ const (
 	RecoveryAction         = "recovery-action"
 	FabricFailed           = "fabric-failed"
 	FabricPending          = "fabric-pending"
+	FabricDegraded         = "fabric-degraded"
+	Slowdown               = "slowdown"
 	PortDown               = "port-down"
 	PortSlow               = "port-slow"
 	GPUReplaced            = "gpu-replaced"
 	ProcessLeft            = "process-left"
 	MemoryLeft             = "memory-left"
+	Recovery               = "recovery"
 	UndrainWaits           = "undrain-waits"
 )
 

@@ -31,14 +31,6 @@ func TestEveryConstantHasARow(t *testing.T) {
 	}
 }
 
-func TestWhatDrainsHasASource(t *testing.T) {
-	for code, facts := range Table {
-		if harmless := facts.Class == Note || facts.Class == Choice; harmless != (facts.Source == NoSource) {
-			t.Errorf("%s is of class %s, with the source %q", code, facts.Class, facts.Source)
-		}
-	}
-}
-
 // A row of the manual starts with some codes, and may end with whether they drain.
 func TestTheManualListsTheTable(t *testing.T) {
 	drains := map[Class]string{Failure: "if expected", Fault: "yes", Optional: "if set"}

@@ -1,39 +1,44 @@
-// Package health decides whether a node's GPUs are fit for jobs, and drains the node when they are not.
+// Package health decides whether a node's GPUs are fit for jobs, takes the node out of service when they are not, and brings it back.
 package health
 
 import (
 	"context"
 	"time"
 
-	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/fileio"
 	"github.com/gresgen/gresgen/internal/hardware/detect"
+	"github.com/gresgen/gresgen/internal/hardware/process"
+	"github.com/gresgen/gresgen/internal/health/signal"
 	"github.com/gresgen/gresgen/internal/node/stored"
+	"github.com/gresgen/gresgen/internal/slurm/scontrol"
 	"github.com/gresgen/gresgen/internal/slurm/site"
 )
 
 // Rules are the site's thresholds and permissions.
 type Rules struct {
-	Drain, Undrain bool
-	QuietPeriod    time.Duration
-	MaxDrained     int // 0 is no limit
-	Sightings      int
-	Recheck        time.Duration
+	signal.Rules
+	Drain, Undrain, Reboot bool
+	QuietPeriod            time.Duration
+	MaxDrained             int // 0 is no limit
+	Recheck                time.Duration
 
-	DrainUncorrectable, DrainMismatch, DrainNetwork bool
-	UncorrectableLimit                              int
-	CorrectableLimit                                int
-	RetiredPageLimit                                int
+	// MaxReturns is how often a GPU's node is returned within ReturnWindow. 0 is no limit.
+	MaxReturns   int
+	ReturnWindow time.Duration
+	// ReturnTest is the site's program that must succeed before a return, or "".
+	ReturnTest        string
+	ReturnTestTimeout time.Duration
 
-	KernelLog             string
-	DrainXids, IgnoreXids []int
-	EpilogWait            time.Duration
+	EpilogWait time.Duration
 }
+
+// returnsNodes reports whether gresgen is allowed to bring a node back.
+func (r Rules) returnsNodes() bool { return r.Drain && r.Undrain }
 
 // Config is everything that a reload may change.
 type Config struct {
 	Rules
 	Machine    detect.Machine
+	Processes  process.Table
 	Options    detect.Options
 	Timeout    time.Duration
 	Slurm      site.Source
@@ -43,35 +48,23 @@ type Config struct {
 	Interval time.Duration
 }
 
-// faultIf is the severity of a finding that is a fault only by the site's choice.
-func faultIf(chosen bool) gres.Severity {
-	if chosen {
-		return gres.Error
-	}
-	return gres.Warning
-}
+// Controller is the part of [scontrol.Client] that health needs.
+type Controller interface {
+	Node(ctx context.Context, name string) (scontrol.Node, error)
+	CountDrained(ctx context.Context, prefix string) (int, error)
+	Drain(ctx context.Context, name, reason string) error
+	Undrain(ctx context.Context, name string) error
+	Resume(ctx context.Context, name string) error
+	Reboot(ctx context.Context, name string) error
 
-// lock keeps a daemon, a prolog and `accept` from writing the state at once.
-func (c Config) lock(ctx context.Context) (release func(), err error) {
-	path, err := lockFile(c.StateDir, "state.lock")
-	if err != nil {
-		return func() {}, err
-	}
-	return fileio.Lock(ctx, path, c.Timeout)
-}
-
-// Claim makes this process the only daemon of the state folder.
-func (c Config) Claim(ctx context.Context) (release func(), err error) {
-	path, err := lockFile(c.StateDir, "daemon.lock")
-	if err != nil {
-		return func() {}, err
-	}
-	return fileio.Lock(ctx, path, 0)
+	Job(ctx context.Context, id string) (scontrol.Job, error)
+	Requeue(ctx context.Context, id string) error
+	Tell(ctx context.Context, id, message string) error
 }
 
 // DrainedWithJobs reports whether draining is on, and the controller confirms that the node is drained and has jobs.
 func (c Config) DrainedWithJobs(ctx context.Context, name string) bool {
-	if s, _ := loadState(c.StateDir); !c.Drain && !s.Draining { // A damaged state says no.
+	if s, _ := c.loadState(); !c.Drain && !s.Draining { // A damaged state says no.
 		return false
 	}
 	node, err := c.Controller.Node(ctx, name)

@@ -7,166 +7,184 @@ import (
 	"time"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/health/signal"
 	"github.com/gresgen/gresgen/internal/slurm/scontrol"
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
-// Controller is the part of [scontrol.Client] that draining needs.
-type Controller interface {
-	Node(ctx context.Context, name string) (scontrol.Node, error)
-	CountDrained(ctx context.Context, prefix string) (int, error)
-	Drain(ctx context.Context, name, reason string) error
-	Undrain(ctx context.Context, name string) error
-}
-
 // Action is what a pass did about the node.
 type Action struct {
-	// Kind is "", would-drain, drained, held, left, capped, undrained or failed.
 	Kind   string `json:"kind,omitempty"`
 	Detail string `json:"detail,omitempty"`
 }
 
+// The kinds of action.
+const (
+	WouldDrain = "would-drain"
+	Drained    = "drained"
+	// Held is a node that we had drained already, and Left one whose state is someone else's.
+	Held      = "held"
+	Left      = "left"
+	Capped    = "capped"
+	Undrained = "undrained"
+	Failed    = "failed"
+)
+
 func failed(err error) Action {
-	return Action{"failed", "cannot reach the node's state in Slurm, and will try again: " + err.Error()}
+	return Action{Failed, "cannot reach the node's state in Slurm, and will try again: " + err.Error()}
 }
 
 func left(node scontrol.Node) Action {
-	return Action{"left", "the node already has another's reason, which stays: " + wording.Printable(node.Reason)}
+	return Action{Left, "the node already has another's reason, which stays: " + wording.Printable(node.Reason)}
 }
 
-// drainer acts on one node for one pass.
-type drainer struct {
-	Controller
-	config Config
-	state  *state
-	// name is asked for only when the controller is needed; save stores the state.
-	name func(context.Context) (string, error)
-	save func()
+// actor acts on the node for one pass, under the state's lock.
+type actor struct {
+	*Monitor
+	seen  *observation
+	state *state
+	save  func()
+	// notes say what the node is waiting for.
+	notes []gres.Finding
 }
 
-func (d drainer) read(ctx context.Context) (scontrol.Node, error) {
-	name, err := d.name(ctx)
+func (a *actor) readNode(ctx context.Context) (scontrol.Node, error) {
+	name, err := a.seen.name(ctx, a.Slurm)
 	if err != nil {
 		return scontrol.Node{}, err
 	}
-	return d.Node(ctx, name)
+	return a.Controller.Node(ctx, name)
 }
 
-// owns reports whether a node is drained with a reason of ours. If the state has lost that reason, it is put back.
-func (d drainer) owns(node scontrol.Node) bool {
-	s := d.state
+// owns reports whether a node is drained with a reason of ours. If the state has lost that reason, what it tells is put back.
+func (a *actor) owns(node scontrol.Node) bool {
+	s := a.state
 	s.Asked = true
-	if !node.Is("DRAIN") {
+	text, _ := node.GivenReason()
+	if !node.Is("DRAIN") || slices.Contains(s.Reasons, text) {
+		return node.Is("DRAIN")
+	}
+	r, ours := parseReason(text)
+	if !ours {
 		return false
 	}
-	if slices.Contains(s.Reasons, node.Reason) {
-		return true
-	}
-	faults, ours := parseReason(node.Reason)
-	if ours {
-		d.intend(node.Reason)
-		for _, f := range faults {
-			s.addFault(f)
+	a.intend(text)
+	s.addFaults(r.faults...)
+	s.RebootAsked, s.KeepsFailing = s.RebootAsked || r.rebootAsked, s.KeepsFailing || r.keepsFailing
+	for _, past := range r.returns {
+		e := s.History.of(past.device, a.seen.Pass)
+		if !slices.ContainsFunc(e.Returns, past.time.Equal) {
+			e.Returns = append(e.Returns, past.time)
 		}
 	}
-	return ours
+	return true
 }
 
 // adopt asks, once in a boot, whether the node carries a reason that the state has lost, as a stateless node's does.
-func (d drainer) adopt(ctx context.Context) error {
-	if d.state.Asked || !d.config.Drain || !d.config.Undrain {
+func (a *actor) adopt(ctx context.Context) error {
+	if a.state.Asked || !a.returnsNodes() {
 		return nil
 	}
-	node, err := d.read(ctx)
+	node, err := a.readNode(ctx)
 	if err == nil {
-		d.owns(node)
+		a.owns(node)
 	}
 	return err
 }
 
-func (d drainer) intend(reason string) {
+func (a *actor) intend(text string) {
 	const kept = 8
-	if reasons := d.state.Reasons; !slices.Contains(reasons, reason) {
-		d.state.Reasons = slices.Concat(reasons[max(len(reasons)-kept, 0):], []string{reason})
+	if reasons := a.state.Reasons; !slices.Contains(reasons, text) {
+		a.state.Reasons = slices.Concat(reasons[max(len(reasons)-kept, 0):], []string{text})
 	}
 }
 
-// faultsOf notes of each finding whether the node had a library when it was seen.
-func faultsOf(findings []gres.Finding, o *observation) []fault {
-	var s state
-	for _, f := range findings {
-		s.addFault(fault{Code: f.Code, Device: f.Device, Library: o.hasLibrary()})
+// drain is for a pass that has confirmed some faults.
+func (a *actor) drain(ctx context.Context, confirmed []gres.Finding) Action {
+	s := a.state
+	var fresh hold
+	for _, f := range confirmed {
+		fresh.addFaults(signal.Fault{Code: f.Code, Device: f.Device, Library: a.seen.HasLibrary()})
 	}
-	return s.Faults
-}
-
-func (d drainer) drain(ctx context.Context, seen []gres.Finding, o *observation) Action {
-	s, faults := d.state, faultsOf(seen, o)
 	s.QuietSince = time.Time{}
+	a.forgetTest(false)
 	if len(s.Reasons) > 0 { // Whatever the controller says next, these too must end before the node returns.
-		for _, f := range faults {
-			s.addFault(f)
-		}
+		s.addFaults(fresh.Faults...)
 	}
-	if !d.config.Drain {
-		return Action{"would-drain", "would drain the node, but drain = no: " + reasonFor(seen, faults)}
+	if !a.Drain {
+		return Action{WouldDrain, "would drain the node, but drain = no: " + reason{faults: fresh.Faults}.text(confirmed)}
 	}
-	node, err := d.read(ctx)
-	if err != nil {
+	node, err := a.readNode(ctx)
+	switch {
+	case err != nil:
 		return failed(err)
-	}
-	if d.owns(node) {
-		return d.hold(ctx, node, seen, faults)
-	}
-	if node.OutOfService() {
+	case a.owns(node):
+		s.addFaults(fresh.Faults...)
+		return a.keepDrained(ctx, node, confirmed)
+	case node.OutOfService():
 		return left(node)
 	}
-	reason := reasonFor(seen, faults)
-	if action, refused := d.cap(ctx, node, seen, reason); refused {
+	if action, refused := a.checkCap(ctx, node, confirmed, reason{faults: fresh.Faults}.text(confirmed)); refused {
 		return action
 	}
-	s.Faults = faults // An admin who has returned the node has vouched for the earlier ones.
-	return d.give(ctx, node, reason, "drained the node: ")
+	fresh.Reasons = s.Reasons
+	s.hold, s.DrainedInThisBoot, s.RebootDue = fresh, true, false // Whoever returned the node has vouched for the earlier faults.
+	a.planRecovery(confirmed)
+	return a.give(ctx, node, confirmed, "drained the node: ")
 }
 
-// hold keeps a drained node so, and rewrites its reason if that lacks one of the faults.
-func (d drainer) hold(ctx context.Context, node scontrol.Node, seen []gres.Finding, faults []fault) Action {
-	named, _ := parseReason(node.Reason)
-	complete := true
-	for _, f := range faults {
-		d.state.addFault(f)
-		complete = complete && slices.ContainsFunc(named, func(other fault) bool { return other.same(f) || other.Code == "" })
+// keepDrained rewrites our reason if it no longer tells all.
+func (a *actor) keepDrained(ctx context.Context, node scontrol.Node, confirmed []gres.Finding) Action {
+	s := a.state
+	text, added := node.GivenReason()
+	said, _ := parseReason(text)
+	s.RebootAsked = s.RebootAsked || slices.Contains(added, "reboot issued")
+	a.planRecovery(confirmed)
+	isUnsaid := func(f gres.Finding) bool {
+		return !slices.ContainsFunc(said.faults, func(other signal.Fault) bool {
+			return other.Code == "" || other.Same(signal.Fault{Code: f.Code, Device: f.Device})
+		})
 	}
-	if complete {
-		return Action{"held", "the node is drained: " + node.Reason}
+	outdated := slices.ContainsFunc(confirmed, isUnsaid) || said.keepsFailing != s.KeepsFailing || s.RebootDue && !said.rebootAsked
+	// A new reason would hide that an admin wants the node down after its reboot.
+	if outdated && !slices.Contains(added, scontrol.RebootComplete) {
+		return a.give(ctx, node, confirmed, "the node stays drained, now with the reason: ")
 	}
-	return d.give(ctx, node, reasonFor(seen, d.state.Faults), "the node stays drained, now with the reason: ")
+	if a.askForReboot(ctx, node) {
+		return Action{Drained, rebootDetail + ", which is drained: " + node.Reason}
+	}
+	return Action{Held, "the node is drained: " + node.Reason}
 }
 
 // give records a reason before it is sent, since a call that times out may still take effect.
-func (d drainer) give(ctx context.Context, node scontrol.Node, reason, detail string) Action {
-	d.intend(reason)
-	d.save()
-	if err := d.Drain(ctx, node.Name, reason); err != nil {
+func (a *actor) give(ctx context.Context, node scontrol.Node, confirmed []gres.Finding, detail string) Action {
+	s := a.state
+	text := reason{s.Faults, s.KeepsFailing, s.RebootAsked, a.recentReturns()}.text(confirmed)
+	a.intend(text)
+	a.save()
+	if err := a.Controller.Drain(ctx, node.Name, text); err != nil {
 		return failed(err)
 	}
-	return Action{"drained", detail + reason}
+	if a.askForReboot(ctx, node) {
+		text += "; " + rebootDetail
+	}
+	return Action{Drained, detail + text}
 }
 
-// cap refuses a drain once too many nodes are drained, unless a GPU is gone.
-func (d drainer) cap(ctx context.Context, node scontrol.Node, seen []gres.Finding, reason string) (action Action, refused bool) {
-	if slices.ContainsFunc(seen, isGone) || d.config.MaxDrained == 0 {
+// checkCap refuses a drain once too many nodes are drained, unless a GPU is gone.
+func (a *actor) checkCap(ctx context.Context, node scontrol.Node, confirmed []gres.Finding, text string) (action Action, refused bool) {
+	if slices.ContainsFunc(confirmed, isGone) || a.MaxDrained == 0 {
 		return Action{}, false
 	}
-	count, err := d.CountDrained(ctx, ReasonPrefix)
+	count, err := a.Controller.CountDrained(ctx, ReasonPrefix)
 	if err != nil {
 		return failed(err), true
 	}
-	if count >= d.config.MaxDrained {
-		return Action{"capped", fmt.Sprintf("not draining, as gresgen has already drained max_drained = %d nodes: %s", d.config.MaxDrained, reason)}, true
+	if count >= a.MaxDrained {
+		return Action{Capped, fmt.Sprintf("not draining, as gresgen has already drained max_drained = %d nodes: %s", a.MaxDrained, text)}, true
 	}
 	// The listing can take seconds on a large cluster, in which someone may have given a reason.
-	again, err := d.Node(ctx, node.Name)
+	again, err := a.Controller.Node(ctx, node.Name)
 	if err != nil {
 		return failed(err), true
 	}

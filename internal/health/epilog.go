@@ -1,11 +1,9 @@
 package health
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"maps"
-	"path/filepath"
+	"errors"
+	"math"
 	"slices"
 	"time"
 
@@ -13,158 +11,118 @@ import (
 	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/hardware/detect"
 	"github.com/gresgen/gresgen/internal/hardware/process"
-	"github.com/gresgen/gresgen/internal/node/inspect"
-	"github.com/gresgen/gresgen/internal/node/listed"
+	"github.com/gresgen/gresgen/internal/health/signal"
 	"github.com/gresgen/gresgen/internal/slurm/jobenv"
 )
 
-// services hold GPUs on behalf of the whole node.
-var services = []string{"nvidia-cuda-mps", "nv-hostengine", "nvidia-persiste", "rdcd", "Xorg"}
+// fallingPatience bounds the wait for memory that is still being freed. The packaged script stops the epilog after 50 s.
+const fallingPatience = 35 * time.Second
 
-func isService(pid int) bool {
-	info, found := process.Table{}.Lookup(pid)
-	return found && slices.Contains(services, info.Name) && process.Table{}.IsRoots(pid)
-}
-
-// blame says whose leftovers count.
-type blame struct {
-	// job is the one that has ended, or "" to count those of any job.
-	job string
-	// shared is set if other jobs can be on the same GPU by right.
-	shared bool
-	// hostMemory is set where the kernel uses GPUs' memory for its own caches.
-	hostMemory bool
-}
-
-// leftovers returns what is still on a GPU.
-func (b blame) leftovers(use detect.Use) []gres.Finding {
-	out := verdicts{device: use.GPU.PCI}
-	name := filepath.Base(use.GPU.Files[len(use.GPU.Files)-1])
-	for _, pid := range slices.Sorted(maps.Keys(use.Processes)) {
-		owner := jobenv.JobOf(process.Table{}, pid)
-		if isService(pid) || b.job != "" && owner != b.job && (owner != "" || b.shared) {
-			continue
-		}
-		if _, runs := (process.Table{}).Lookup(pid); runs {
-			out.add(gres.Error, codes.ProcessLeft, "end the process", "pid %d still holds %d bytes on %s", pid, use.Processes[pid], name)
-		} else {
-			out.add(gres.Error, codes.ProcessLeft, "reset the GPU", "pid %d is gone, and still holds %d bytes on %s", pid, use.Processes[pid], name)
-		}
+// Epilog waits for a finished job's processes and memory to leave its GPUs.
+// If they do not, or if the job has met a fault, it drains as the rules allow, so that the next job does not start.
+// ended, which may be nil, is told of the job's GPUs as soon as they are known.
+func (m *Monitor) Epilog(ctx context.Context, env jobenv.Env, ended func(JobView)) (JobView, error) {
+	id := env.Get("SLURM_JOB_ID")
+	view := JobView{Job: m.RunDir.ForgetJob(id)}
+	m.rest.wanted = true
+	o := m.observe(ctx)
+	gpus, _, err := m.jobsGPUs(env, o)
+	view.Node, view.Hardware, view.GPUs = o.Node, o.Result, o.present(gpus)
+	if ended != nil {
+		ended(view)
 	}
-	// An idle GPU has up to some hundred MiB in use.
-	idle := max(1<<30, use.GPU.MemoryMiB<<20/50)
-	if use.Bytes > idle && len(use.Processes) == 0 && use.Err == nil && !b.shared && !b.hostMemory && !use.GPU.Integrated {
-		out.add(gres.Error, codes.MemoryLeft, "reset the GPU", "%d bytes are in use on %s, and no process has them", use.Bytes, name)
-	}
-	return out.findings
-}
-
-// readLeftovers looks again at the GPUs on which a job has left something.
-func (m *Monitor) readLeftovers(ctx context.Context, o *observation, s *state) {
-	o.idle = map[string]bool{}
-	for _, f := range s.Faults {
-		if codes.Table[f.Code].Source != codes.FromProcesses {
-			continue
-		}
-		bounded, cancel := context.WithTimeout(ctx, m.Timeout)
-		uses, err := detect.ReadUse(bounded, m.Machine, o.result, gres.At(o.now.GPUs, f.Device))
-		cancel()
-		b := blame{hostMemory: o.fragment != nil && o.fragment.GPUMemoryMiB > 0}
-		o.idle[f.Device] = err == nil && !slices.ContainsFunc(uses, func(use detect.Use) bool { return use.Err != nil || b.leftovers(use) != nil })
-	}
-}
-
-// Aftermath is what a job has left behind, and what was done about it.
-type Aftermath struct {
-	Node     string
-	Findings []gres.Finding
-	Action   Action
-}
-
-// jobsGPUs returns the GPUs that the environment of a prolog or an epilog names.
-func (m *Monitor) jobsGPUs(ctx context.Context, env jobenv.Env) (*observation, []gres.GPU, error) {
-	ctx, cancel := context.WithTimeout(ctx, m.Timeout)
-	defer cancel()
-	o := &observation{evidence: evidence{fragment: m.RunDir.InUse(nil), policy: m.Options.Policy}}
-	o.result, o.lookErr = m.detectGPUs(ctx, o.fragment)
-	o.now = o.result.Node
-	m.observeSite(ctx, o)
-	indexes, err := env.Given()
 	if err != nil {
-		return o, nil, inspect.InputError{Err: fmt.Errorf("SLURM_JOB_GPUS: %w", err)}
+		return view, err
 	}
-	records, err := listed.Records(env, inspect.View{Result: o.result, Site: o.here}, "", m.RunDir)
-	all := o.now.All()
-	var gpus []gres.GPU
-	for _, index := range indexes {
-		// A GPU that is gone is for health to report.
-		if index < len(records) {
-			if i := slices.IndexFunc(all, records[index].Names); i >= 0 {
-				gpus = append(gpus, all[i])
+	blame := signal.Blame{ID: id, SLUID: env.Get("SLURM_JOB_SLUID"), Started: view.Job.Started, Shared: o.sharesGPUs(), Before: view.Job.UnownedBefore}
+	if seconds := env.Number("SLURM_JOB_START_TIME"); blame.Started == 0 && seconds > 0 {
+		blame.Started = process.Ticks(time.Unix(int64(seconds), 0))
+	}
+	var left []gres.Finding
+	if o.Err == nil {
+		o, left, err = m.awaitRelease(ctx, o, view.GPUs, &blame)
+	}
+	leftovers := errorsOf(left)
+	// A GPU that hangs fails the reads above, and then the kernel's log matters most.
+	if m.Drain || len(leftovers) > 0 {
+		view.Report = m.checkAroundJob(ctx, o, leftovers, blame)
+	}
+	view.Findings = slices.Concat(left, errorsOf(view.Findings))
+	if gres.HasError(view.Findings) {
+		return view, nil
+	}
+	return view, errors.Join(err, o.Err)
+}
+
+// awaitRelease looks until the job has left nothing on its GPUs, or EpilogWait has passed in which nothing was freed.
+// It returns its last observation.
+func (m *Monitor) awaitRelease(ctx context.Context, o *observation, gpus []gres.GPU, blame *signal.Blame) (*observation, []gres.Finding, error) {
+	const step = 64 << 20 // Less than this is noise.
+	began := time.Now()
+	lastFall, least, asked := began, math.MaxInt, false
+	for {
+		uses, err := m.readUse(ctx, o, gpus)
+		findings, bytes := m.leftovers(uses, *blame)
+		if err != nil || !gres.HasError(findings) {
+			return o, findings, err
+		}
+		if !asked {
+			asked = true
+			if m.completeBlame(ctx, blame) {
+				continue
 			}
 		}
-	}
-	return o, gpus, cmp.Or(o.lookErr, err)
-}
-
-// Prolog notes which GPUs a job holds, for the metrics.
-func (m *Monitor) Prolog(ctx context.Context, env jobenv.Env) error {
-	if env.Get("SLURM_JOB_GPUS") == "" {
-		return nil
-	}
-	m.Options.Source = detect.Kernel // The device files are all that is needed.
-	_, gpus, err := m.jobsGPUs(ctx, env)
-	if err != nil {
-		return err
-	}
-	return m.RunDir.NoteJob(ctx, env.Get("SLURM_JOB_ID"), gpus)
-}
-
-// Epilog waits for a finished job's processes and memory to leave its GPUs. If they do not, it drains as the rules allow.
-func (m *Monitor) Epilog(ctx context.Context, env jobenv.Env) (Aftermath, error) {
-	id := env.Get("SLURM_JOB_ID")
-	m.RunDir.ForgetJob(id)
-	if env.Get("SLURM_JOB_GPUS") == "" {
-		return Aftermath{}, nil
-	}
-	m.rest.wanted = true
-	for giveUp := time.Now().Add(m.EpilogWait); ; time.Sleep(min(200*time.Millisecond, time.Until(giveUp))) {
-		o, gpus, err := m.jobsGPUs(ctx, env)
-		if err != nil {
-			return Aftermath{}, err
+		if bytes < least-step {
+			lastFall, least = time.Now(), bytes
 		}
-		after := Aftermath{Node: o.now.Name}
-		after.Findings, err = m.findLeftovers(ctx, o, gpus, id)
 		switch {
-		case err != nil || !gres.HasError(after.Findings):
-			return after, err
-		case time.Now().Before(giveUp):
-			continue
+		case time.Since(lastFall) >= m.EpilogWait:
+			return o, findings, nil
+		case time.Since(began) >= max(fallingPatience, m.EpilogWait):
+			return o, stillFalling(findings), nil
 		}
-		faults := slices.DeleteFunc(slices.Clone(after.Findings), func(f gres.Finding) bool { return f.Severity != gres.Error })
-		after.Findings = append(after.Findings, m.withState(ctx, func(s *state, save func()) {
-			after.Action = drainer{m.Controller, m.Config, s, o.name(m.Slurm), save}.drain(ctx, faults, o)
-		})...)
-		return after, nil
+		time.Sleep(min(200*time.Millisecond, m.EpilogWait))
+		o = m.observe(ctx)
+		if o.Err != nil {
+			return o, nil, nil
+		}
 	}
 }
 
-func (m *Monitor) findLeftovers(ctx context.Context, o *observation, gpus []gres.GPU, id string) ([]gres.Finding, error) {
-	ctx, cancel := context.WithTimeout(ctx, m.Timeout)
-	defer cancel()
-	b := blame{job: id}
-	fragment := cmp.Or(o.fragment, &gres.Node{})
-	b.hostMemory = fragment.GPUMemoryMiB > 0
-	for _, r := range slices.Concat(cmp.Or(o.here.Declared, fragment.Declared, &gres.Declared{}).Gres, fragment.Slurm.Gres) {
-		b.shared = b.shared || r.Name == "shard" || r.Name == "mps"
+// completeBlame asks the controller for the job's start, which older releases do not tell an epilog. It reports whether it learnt that.
+func (m *Monitor) completeBlame(ctx context.Context, blame *signal.Blame) bool {
+	if blame.Started != 0 {
+		return false
 	}
-	uses, err := detect.ReadUse(ctx, m.Machine, o.result, gpus)
-	var findings []gres.Finding
+	job, err := m.Controller.Job(ctx, blame.ID)
+	if err != nil || job.Started.IsZero() {
+		return false
+	}
+	blame.Started = process.Ticks(job.Started)
+	return true
+}
+
+// leftovers also returns all the bytes that are in use.
+func (m *Monitor) leftovers(uses []detect.Use, blame signal.Blame) (findings []gres.Finding, bytes int) {
 	for _, use := range uses {
-		findings = append(findings, b.leftovers(use)...)
+		findings = append(findings, blame.Leftovers(m.Processes, use)...)
 		if use.Err != nil {
-			findings = append(findings, gres.Finding{Severity: gres.Warning, Code: codes.Unreadable, Device: use.GPU.PCI, Message: "cannot tell what is left on the GPU: " + use.Err.Error()})
+			findings = append(findings, gres.Finding{Severity: gres.Warning, Code: codes.Unreadable, Device: use.GPU.PCI,
+				Message: "cannot tell what is left on the GPU: " + use.Err.Error()})
+		}
+		bytes += use.Unowned()
+		for _, held := range use.Processes {
+			bytes += held
 		}
 	}
-	return findings, err
+	return findings, bytes
+}
+
+func stillFalling(findings []gres.Finding) []gres.Finding {
+	for i, f := range findings {
+		if f.Severity == gres.Error {
+			findings[i].Severity, findings[i].Message, findings[i].Remedy = gres.Warning, f.Message+", but the memory is still being freed", ""
+		}
+	}
+	return findings
 }

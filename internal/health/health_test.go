@@ -1,7 +1,6 @@
 package health
 
 import (
-	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -15,7 +14,9 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/hardware/detect"
+	"github.com/gresgen/gresgen/internal/hardware/process"
 	"github.com/gresgen/gresgen/internal/hardware/sysfs"
+	"github.com/gresgen/gresgen/internal/health/signal"
 	"github.com/gresgen/gresgen/internal/node/hook"
 	"github.com/gresgen/gresgen/internal/node/inspect"
 	"github.com/gresgen/gresgen/internal/node/stored"
@@ -23,41 +24,6 @@ import (
 	"github.com/gresgen/gresgen/internal/slurm/site"
 	"github.com/gresgen/gresgen/tests/sim"
 )
-
-// controller stands in for a Slurm whose answers come late; ../../tests use the real one.
-type controller struct {
-	node  scontrol.Node
-	late  bool
-	calls int
-	// before, if set, hears of each change of the node's state before it is made.
-	before func(reason string)
-}
-
-func (c *controller) Node(context.Context, string) (scontrol.Node, error) {
-	c.calls++
-	return c.node, nil
-}
-
-func (c *controller) CountDrained(context.Context, string) (int, error) { return 0, nil }
-
-func (c *controller) Drain(_ context.Context, _, reason string) error {
-	if c.before != nil {
-		c.before(reason)
-	}
-	c.node.State, c.node.Reason = []string{"DRAIN"}, reason
-	if c.late {
-		return errors.New("timed out")
-	}
-	return nil
-}
-
-func (c *controller) Undrain(context.Context, string) error {
-	if c.before != nil {
-		c.before("")
-	}
-	c.node.State, c.node.Reason = nil, ""
-	return nil
-}
 
 type rig struct {
 	*Monitor
@@ -72,10 +38,13 @@ func newRig(t *testing.T, n sim.Node, declaredGres string) *rig {
 	r := &rig{Tree: sim.Build(t, n), t: t, slurm: &controller{}, failing: map[string]unix.Errno{}}
 	r.Put("/slurm.conf", "NodeName=c1 "+declaredGres)
 	r.Monitor = &Monitor{Config: Config{
-		Rules:   Rules{Drain: true, Undrain: true, Sightings: 2, UncorrectableLimit: 1, CorrectableLimit: 1, RetiredPageLimit: 1, KernelLog: r.Root + "/dev/kmsg"},
-		Machine: detect.Machine{Files: &sysfs.Guard{FS: r, Patience: time.Minute}}, Options: detect.Options{Source: detect.Kernel}, Timeout: time.Minute,
-		Slurm: site.Locate(r.Root+"/slurm.conf", "c1", scontrol.Client{Timeout: time.Minute}), Controller: r.slurm,
-		Nodes: stored.Nodes{StateDir: t.TempDir(), RunDir: stored.Dir(t.TempDir())}}}
+		Rules: Rules{Drain: true, Undrain: true, ReturnWindow: 7 * 24 * time.Hour, ReturnTestTimeout: time.Minute, Rules: signal.Rules{
+			Sightings: 2, UncorrectableLimit: 1, CorrectableLimit: 1, RetiredPageLimit: 1, KernelLog: r.Root + "/dev/kmsg"}},
+		Machine: detect.Machine{Files: &sysfs.Guard{FS: r, Patience: time.Minute}}, Processes: process.Table{Root: r.Root},
+		Options: detect.Options{Source: detect.Kernel}, Timeout: time.Minute, Controller: r.slurm,
+		Slurm: site.Locate(r.Root+"/slurm.conf", "c1", scontrol.Client{Timeout: time.Minute}),
+		Nodes: stored.Nodes{StateDir: r.Root + "/var/lib/gresgen", RunDir: stored.Dir(r.Root + "/run/gresgen")}}}
+	r.Mkdir("/var/lib/gresgen")
 	t.Cleanup(func() { r.Close() })
 	return r
 }
@@ -99,12 +68,13 @@ func (r *rig) apply() {
 	}
 }
 
-func (r *rig) accept() {
-	view, err := r.inspector().Look(r.t.Context(), inspect.Request{Hardware: detect.Extent{SkipConfirmation: true}})
-	err = errors.Join(err, r.Accept(r.t.Context(), view.Node))
-	if err != nil {
+func (r *rig) accept() Acceptance {
+	view, lookErr := r.inspector().Look(r.t.Context(), inspect.Request{Hardware: detect.Extent{SkipConfirmation: true}})
+	accepted, err := (&Monitor{Config: r.Config, Now: r.Now}).Accept(r.t.Context(), view.Node)
+	if err := errors.Join(lookErr, err); err != nil {
 		r.t.Fatal(err)
 	}
+	return accepted
 }
 
 // expect runs two passes, and demands these faults and no others.
@@ -137,8 +107,10 @@ func TestErrorsOfAResetNeverDrain(t *testing.T) {
 	r.apply()
 	r.accept()
 	r.slurm.calls = 0
+	const suffixes = "/properties 3/properties /nodes /devices /class /vendor /device /driver /config /ras _err_count _bad_pages " +
+		"_partition renderD137 _width"
 	for _, errno := range []unix.Errno{unix.EPERM, unix.EBUSY, unix.EINVAL, unix.EACCES, unix.EIO} {
-		for _, suffix := range strings.Fields("/properties 3/properties /nodes /devices /class /vendor /device /driver /config /ras _err_count _bad_pages _partition renderD137 _width") {
+		for suffix := range strings.FieldsSeq(suffixes) {
 			r.failing = map[string]unix.Errno{suffix: errno}
 			r.expect()
 			if t.Failed() {
@@ -268,7 +240,8 @@ func TestADrainThatTimedOutIsStillOurs(t *testing.T) {
 
 func TestStoredState(t *testing.T) {
 	// This is as version 1 wrote it, in some other boot.
-	const version1 = `{"format":"gresgen-state","version":1,"boot":"b","draining":true,"reasons":["gresgen: x"],"quiet_since":"2026-01-01T00:00:00Z","uncorrectable":{"0000:14:00.0/umc":2}}`
+	const version1 = `{"format":"gresgen-state","version":1,"boot":"b","draining":true,"reasons":["gresgen: x"],` +
+		`"quiet_since":"2026-01-01T00:00:00Z","uncorrectable":{"0000:14:00.0/umc":2}}`
 	for content, want := range map[string]struct{ undrained, rewritten bool }{
 		version1: {true, true}, version1[:40]: {false, true}, strings.Replace(version1, `"version":1`, `"version":3`, 1): {false, false},
 	} {

@@ -1,16 +1,11 @@
 package health
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/codes"
-	"github.com/gresgen/gresgen/internal/hardware/detect"
 	"github.com/gresgen/gresgen/internal/hardware/kmsg"
 	"github.com/gresgen/gresgen/internal/node/stored"
 )
@@ -22,78 +17,93 @@ type Monitor struct {
 	Now func() time.Time
 
 	sightings map[string]int
-	last      *state // stands in for a state file that cannot be written
-	log       kmsg.Log
-	rest      libraryRest
+	// unsaved stands in for a state file that cannot be written.
+	unsaved *state
+	log     kmsg.Log
+	rest    libraryRest
+	test    *runningTest
 
-	fragment, accepted stored.NodeCache
+	inUse, accepted stored.NodeCache
+	jobs            stored.JobCache
 }
 
-// Report is the outcome of a pass. Among its findings, an error is a fault that has been seen often enough.
-type Report struct {
-	Node     *gres.Node
-	Findings []gres.Finding
-	detect.Readings
-	// Events counts what the kernel has logged in this boot.
-	Events []kmsg.Tally
-	// Jobs holds the id of the job on each of the node's GPUs, or "".
-	Jobs              []string
-	Expected, Present int
-	// Watched holds the PCI address of each GPU that is expected or present.
-	Watched []string
-	// Suspect is set while a fault awaits another sighting.
-	Suspect bool
-	// Blind is set if the pass could not read the hardware at all.
-	Blind  bool
-	Action Action
-	Time   time.Time
-}
-
-// Presence says how many GPUs there are, and how many there should be.
-func (r Report) Presence() string {
-	switch {
-	case r.Expected == 0:
-		return fmt.Sprintf("GPUs present: %d, and none recorded or declared", r.Present)
-	case r.Present > r.Expected && r.Node.GPUs[0].Mode() != "SPX":
-		return fmt.Sprintf("the node has %d %s partitions, but %d GPUs are expected", r.Present, r.Node.GPUs[0].Mode(), r.Expected)
-	case r.Present > r.Expected:
-		return fmt.Sprintf("the node has %d GPUs, but only %d are expected", r.Present, r.Expected)
+// Close lets go of the kernel's log, and stops the site's test. A daemon's successor runs that again.
+func (m *Monitor) Close() {
+	m.log.Close()
+	test := m.test
+	if test == nil {
+		return
 	}
-	return fmt.Sprintf("%d of %d expected GPUs present", r.Present, r.Expected)
+	m.stopTest()
+	<-test.done
+	if m.Interval > 0 {
+		m.withState(context.Background(), func(s *state, _ func()) {
+			if s.Test != nil && s.Test.Runner != nil {
+				s.Test = nil
+			}
+		})
+	}
 }
 
-// Close lets go of the kernel's log.
-func (m *Monitor) Close() { m.log.Close() }
-
-// Once is a pass that, on a suspicion, looks again until it is confirmed or gone.
+// Once is a pass that, on a suspicion, looks again until it is confirmed or gone. It waits for the site's test if it starts that.
 func (m *Monitor) Once(ctx context.Context) Report {
-	r := m.Pass(ctx)
-	for pass := 1; r.Suspect && pass < m.Sightings; pass++ {
-		time.Sleep(m.Recheck)
-		r = m.Pass(ctx)
+	r := m.untilSure(func() Report { return m.Pass(ctx) })
+	if m.test != nil {
+		<-m.test.done
+		if ctx.Err() == nil {
+			r = m.untilSure(func() Report { return m.Pass(ctx) })
+		}
 	}
 	return r
 }
 
-// Pass looks once, and drains or undrains as the rules allow.
+func (m *Monitor) untilSure(pass func() Report) Report {
+	r := pass()
+	for passes := 1; r.Suspect && passes < m.Sightings; passes++ {
+		time.Sleep(m.Recheck)
+		r = pass()
+	}
+	return r
+}
+
+// Pass looks once, and drains or returns the node as the rules allow.
 func (m *Monitor) Pass(ctx context.Context) Report {
-	o := m.observe(ctx)
+	return m.act(ctx, m.observe(ctx), func(a *actor, r *Report, confirmed []gres.Finding) {
+		a.collectTest()
+		switch {
+		case len(confirmed) > 0:
+			r.Action = a.drain(ctx, confirmed)
+		case !r.Suspect && a.seen.Err == nil:
+			r.Action = a.undrain(ctx)
+		}
+	})
+}
+
+// act judges an observation under the state's lock, and lets a caller act on the confirmed faults.
+// Without the lock, it neither acts nor remembers.
+func (m *Monitor) act(ctx context.Context, o *observation, do func(a *actor, r *Report, confirmed []gres.Finding)) Report {
 	var r Report
 	troubles := m.withState(ctx, func(s *state, save func()) {
-		r = m.assess(ctx, o, s)
-		faults := m.confirm(&r)
-		d := drainer{m.Controller, m.Config, s, o.name(m.Slurm), save}
-		switch {
-		case len(faults) > 0:
-			r.Action = d.drain(ctx, faults, o)
-		case r.Suspect || o.lookErr != nil:
-			s.QuietSince = time.Time{}
-		default:
-			var waits []gres.Finding
-			r.Action, waits = d.undrain(ctx, o, r.Time)
-			r.Findings = append(r.Findings, waits...)
+		if s.AcceptedAt.After(o.began) && !s.AcceptedAt.After(time.Now()) { // What NVML told before that would undo it.
+			o = m.observe(ctx)
 		}
-		m.rest.wanted = r.Suspect || len(faults) > 0 || len(s.Reasons) > 0
+		m.judge(ctx, o, s)
+		r = m.report(o)
+		confirmed := m.confirm(&r)
+		if save == nil {
+			if len(confirmed) > 0 && m.Drain {
+				r.Action = Action{Failed, "not draining yet, because another gresgen process holds the state's lock"}
+			}
+			return
+		}
+		s.recordFaults(confirmed, o.Pass)
+		if r.Suspect || o.Err != nil {
+			s.QuietSince = time.Time{}
+		}
+		a := &actor{Monitor: m, seen: o, state: s, save: save}
+		do(a, &r, confirmed)
+		r.Findings, r.History = append(r.Findings, a.notes...), slices.Clone(s.History)
+		m.rest.wanted = r.Suspect || len(confirmed) > 0 || len(s.Reasons) > 0 || len(s.PendingSince) > 0
 	})
 	r.Findings = append(r.Findings, troubles...)
 	return r
@@ -101,69 +111,10 @@ func (m *Monitor) Pass(ctx context.Context) Report {
 
 // Examine returns what a pass would find. It changes nothing, and takes one sighting for enough.
 func (m *Monitor) Examine(ctx context.Context) Report {
-	s, _ := loadState(m.StateDir) // A damaged state knows nothing, like a new one.
-	return m.assess(ctx, m.observe(ctx), s)
-}
-
-// withState runs work on the state under its lock, and then stores it. It returns what went wrong with the state's folder.
-func (m *Monitor) withState(ctx context.Context, work func(s *state, save func())) (troubles []gres.Finding) {
-	trouble := func(err error, remedy string) {
-		if err != nil && len(troubles) == 0 {
-			troubles = append(troubles, gres.Finding{Severity: gres.Warning, Code: codes.State, Message: err.Error(), Remedy: remedy})
-		}
-	}
-	release, lockErr := m.lock(ctx)
-	defer release()
-	s, loadErr := loadState(m.StateDir)
-	trouble(cmp.Or(lockErr, loadErr), "let gresgen write to its state folder, or name another with --state-dir")
-	s = cmp.Or(m.last, s)
-	save := func() {
-		m.last = s
-		if lockErr != nil || errors.Is(loadErr, errNewerState) {
-			return
-		}
-		err := s.save(m.StateDir)
-		trouble(err, "make room in "+m.StateDir+", and let gresgen write there")
-		if err == nil {
-			m.last = nil
-		}
-	}
-	s.Draining = m.Drain
-	work(s, save)
-	save()
-	return troubles
-}
-
-// assess applies the rules to an observation. Among its findings, an error is a fault that has been seen once.
-func (m *Monitor) assess(ctx context.Context, o *observation, s *state) Report {
-	m.readRecord(o)
-	m.countDeclared(ctx, o)
-	expected := o.expected()
-	r := Report{Node: o.now, Readings: o.readings, Events: o.events, Jobs: m.RunDir.Jobs(o.now.GPUs), Blind: o.blind(), Time: time.Now(),
-		Present: len(o.now.GPUs), Expected: len(expected), Watched: gres.Addresses(slices.Concat(expected, o.now.GPUs))}
-	if m.Now != nil {
-		r.Time = m.Now()
-	}
-	if o.accepted == nil {
-		r.Expected = max(r.Expected, o.declared)
-	}
-	if !r.Blind {
-		r.Findings = assessPresence(o.evidence, expected)
-		for i, f := range r.Findings {
-			if f.Code == codes.LibraryMismatch {
-				r.Findings[i].Severity = faultIf(m.DrainMismatch)
-			}
-		}
-		r.Findings = append(r.Findings, s.noteReplaced(o.evidence)...)
-		s.update(o.readings.GPUs)
-		for _, v := range o.readings.GPUs {
-			r.Findings = append(r.Findings, assessVitals(v, s, m.Rules)...)
-		}
-		r.Findings = append(r.Findings, assessCards(o, m.Rules)...)
-	}
-	r.Findings = slices.Concat(r.Findings, assessLog(o, s, m.Rules), o.troubles)
-	m.readLeftovers(ctx, o, s)
-	return r
+	s, _ := m.loadState() // A damaged state knows nothing, like a new one.
+	o := m.observe(ctx)
+	m.judge(ctx, o, s)
+	return m.report(o)
 }
 
 // confirm returns the faults that enough passes in a row have seen, and turns the others into warnings.

@@ -2,6 +2,7 @@ package health
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -14,7 +15,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/health/signal"
 	"github.com/gresgen/gresgen/internal/ranges"
 	"github.com/gresgen/gresgen/internal/slurm/scontrol"
 	"github.com/gresgen/gresgen/tests/sim"
@@ -22,16 +25,16 @@ import (
 
 // trouble is something that can go wrong with the node, and the conditions under which it cannot be seen.
 type trouble struct {
-	fault    fault
+	fault    signal.Fault
 	hiddenBy []string
 }
 
 var troubles = map[string]trouble{
-	"pulled":  {fault{Code: codes.GPULost, Device: sim.Address(0)}, []string{"bus unreadable"}},
-	"off bus": {fault{Code: codes.GPULost, Device: sim.Address(1)}, []string{"bus unreadable", "asleep"}},
-	"ecc":     {fault{Code: codes.ECCUncorrectable, Device: sim.Address(2)}, []string{"bus unreadable", "asleep", "counters unreadable"}},
-	"logged":  {fault{Code: codes.AMDGPUFatal, Device: sim.Address(3)}, []string{"log unreadable"}},
-	"port":    {fault{Code: codes.PortDown, Device: "0000:a1:00.0"}, []string{"bus unreadable", "port unreadable"}},
+	"pulled":  {signal.Fault{Code: codes.GPULost, Device: sim.Address(0)}, []string{"bus unreadable"}},
+	"off bus": {signal.Fault{Code: codes.GPULost, Device: sim.Address(1)}, []string{"bus unreadable", "asleep"}},
+	"ecc":     {signal.Fault{Code: codes.ECCUncorrectable, Device: sim.Address(2)}, []string{"bus unreadable", "asleep", "counters unreadable"}},
+	"logged":  {signal.Fault{Code: codes.AMDGPUFatal, Device: sim.Address(3)}, []string{"log unreadable"}},
+	"port":    {signal.Fault{Code: codes.PortDown, Device: "0000:a1:00.0"}, []string{"bus unreadable", "port unreadable"}},
 }
 
 var blinders = []string{"bus unreadable", "asleep", "counters unreadable", "log unreadable", "port unreadable"}
@@ -52,6 +55,11 @@ type world struct {
 	passes           []pastPass
 	history          []string
 	drains, undrains int
+	// locked is set while another process holds the state's lock.
+	locked bool
+	// rebootsOfDrain counts the reboots asked for since the node was drained, and returns each trouble's since `accept`.
+	rebootsOfDrain int
+	returns        map[string]int
 }
 
 type pastPass struct {
@@ -113,25 +121,38 @@ func (w *world) fatal(format string, args ...any) {
 	w.t.Fatalf("%s\nafter: %s", fmt.Sprintf(format, args...), strings.Join(w.history, ", "))
 }
 
-// judge is called before the controller changes the node. reason is "" for an undrain.
-func (w *world) judge(reason string) {
+// judge is called before the controller changes the node.
+func (w *world) judge(change, reason string) {
 	node := w.slurm.node
-	if node.Is("DRAIN") && !w.sent[node.Reason] {
+	given, _ := node.GivenReason()
+	switch {
+	case w.locked:
+		w.fatal("%s without the lock", change)
+	case node.OutOfService() && !w.sent[given]:
 		w.fatal("touched the foreign reason %q", node.Reason)
-	}
-	if reason == "" {
+	case change != "drain" && node.Is("REBOOT_REQUESTED"):
+		w.fatal("%s while a reboot is pending", change)
+	case change == "reboot":
+		w.rebootsOfDrain++
+		if w.rebootsOfDrain > 1 || !node.Is("DRAIN") {
+			w.fatal("a second reboot for one drain, or one without a drain")
+		}
+		return
+	case change != "drain":
 		w.undrains++
 		w.judgeUndrain()
 		return
 	}
 	w.drains++
-	named, _ := parseReason(reason)
+	parsed, _ := parseReason(reason)
+	named := parsed.faults
 	if !node.Is("DRAIN") {
 		clear(w.owed)
+		w.rebootsOfDrain = 0
 	}
 	w.sent[reason] = true
 	for name, t := range troubles {
-		if !t.fault.same(named[0]) {
+		if !t.fault.Same(named[0]) {
 			continue
 		}
 		// After a loss of the state, the log tells again of what had been accepted.
@@ -140,11 +161,19 @@ func (w *world) judge(reason string) {
 		}
 	}
 	for name, t := range troubles {
-		w.owed[name] = w.owed[name] || w.on[name] && slices.ContainsFunc(named, t.fault.same)
+		w.owed[name] = w.owed[name] || w.on[name] && slices.ContainsFunc(named, t.fault.Same)
 	}
 }
 
 func (w *world) judgeUndrain() {
+	for name, owed := range w.owed {
+		if owed && name != "port" {
+			w.returns[name]++
+		}
+		if w.returns[name] > w.MaxReturns {
+			w.fatal("return number %d after %q", w.returns[name], name)
+		}
+	}
 	last := w.now
 	for _, pass := range slices.Backward(w.passes) {
 		if last.Sub(pass.time) >= w.QuietPeriod {
@@ -161,6 +190,30 @@ func (w *world) judgeUndrain() {
 		}
 	}
 	w.fatal("undrained before a quiet period had passed")
+}
+
+// accepted starts the counts again, as `accept` does. So does a loss of the state between two drains.
+func (w *world) accepted() {
+	clear(w.returns)
+	w.rebootsOfDrain = 0
+}
+
+func (w *world) passWithoutLock() {
+	release, err := w.lock(w.t.Context())
+	if err != nil {
+		w.t.Fatal(err)
+	}
+	defer release()
+	before := w.Get("/var/lib/gresgen/" + stateFile)
+	ended, cancel := context.WithCancel(w.t.Context()) // This makes the wait for the lock short.
+	o := w.observe(ended)
+	cancel()
+	w.locked = true
+	w.act(ended, o, func(*actor, *Report, []gres.Finding) { w.fatal("acted without the lock") })
+	w.locked = false
+	if w.unsaved != nil || w.Get("/var/lib/gresgen/"+stateFile) != before {
+		w.fatal("remembered without the lock")
+	}
 }
 
 func (w *world) step() {
@@ -181,16 +234,35 @@ func (w *world) step() {
 	case roll < 25:
 		act = "lost state"
 		w.loseState()
+		w.accepted()
 	case roll < 27:
 		act, w.now = "long pause", w.now.Add(w.QuietPeriod)
 	case roll < 28:
 		act, w.slurm.node = "admin drains", scontrol.Node{State: []string{"DRAIN"}, Reason: strings.TrimSpace(w.slurm.node.Reason + " RMA")}
-	case roll < 31 && !w.sent[w.slurm.node.Reason]:
+	case roll < 31 && !strings.HasPrefix(w.slurm.node.Reason, ReasonPrefix) || roll < 31 && strings.HasSuffix(w.slurm.node.Reason, "RMA"):
 		act, w.slurm.node = "admin resumes", scontrol.Node{}
 	case roll < 33 && !slices.ContainsFunc(names, func(name string) bool { return w.on[name] && name != "logged" }):
 		act, w.on["logged"] = "accept", false
 		w.accept()
 		clear(w.owed)
+		w.accepted()
+	case roll < 35 || roll < 50 && w.slurm.node.Is("REBOOT_REQUESTED"):
+		act, w.on["logged"], w.everLogged = "reboot", false, false
+		if w.on["ecc"] {
+			w.toggle("ecc")
+		}
+		w.reboot(roll%2 == 0)
+	case roll < 36:
+		act = "admin asks for a reboot"
+		w.slurm.set("REBOOT_REQUESTED")
+	case roll < 39:
+		act = "pass without the lock"
+		w.passWithoutLock()
+	case roll < 42:
+		act = "another process's check"
+		other := &Monitor{Config: w.Config, Now: w.Now}
+		other.checkAroundJob(w.t.Context(), nil, nil, signal.Blame{})
+		other.Close()
 	}
 	w.history = append(w.history, act)
 	if act == "pass" {
@@ -209,7 +281,8 @@ func TestRandomSequences(t *testing.T) {
 	for _, seed := range seeds {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			w := &world{rig: newRig(t, withCard(mi210()), "Gres=gpu:4"), rng: rand.New(rand.NewPCG(uint64(seed), 0)), now: time.Now(),
-				on: map[string]bool{}, owed: map[string]bool{}, sent: map[string]bool{}}
+				on: map[string]bool{}, owed: map[string]bool{}, sent: map[string]bool{}, returns: map[string]int{}}
+			w.Rules.Reboot, w.MaxReturns, w.slurm.keepsReason = seed%2 == 0, 2, seed%3 == 0
 			w.QuietPeriod, w.DrainUncorrectable, w.DrainNetwork = 3*time.Minute, true, true
 			w.Now, w.slurm.before = func() time.Time { return w.now }, w.judge
 			w.apply()

@@ -9,10 +9,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/hardware/detect"
+	"github.com/gresgen/gresgen/internal/health/signal"
 	"github.com/gresgen/gresgen/internal/node/inspect"
 	"github.com/gresgen/gresgen/tests/sim"
 )
@@ -43,6 +45,15 @@ func (r *rig) loseState() {
 	if err := os.RemoveAll(r.StateDir); err != nil {
 		r.t.Fatal(err)
 	}
+	r.restart()
+}
+
+// reboot starts a new boot, with an empty log.
+func (r *rig) reboot(slow bool) {
+	r.slurm.reboot(slow)
+	const bootID = "/proc/sys/kernel/random/boot_id"
+	r.Put(bootID, strings.TrimSpace(r.Get(bootID))+"+")
+	r.Put("/dev/kmsg", "6,0,1,-;Linux version 6")
 	r.restart()
 }
 
@@ -152,13 +163,8 @@ func TestTheNextBootEndsALoggedFault(t *testing.T) {
 	r := newRig(t, mi210(), "")
 	r.Log("amdgpu " + sim.Address(1) + ": amdgpu: GPU reset(2) failed")
 	r.expect(codes.AMDGPUFatal)
-	s, err := loadState(r.StateDir)
-	s.Boot = "an earlier one"
-	if err := errors.Join(err, s.save(r.StateDir)); err != nil {
-		t.Fatal(err)
-	}
+	r.reboot(false)
 	r.Remove("/dev/kmsg")
-	r.restart()
 	r.expect()
 	r.expectDrained(true)
 	r.Put("/dev/kmsg", "6,0,1,-;Linux version 6")
@@ -198,8 +204,13 @@ func TestPorts(t *testing.T) {
 
 func TestReasons(t *testing.T) {
 	lost := gres.Finding{Code: codes.GPULost, Device: "0000:de:00.0", Message: `it is "gone"; also: more`}
-	faults := []fault{{Code: codes.Xid, Device: "0000:14:00.0"}, {Code: lost.Code, Device: lost.Device}, {Code: codes.GPUCount}}
-	reason := reasonFor([]gres.Finding{{Code: codes.Xid}, lost}, faults)
+	faults := []signal.Fault{{Code: codes.Xid, Device: "0000:14:00.0"}, {Code: lost.Code, Device: lost.Device}, {Code: codes.GPUCount}}
+	when := time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
+	full := reason{faults, true, true, []pastReturn{{lost.Device, when}, {"", when}}}
+	reason := full.text([]gres.Finding{{Code: codes.Xid}, lost})
+	if got, _ := parseReason(reason); !got.keepsFailing || !got.rebootAsked || !slices.Equal(got.returns, full.returns) {
+		t.Errorf("%s: %+v", reason, got)
+	}
 	for text, want := range map[string]string{
 		reason:                                  "[gpu-lost 0000:de:00.0 xid 0000:14:00.0 gpu-count]",
 		reason + ", keep for RMA":               "[]",
@@ -210,7 +221,7 @@ func TestReasons(t *testing.T) {
 		"gresgen: 7 of the 8 declared GPUs are present; the node is now Gres=gpu:mi250x:7 (gpu-count)": "[gpu-count]",
 		"gresgen: by hand": "[]",
 	} {
-		if got, ours := parseReason(text); fmt.Sprint(got) != want || ours != (want != "[]") {
+		if got, ours := parseReason(text); fmt.Sprint(got.faults) != want || ours != (want != "[]") {
 			t.Errorf("%s: %v, %t", text, got, ours)
 		}
 	}

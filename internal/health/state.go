@@ -5,15 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/fileio"
-	"github.com/gresgen/gresgen/internal/hardware/kmsg"
+	"github.com/gresgen/gresgen/internal/health/signal"
 )
 
 const (
@@ -30,50 +28,51 @@ type state struct {
 	// Draining is whether the last pass was allowed to drain.
 	Draining bool `json:"draining"`
 
+	hold
+	signal.Baselines
+	thisBoot
+	History History `json:"history,omitempty"`
+
+	// loadedFrom is the file's text.
+	loadedFrom string
+}
+
+// hold is our drain of the node, while it lasts.
+type hold struct {
 	// Reasons are those that we have meant to give. A drain that timed out may still be applied.
 	Reasons []string `json:"reasons,omitempty"`
 	// Faults are those for which the node is drained. Each has to be seen to be gone.
-	Faults []fault `json:"faults,omitempty"`
-	// QuietSince and LastQuiet are the first and the latest of the unbroken passes that have seen so.
+	Faults []signal.Fault `json:"faults,omitempty"`
+	// QuietSince and LastQuiet are the first and the latest of the current run of clean passes.
 	QuietSince time.Time `json:"quiet_since,omitzero"`
 	LastQuiet  time.Time `json:"last_quiet,omitzero"`
-
-	// FailedPages holds, by address, the bad pages that are not new. Like the pages, it outlasts a boot.
-	FailedPages baseline `json:"failed_pages"`
-	// IDs holds the unique id of the GPU that the baselines at each address are for.
-	IDs map[string]string `json:"ids"`
-
-	thisBoot
+	// RebootAsked is set once this drain has had its one reboot.
+	RebootAsked bool `json:"reboot_asked,omitempty"`
+	// ReturnCounted is set once a return has been tried, and is in the history.
+	ReturnCounted bool `json:"return_counted,omitempty"`
+	// KeepsFailing is set if the node stays out until `accept`.
+	KeepsFailing bool `json:"keeps_failing,omitempty"`
 }
 
-// thisBoot is the part of the state that ends with the boot.
+// thisBoot ends with the boot, as does [signal.ThisBoot].
 type thisBoot struct {
-	// Uncorrectable holds, by "address/block", the errors that are not new. Deferred ones have "/deferred" after that.
-	Uncorrectable baseline `json:"uncorrectable"`
-	// Events are the log's fatal ones, which must outlast their records in the kernel's ring buffer.
-	Events []kmsg.Tally `json:"events,omitempty"`
-	// LogFrom is the first record of the log that `accept` has not taken as known.
-	LogFrom  uint64 `json:"log_from,omitempty"`
-	Accepted bool   `json:"accepted,omitempty"`
 	// Asked is set once the controller has told whether the node carries a reason of ours.
 	Asked bool `json:"asked,omitempty"`
-}
-
-// fault is a reason to stay drained. One without a code stands for any fault at all.
-type fault struct {
-	Code   string `json:"code"`
-	Device string `json:"device,omitempty"`
-	// Library is set if it took the vendor's library to see the fault, or may have.
-	Library bool `json:"library,omitempty"`
-	// NoBaseline is set for a fault that is known only from the node's reason, so that nothing tells new errors from old ones.
-	NoBaseline bool `json:"no_baseline,omitempty"`
+	// DrainedInThisBoot is not set if the node has rebooted under our drain.
+	DrainedInThisBoot bool `json:"drained_in_this_boot,omitempty"`
+	// RebootDue is set until the controller has taken the request.
+	RebootDue  bool        `json:"reboot_due,omitempty"`
+	Test       *testResult `json:"return_test,omitempty"`
+	AcceptedAt time.Time   `json:"accepted_at,omitzero"`
+	// Recorded holds the faults that are in the history, and are not known to have ended.
+	Recorded []recordedFault `json:"recorded,omitempty"`
 }
 
 var errNewerState = errors.New("written by a newer gresgen")
 
 // loadState returns a usable state even with an error.
-func loadState(dir string) (*state, error) {
-	path := filepath.Join(dir, stateFile)
+func (c Config) loadState() (*state, error) {
+	path := filepath.Join(c.StateDir, stateFile)
 	s := &state{}
 	file, err := fileio.Read(path, 1)
 	if err == nil {
@@ -85,14 +84,14 @@ func loadState(dir string) (*state, error) {
 	case err != nil:
 		s, err = &state{}, fmt.Errorf("%s: %w", path, err)
 	}
-	s.Format, s.Version = stateFormat, stateVersion
-	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // Without it, all boots are one.
-	if boot := strings.TrimSpace(string(id)); s.Boot != boot || s.Uncorrectable == nil {
-		s.Boot, s.thisBoot, s.QuietSince = boot, thisBoot{Uncorrectable: baseline{}}, time.Time{}
+	s.Format, s.Version, s.loadedFrom = stateFormat, stateVersion, file.Text
+	if boot := c.Processes.BootID(); s.Boot != boot {
+		s.Boot, s.thisBoot, s.ThisBoot, s.QuietSince = boot, thisBoot{}, signal.ThisBoot{}, time.Time{}
+		for i, f := range s.Faults { // The counters start at 0, so any error in them is from after the reboot.
+			s.Faults[i].NoBaseline = f.NoBaseline || f.Code == codes.ECCUncorrectable || f.Code == codes.ECCDeferred
+		}
 	}
-	if s.FailedPages == nil || s.IDs == nil {
-		s.FailedPages, s.IDs = baseline{}, map[string]string{}
-	}
+	s.Complete()
 	return s, err
 }
 
@@ -108,49 +107,40 @@ func (s *state) decode(text string) error {
 }
 
 // migrate works out version 1's faults from its reasons. It has baselines for the counters, and none for bad pages.
-// Its quiet time starts anew, since it never looked at whether the faults' sources were read.
+// Its quiet time starts again, since it never looked at whether the faults' sources were read.
 func (s *state) migrate() {
-	for _, reason := range s.Reasons {
-		faults, ours := parseReason(reason)
+	for _, text := range s.Reasons {
+		r, ours := parseReason(text)
 		if !ours {
-			faults = []fault{{}}
+			r.faults = []signal.Fault{{}}
 		}
-		for _, f := range faults {
+		for _, f := range r.faults {
 			f.NoBaseline = f.Code == codes.BadPage
-			s.addFault(f)
+			s.addFaults(f)
 		}
 	}
 	s.QuietSince = time.Time{}
 }
 
-func (s *state) addFault(f fault) {
-	i := slices.IndexFunc(s.Faults, f.same)
-	if i < 0 {
-		s.Faults = append(s.Faults, f)
-		return
+func (h *hold) addFaults(faults ...signal.Fault) {
+	for _, f := range faults {
+		if i := slices.IndexFunc(h.Faults, f.Same); i >= 0 {
+			h.Faults[i].Library = h.Faults[i].Library || f.Library
+		} else {
+			h.Faults = append(h.Faults, f)
+		}
 	}
-	s.Faults[i].Library = s.Faults[i].Library || f.Library
 }
-
-func (f fault) same(other fault) bool { return f.Code == other.Code && f.Device == other.Device }
 
 func (s *state) save(dir string) error {
 	data, err := json.MarshalIndent(s, "", "  ")
 	if err != nil {
 		return err
 	}
-	_, err = fileio.Write(dir, fileio.File{Name: stateFile, Content: append(data, '\n')})
-	return err
-}
-
-// lockFile makes a file that only its owner can open, and so only its owner can lock.
-func lockFile(dir, name string) (string, error) {
-	if err := fileio.MakeDir(dir); err != nil {
-		return "", err
+	data = append(data, '\n')
+	if _, err := fileio.Write(dir, fileio.File{Name: stateFile, Content: data}); err != nil {
+		return err
 	}
-	f, err := os.OpenFile(filepath.Join(dir, name), os.O_CREATE|os.O_RDONLY, 0o600)
-	if err != nil {
-		return "", err
-	}
-	return f.Name(), f.Close()
+	s.loadedFrom = string(data)
+	return nil
 }

@@ -6,71 +6,137 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/slurm/scontrol"
+	"github.com/gresgen/gresgen/internal/wording"
 )
 
-// undrain is for a pass that found no fault. It also says what a drained node is waiting for.
-func (d drainer) undrain(ctx context.Context, o *observation, now time.Time) (Action, []gres.Finding) {
-	s := d.state
-	if err := d.adopt(ctx); err != nil && !errors.Is(err, scontrol.ErrNoSlurm) {
-		return failed(err), nil
+const acceptRemedy = "if the node is well, run `gresgen accept`"
+
+// undrain is for a pass that found no fault. It also notes what a drained node is waiting for.
+func (a *actor) undrain(ctx context.Context) Action {
+	s := a.state
+	if err := a.adopt(ctx); err != nil && !errors.Is(err, scontrol.ErrNoSlurm) {
+		return failed(err)
 	}
 	if len(s.Reasons) == 0 {
-		return Action{}, nil
+		return Action{}
 	}
-	waits := d.countQuiet(o, now)
-	if !d.config.Drain || !d.config.Undrain {
-		return Action{}, nil
+	a.countQuiet()
+	if !a.returnsNodes() {
+		a.notes = nil
+		return Action{}
 	}
-	if s.QuietSince.IsZero() || now.Sub(s.QuietSince) < d.config.QuietPeriod {
-		return Action{}, waits
+	quiet := !s.QuietSince.IsZero() && a.seen.Time.Sub(s.QuietSince) >= a.QuietPeriod
+	awaitsReboot := s.RebootDue && s.QuietSince.IsZero()
+	if !quiet && !awaitsReboot && a.test == nil {
+		return Action{}
 	}
-	node, err := d.read(ctx)
-	if err != nil {
-		return failed(err), nil
+	node, err := a.readNode(ctx)
+	switch {
+	case err != nil:
+		return failed(err)
+	case !a.isOurs(node):
+		return a.giveUp(node)
+	case awaitsReboot && a.askForReboot(ctx, node):
+		return Action{Drained, rebootDetail + ", which is drained: " + node.Reason}
+	case !quiet || !a.mayReturn(node) || !a.passesTest(ctx, node):
+		return Action{}
 	}
-	var action Action
-	if node.Is("DRAIN") && slices.Contains(s.Reasons, node.Reason) {
-		if err := d.Undrain(ctx, node.Name); err != nil {
-			// Slurm reports an error for a node that has yet to register, and undrains it all the same.
-			if after, readErr := d.Node(ctx, node.Name); readErr != nil || after.Is("DRAIN") {
-				return failed(err), nil
-			}
-		}
-		action = Action{"undrained", "returned the node to service; it had been drained with " + node.Reason}
-	}
-	s.Reasons, s.Faults, s.QuietSince, s.LastQuiet = nil, nil, time.Time{}, time.Time{}
-	return action, nil
+	return a.returnNode(ctx, node)
 }
 
-// countQuiet adds this pass to the quiet time if it is evidence, and else says why the time starts anew.
-func (d drainer) countQuiet(o *observation, now time.Time) (waits []gres.Finding) {
-	s := d.state
+func (a *actor) isOurs(node scontrol.Node) bool {
+	text, _ := node.GivenReason()
+	return node.Is("DRAIN") && slices.Contains(a.state.Reasons, text)
+}
+
+func (a *actor) wait(severity gres.Severity, message, remedy string) {
+	a.notes = append(a.notes, gres.Finding{Severity: severity, Code: codes.UndrainWaits, Message: message, Remedy: remedy})
+}
+
+// giveUp forgets a drain that someone else has ended or taken over.
+func (a *actor) giveUp(node scontrol.Node) Action {
+	a.release()
+	if !node.OutOfService() {
+		return Action{Left, "the node is back in service, and gresgen no longer holds it"}
+	}
+	return Action{Left, "gresgen will not return the node, because its reason is now another's: " + wording.Printable(node.Reason)}
+}
+
+func (a *actor) release() {
+	a.state.hold, a.state.RebootDue, a.state.DrainedInThisBoot = hold{}, false, false
+	clear(a.state.Blamed)
+	a.forgetTest(true)
+}
+
+// mayReturn reports whether nothing but our drain keeps a well node out.
+func (a *actor) mayReturn(node scontrol.Node) bool {
+	_, added := node.GivenReason()
+	state := strings.Join(node.State, "+")
+	switch {
+	case a.state.KeepsFailing:
+		a.wait(gres.Warning, "the node stays out, because its GPU keeps failing", "replace the GPU, or test it; then run `gresgen accept`")
+	case node.Is(pendingStates...):
+		a.wait(gres.Info, "the node is "+state+", and stays drained until that is done", "")
+	case node.Is("INVALID_REG", "NOT_RESPONDING"):
+		a.wait(gres.Info, "the node is "+state+", and stays drained until slurmd has registered it", "see `gresgen doctor`")
+	case node.Is("FAIL"), node.Is("DOWN") && (a.state.DrainedInThisBoot || slices.Contains(added, scontrol.RebootComplete)):
+		a.wait(gres.Warning, "the node is well, but it is "+state+" for more than a reboot under gresgen's drain",
+			"run `scontrol update nodename="+node.Name+" state=resume`")
+	default:
+		return true
+	}
+	return false
+}
+
+// returnNode goes by the node's state afterwards, since scontrol may report an error for a change that it has made.
+func (a *actor) returnNode(ctx context.Context, node scontrol.Node) Action {
+	change := a.Controller.Undrain
+	if node.Is("DOWN") {
+		change = a.Controller.Resume
+	}
+	// The return counts before it is sent, since a call that times out may still take effect.
+	if !a.state.ReturnCounted {
+		a.countReturn()
+		a.state.ReturnCounted = true
+		a.save()
+	}
+	changeErr := change(ctx, node.Name)
+	after, err := a.Controller.Node(ctx, node.Name)
+	if err != nil || after.Is("DRAIN", "DOWN") {
+		return failed(cmp.Or(changeErr, err, fmt.Errorf("the node is still %s", strings.Join(after.State, "+"))))
+	}
+	a.release()
+	return Action{Undrained, "returned the node to service; it had been drained with " + node.Reason}
+}
+
+// countQuiet adds this pass to the quiet time if it is evidence, and else notes why the time starts again.
+func (a *actor) countQuiet() {
+	s, now := a.state, a.seen.Time
 	for _, f := range s.Faults {
-		if why := o.unseen(f, s); why != "" {
-			waits = append(waits, gres.Finding{Severity: gres.Info, Code: codes.UndrainWaits, Device: f.Device,
-				Message: fmt.Sprintf("%s is not known to have ended, because %s", cmp.Or(f.Code, "a fault"), why), Remedy: "if the node is well, run `gresgen accept`"})
+		if why := a.seen.WhyNotOver(f); why != "" {
+			a.notes = append(a.notes, gres.Finding{Severity: gres.Info, Code: codes.UndrainWaits, Device: f.Device,
+				Message: fmt.Sprintf("%s is not known to have ended, because %s", cmp.Or(f.Code, "a fault"), why), Remedy: acceptRemedy})
 		}
 	}
-	if waits != nil {
+	if a.notes != nil {
 		s.QuietSince = time.Time{}
-		return waits
+		return
 	}
 	// Anything can have happened between two passes that lie far apart.
-	longestGap := max(d.config.QuietPeriod*2/3, 2*d.config.Interval)
+	longestGap := max(a.QuietPeriod*2/3, 2*a.Interval)
 	gap := now.Sub(s.LastQuiet)
-	if !s.QuietSince.IsZero() && gap > longestGap && d.config.QuietPeriod > 0 {
-		waits = append(waits, gres.Finding{Severity: gres.Info, Code: codes.UndrainWaits,
-			Message: fmt.Sprintf("the quiet period starts anew, because the last pass was %s ago", gap.Round(time.Second)),
-			Remedy:  "run a pass at least twice in each quiet_period"})
+	if !s.QuietSince.IsZero() && gap > longestGap && a.QuietPeriod > 0 {
+		a.wait(gres.Info, fmt.Sprintf("the quiet period starts again, because the last pass was %s ago", gap.Round(time.Second)),
+			"run a pass at least twice in each quiet_period")
 	}
 	if s.QuietSince.IsZero() || gap < 0 || gap > longestGap {
 		s.QuietSince = now
 	}
 	s.LastQuiet = now
-	return waits
 }

@@ -70,11 +70,29 @@ type Use struct {
 	GPU gres.GPU
 	// Processes holds, by process id, the bytes that each has there.
 	Processes map[int]int
-	// Bytes is the memory in use on the whole physical GPU, or 0 if unknown.
+	// Bytes is the memory in use on the whole physical GPU, or 0 if that says nothing of this one's users.
 	Bytes int
 	// Err is set if the processes are unknown.
 	Err error
 }
+
+// Unowned returns the bytes that are in use and belong to no process, or 0 if that cannot be told.
+func (u Use) Unowned() int {
+	unowned := u.Bytes
+	for _, bytes := range u.Processes {
+		if bytes == 0 { // NVML does not always know.
+			return 0
+		}
+		unowned -= bytes
+	}
+	if u.Err != nil {
+		return 0
+	}
+	return max(unowned, 0)
+}
+
+// HasDevice reports whether there is a PCI function at an address.
+func (r Result) HasDevice(address string) bool { return slices.Contains(r.bus.Addresses, address) }
 
 // ReadUse tells who is using some of the GPUs that a detection has found.
 func ReadUse(ctx context.Context, m Machine, result Result, gpus []gres.GPU) ([]Use, error) {
@@ -83,7 +101,11 @@ func ReadUse(ctx context.Context, m Machine, result Result, gpus []gres.GPU) ([]
 		for i, g := range gpus {
 			uses[i].GPU = g
 			uses[i].Processes, uses[i].Err = surveyors[g.Vendor].processes(fsys, g, result)
-			if g.MIG != nil || g.Mode() != "SPX" {
+			if g.MIG != nil || g.Mode() != "SPX" || g.Integrated {
+				continue
+			}
+			// Where the GPU's memory is a NUMA node, as on Grace, the kernel keeps pages there for its caches.
+			if _, sizeMiB, _ := sysfs.ReadGPUMemoryNode(fsys, g.PCI); sizeMiB > 0 {
 				continue
 			}
 			if inUse := vitalsOf(fsys, g, result).MemoryInUse; inUse != nil {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -126,4 +127,30 @@ func (t Table) Affinity(pid int) ([]int, error) {
 func (t Table) Cgroups(pid int) string {
 	content, _ := os.ReadFile(t.path(pid, "cgroup")) // A process that has ended is in none.
 	return string(content)
+}
+
+// Service returns the systemd service that a process runs in, or "". A user's own services do not count.
+func (t Table) Service(pid int) string {
+	_, path, _ := strings.Cut(t.Cgroups(pid), ":/system.slice/")
+	path, _, _ = strings.Cut(path, "\n")
+	for unit := range strings.SplitSeq(path, "/") {
+		if strings.HasSuffix(unit, ".service") {
+			return unit
+		}
+	}
+	return ""
+}
+
+// Ticks returns a time as [ID.Started] counts it, or 0 for one before the boot.
+func Ticks(when time.Time) uint64 {
+	const tick = 10 * time.Millisecond // USER_HZ is 100 on x86_64 and arm64.
+	var uptime unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime) // Linux has had this clock since 2.6.39.
+	return uint64(max(time.Duration(uptime.Nano())-time.Since(when), 0) / tick)
+}
+
+// BootID returns a text that is new with each boot, or "".
+func (t Table) BootID() string {
+	id, _ := os.ReadFile(t.Root + "/proc/sys/kernel/random/boot_id") // Without it, all boots are one.
+	return strings.TrimSpace(string(id))
 }

@@ -89,6 +89,7 @@ func (d Doctor) health(ctx context.Context, v inspect.View) Step {
 			step.Findings = append(step.Findings, f)
 		}
 	}
+	d.checkRecovery(ctx, &step)
 	return step
 }
 

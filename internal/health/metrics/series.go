@@ -7,6 +7,8 @@ import (
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/hardware/detect"
 	"github.com/gresgen/gresgen/internal/health"
+	"github.com/gresgen/gresgen/internal/node/render"
+	"github.com/gresgen/gresgen/internal/node/stored"
 )
 
 func (s sink) reading(name, help string, value *float64, pci string) {
@@ -48,10 +50,8 @@ func (e *Exporter) collect(s sink, r *health.Report) {
 	for _, v := range r.GPUs {
 		s.vitals(v)
 	}
-	for i, id := range r.Jobs {
-		if id != "" {
-			s.send("gpu_job_info", "The job that holds a GPU, as the prolog has noted it.", 1, "index", strconv.Itoa(i), "pci", r.Node.GPUs[i].PCI, "job_id", id)
-		}
+	for _, job := range r.Jobs {
+		s.job(job, r.Node)
 	}
 	for _, card := range r.Cards {
 		for _, p := range card.Ports {
@@ -61,6 +61,17 @@ func (e *Exporter) collect(s sink, r *health.Report) {
 				s.send("port_speed_bytes", "The rate of an active port, in bytes a second.", float64(p.Mbps)*1e6/8, labels...)
 			}
 		}
+	}
+}
+
+func (s sink) job(job stored.Job, n *gres.Node) {
+	for i, g := range n.GPUs {
+		if slices.Contains(job.GPUs, render.FileName(g)) {
+			s.send("gpu_job_info", "A job that holds a GPU, as the prolog has noted it.", 1, "index", strconv.Itoa(i), "pci", g.PCI, "job_id", job.ID)
+		}
+	}
+	if job.User != "" {
+		s.send("job_info", "The user and account of a job that holds GPUs.", 1, "job_id", job.ID, "user", job.User, "account", job.Account)
 	}
 }
 

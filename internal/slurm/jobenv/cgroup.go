@@ -30,15 +30,6 @@ func Cgroup(processes process.Table, pid int) string {
 	return ""
 }
 
-// JobOf returns the id of the job that a process belongs to, or "".
-func JobOf(processes process.Table, pid int) string {
-	if id, found := strings.CutPrefix(Cgroup(processes, pid), "job_"); found {
-		return id
-	}
-	variables, _ := processes.Environment(pid) // What cannot be read tells nothing.
-	return variables["SLURM_JOB_ID"]
-}
-
 // InJob reports whether the process belongs to a Slurm job. The cgroup tells even after sudo has cleared the environment.
 func (t Task) InJob() bool {
 	isSet := func(name string) bool { return t.Get(name) != "" }

@@ -1,0 +1,106 @@
+package health
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/wording"
+)
+
+// ErrFewer means that a node has fewer GPUs than are declared, which is most likely a fault that should not become normal.
+var ErrFewer = errors.New("mend it, or declare fewer; or give --force")
+
+// CheckCount returns ErrFewer, with the numbers, if that applies.
+func CheckCount(n *gres.Node) error {
+	if declared := gpusOf(n.Declared); len(n.GPUs) < declared {
+		return fmt.Errorf("%s has %s, but %d are declared; %w", n.Name, wording.Count(len(n.GPUs), "GPU"), declared, ErrFewer)
+	}
+	return nil
+}
+
+// Acceptance is what `accept` has changed.
+type Acceptance struct {
+	// Forgiven is what no longer counts, and Standing the faults that still do.
+	Forgiven, Standing []string
+}
+
+// Accept records a node's GPUs and ports as the expected ones, and takes all that has been counted or logged so far as known.
+func (m *Monitor) Accept(ctx context.Context, n *gres.Node) (Acceptance, error) {
+	release, err := m.lock(ctx)
+	if err != nil {
+		return Acceptance{}, err
+	}
+	defer release()
+	s, err := m.loadState()
+	if errors.Is(err, errNewerState) { // Any other damage is mended by this write.
+		return Acceptance{}, err
+	}
+	o := m.observe(ctx)
+	m.judge(ctx, o, s)
+	if o.Err != nil {
+		return Acceptance{}, o.Err
+	}
+	// The reason that a lost state would have held must not come back later as a fault that nobody has mended.
+	_ = (&actor{Monitor: m, seen: o, state: s}).adopt(ctx) // The next pass tries again.
+	s.recordFaults(errorsOf(o.Findings), o.Pass)
+	before := o.Findings
+	if err := m.Nodes.Accept(n); err != nil {
+		return Acceptance{}, err
+	}
+	o.Accepted, o.RecordErr = n, nil
+	o.Pass.Accept()
+	result := Acceptance{Forgiven: s.forgiven(before, o.Findings)}
+	for _, f := range errorsOf(o.Findings) {
+		result.Standing = append(result.Standing, f.Summary())
+	}
+	s.hold = hold{Reasons: s.Reasons, QuietSince: s.QuietSince, LastQuiet: s.LastQuiet}
+	s.RebootDue, s.Test, s.AcceptedAt = false, nil, time.Now()
+	for i := range s.History {
+		s.History[i].Returns, s.History[i].KeepsFailing = nil, false
+	}
+	return result, s.save(m.StateDir)
+}
+
+// forgiven lists what was wrong before, and no longer counts.
+func (s *state) forgiven(before, after []gres.Finding) []string {
+	var lines []string
+	for _, f := range before {
+		if f.Severity != gres.Info && !slices.Contains(after, f) {
+			lines = append(lines, f.Summary())
+		}
+	}
+	for _, f := range s.Faults {
+		if !slices.ContainsFunc(before, func(seen gres.Finding) bool { return seen.Code == f.Code && seen.Device == f.Device }) && f.Code != "" {
+			lines = append(lines, "the node was drained for "+f.String())
+		}
+	}
+	for _, e := range s.History {
+		if len(e.Returns) > 0 {
+			lines = append(lines, strings.TrimPrefix(e.PCI+": "+wording.Count(len(e.Returns), "return")+" to service after a fault", ": "))
+		}
+	}
+	if s.Test != nil && s.Test.Failure != "" {
+		lines = append(lines, "return_test failed, and will run again: "+s.Test.Failure)
+	}
+	return lines
+}
+
+// AcceptKind records another machine's GPUs and ports as those that every node of its kind should have.
+func (m *Monitor) AcceptKind(ctx context.Context, n *gres.Node) error {
+	reference := *n
+	reference.Reference, reference.GPUs = true, slices.Clone(n.GPUs)
+	for i := range reference.GPUs {
+		reference.GPUs[i].UniqueID = ""
+	}
+	release, err := m.lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	return m.Nodes.Accept(&reference)
+}

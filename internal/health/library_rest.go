@@ -1,0 +1,55 @@
+package health
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/hardware/detect"
+)
+
+// libraryRest spares GPUs without persistence mode, which NVML starts and stops each time that it is asked.
+type libraryRest struct {
+	// passes counts down to the next that asks NVML.
+	passes int
+	// answer is the node from NVML's last answer.
+	answer *gres.Node
+	// wanted is set while a fault needs NVML to confirm it or to end it.
+	wanted bool
+}
+
+const passesOfRest = 19
+
+func lacksPersistence(f gres.Finding) bool { return f.Code == codes.NoPersistence }
+
+// detectGPUs asks no library about AMD's GPUs.
+func (m *Monitor) detectGPUs(ctx context.Context, inUse *gres.Node) (detect.Result, error) {
+	o := m.Options.With(detect.Extent{SkipConfirmation: true, SkipSurroundings: true})
+	o.Previous = inUse
+	if o.Source == detect.RSMI {
+		o.Source = detect.Auto
+	}
+	resting := m.rest.passes > 0 && !m.rest.wanted
+	if resting {
+		o.Source, o.Previous = detect.Kernel, m.rest.answer
+	}
+	result, err := detect.Run(ctx, m.Machine, o)
+	switch n := result.Node; {
+	case resting:
+		m.rest.passes--
+		n.Libraries = m.rest.answer.Libraries
+		n.Findings = append(n.Findings, m.rest.answer.Findings[slices.IndexFunc(m.rest.answer.Findings, lacksPersistence)])
+	case slices.ContainsFunc(n.Findings, lacksPersistence):
+		answer := *n
+		answer.Findings = slices.Clone(n.Findings)
+		m.rest.passes, m.rest.answer = passesOfRest, &answer
+	default:
+		m.rest.passes = 0
+	}
+	if inUse != nil && !errors.Is(err, detect.ErrBlind) {
+		result.Reselect(o.Policy, inUse.Declared, inUse)
+	}
+	return result, err
+}

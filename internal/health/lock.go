@@ -1,0 +1,83 @@
+package health
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/fileio"
+)
+
+// lock keeps a daemon, a prolog and `accept` from writing the state at once.
+func (c Config) lock(ctx context.Context) (release func(), err error) {
+	return c.lockFile(ctx, "state.lock", c.Timeout)
+}
+
+// Claim makes this process the only daemon of the state folder.
+func (c Config) Claim(ctx context.Context) (release func(), err error) {
+	return c.lockFile(ctx, "daemon.lock", 100*time.Millisecond) // daemonRuns may hold it for a moment.
+}
+
+func (c Config) daemonRuns(ctx context.Context) bool {
+	release, err := c.lockFile(ctx, "daemon.lock", 0)
+	release()
+	return errors.Is(err, fileio.ErrLocked)
+}
+
+// lockFile locks a file that only its owner can open, so that no user can hold it.
+func (c Config) lockFile(ctx context.Context, name string, wait time.Duration) (release func(), err error) {
+	path := filepath.Join(c.StateDir, name)
+	err = fileio.MakeDir(c.StateDir)
+	if err == nil {
+		var f *os.File
+		f, err = os.OpenFile(path, os.O_CREATE|os.O_RDONLY, 0o600)
+		_ = f.Close()
+	}
+	if err != nil {
+		return func() {}, err
+	}
+	return fileio.Lock(ctx, path, wait)
+}
+
+// withState runs work on the state under its lock, and then stores it. It returns what went wrong with the state's folder.
+// While another process holds the lock, work gets a copy that is thrown away, and no function to save it.
+func (m *Monitor) withState(ctx context.Context, work func(s *state, save func())) (troubles []gres.Finding) {
+	trouble := func(err error, remedy string) {
+		if err != nil && len(troubles) == 0 {
+			troubles = append(troubles, gres.Finding{Severity: gres.Warning, Code: codes.State, Message: err.Error(), Remedy: remedy})
+		}
+	}
+	release, lockErr := m.lock(ctx)
+	defer release()
+	s, loadErr := m.loadState()
+	if errors.Is(lockErr, fileio.ErrLocked) {
+		trouble(lockErr, "if this lasts, look for a gresgen process that hangs")
+		work(s, nil)
+		return troubles
+	}
+	trouble(cmp.Or(lockErr, loadErr), "let gresgen write to its state folder, or name another with --state-dir")
+	// What could not be written stands in for the file, but only until someone else writes that.
+	if m.unsaved != nil && m.unsaved.loadedFrom == s.loadedFrom && m.unsaved.Boot == s.Boot {
+		s = m.unsaved
+	}
+	save := func() {
+		m.unsaved = s
+		if lockErr != nil || errors.Is(loadErr, errNewerState) {
+			return
+		}
+		err := s.save(m.StateDir)
+		trouble(err, "make room in "+m.StateDir+", and let gresgen write there")
+		if err == nil {
+			m.unsaved = nil
+		}
+	}
+	s.Draining = m.Drain
+	work(s, save)
+	save()
+	return troubles
+}

@@ -1,0 +1,65 @@
+package health
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/hardware/detect"
+	"github.com/gresgen/gresgen/internal/hardware/kmsg"
+	"github.com/gresgen/gresgen/internal/node/stored"
+)
+
+// Report is the outcome of a pass. Among its findings, an error is a fault that has been seen often enough.
+type Report struct {
+	Node     *gres.Node
+	Findings []gres.Finding
+	detect.Readings
+	// Events counts what the kernel has logged in this boot.
+	Events  []kmsg.Tally
+	History History
+	// Jobs are those that the prolog has noted.
+	Jobs              []stored.Job
+	Expected, Present int
+	// Watched holds the PCI address of each GPU that is expected or present.
+	Watched []string
+	// Suspect is set while a fault awaits another sighting.
+	Suspect bool
+	// Blind is set if the pass could not read the hardware at all.
+	Blind  bool
+	Action Action
+	Time   time.Time
+
+	seen *observation
+}
+
+// Presence says how many GPUs there are, and how many there should be.
+func (r Report) Presence() string {
+	switch {
+	case r.Expected == 0:
+		return fmt.Sprintf("GPUs present: %d, and none recorded or declared", r.Present)
+	case r.Present > r.Expected && r.Node.GPUs[0].Mode() != "SPX":
+		return fmt.Sprintf("the node has %d %s partitions, but %d GPUs are expected", r.Present, r.Node.GPUs[0].Mode(), r.Expected)
+	case r.Present > r.Expected:
+		return fmt.Sprintf("the node has %d GPUs, but only %d are expected", r.Present, r.Expected)
+	}
+	return fmt.Sprintf("%d of %d expected GPUs present", r.Present, r.Expected)
+}
+
+func (m *Monitor) report(o *observation) Report {
+	expected := o.Expected()
+	r := Report{
+		Node: o.Node, Findings: slices.Concat(o.Findings, o.troubles), Readings: o.Vitals, Events: o.Events, Jobs: m.jobs.Read(m.RunDir),
+		Present: len(o.Node.GPUs), Expected: len(expected), Watched: gres.Addresses(slices.Concat(expected, o.Node.GPUs)),
+		Blind: o.Blind(), Time: o.Time, seen: o,
+	}
+	if o.Accepted == nil {
+		r.Expected = max(r.Expected, o.Declared)
+	}
+	return r
+}
+
+func errorsOf(findings []gres.Finding) []gres.Finding {
+	return slices.DeleteFunc(slices.Clone(findings), func(f gres.Finding) bool { return f.Severity != gres.Error })
+}
