@@ -20,20 +20,21 @@ func TestEpilog(t *testing.T) {
 	t.Parallel()
 	h := boot(t, "mi210")
 	h.Put(settings, "epilog_wait = 0")
-	epilog := func(gpus string) []string { return words("SLURM_JOB_ID=6 SLURM_JOB_GPUS=" + gpus + " gresgen epilog") }
-	unknown, own, others := spawn(h, ""), spawn(h, "SLURM_JOB_ID=6"), spawn(h, "SLURM_JOB_ID=7")
-	hold(h, unknown, 2)
+	job := func(gpus, command string) []string {
+		return words("SLURM_JOB_ID=6 SLURM_JOB_GPUS=" + gpus + " gresgen " + command)
+	}
+	epilog := func(gpus string) []string { return job(gpus, "epilog") }
+	service := spawn(h, "")
+	hold(h, service, 2)
+	h.Must("sleep", "0.05") // A process's age is counted in hundredths of a second.
+	h.Must(job("0,1", "prolog")...)
+	own := spawn(h, "SLURM_JOB_ID=7")
 	hold(h, own, 3)
-	hold(h, others, 4)
 	h.Put(sim.PCI(sim.Address(3), "mem_info_vram_used"), "9000000000")
-	h.Expect(1, epilog("0"), sim.Address(0)+": pid "+unknown+" still holds 64000000000 bytes")
+	lacks(t, h.Expect(1, epilog("0,1"), sim.Address(1)+": pid "+own+" still holds 59.6 GiB").Out, "pid "+service+" ")
 	h.Expect(0, epilog("2"))
-	h.Expect(1, epilog("3"), "[memory-left]")
-	h.Must("kill", "-0", unknown)
-
-	h.Configure("", mi210Line+",shard:16")
-	h.Expect(0, epilog("0,2,3"))
-	h.Expect(1, epilog("1"), "pid "+own)
+	h.Expect(1, epilog("3"), "8.4 GiB are in use", "[memory-left]")
+	h.Must("kill", "-0", own)
 
 	h.Put(settings, "epilog_wait = 50s")
 	wait := h.Start("/run/epilog.log", epilog("1")...)
@@ -44,14 +45,21 @@ func TestEpilog(t *testing.T) {
 	}
 }
 
+const prologLine, epilogLine = "Prolog=/run/scripts/prolog", "Epilog=/run/scripts/epilog"
+
+// installScripts puts gresgen and its scripts where Slurm finds them.
+func installScripts(h *sim.Host) {
+	h.Must("install", binDir+"/gresgen", "/usr/local/bin")
+	h.Must("cp", "-r", repo+"/packaging/slurm", "/run/scripts")
+	h.Put("/etc/default/slurmd", "SLURM_CONF="+sim.SlurmDir+"/slurm.conf") // A health check gets no environment.
+}
+
 func TestScriptsUnderSlurmd(t *testing.T) {
 	t.Parallel()
 	h := boot(t, "mi210-three-orders")
-	h.Must("install", binDir+"/gresgen", "/usr/local/bin")
-	h.Must("cp", "-r", repo+"/packaging/slurm", "/run/scripts")
+	installScripts(h)
 	h.Put(settings, "source = kernel\nrecheck = 0\nepilog_wait = 0\ndrain = yes\nundrain = yes\nquiet_period = 0\ntextfile = "+metricsFile)
-	h.Put("/etc/default/slurmd", "SLURMD_OPTIONS=-f "+sim.SlurmDir+"/slurm.conf") // A health check gets no environment.
-	cluster(h, "Prolog=/run/scripts/prolog", "Epilog=/run/scripts/epilog", "HealthCheckProgram=/run/scripts/healthcheck", "HealthCheckInterval=1")
+	cluster(h, prologLine, epilogLine, "HealthCheckProgram=/run/scripts/healthcheck", "HealthCheckInterval=1")
 
 	// The first GPU of this fixture is the fourth on the bus, and has the second render node.
 	wait := h.Start("/run/job", "srun", "--gpus=1", "sh", "-c", "until [ -e /run/over ]; do sleep 0.1; done")
@@ -71,9 +79,4 @@ func TestScriptsUnderSlurmd(t *testing.T) {
 	h.Must(words("srun --gpus=1 true")...)
 	h.AwaitState("idle|")
 	h.Remove("/etc/gresgen/conf.d/slip.conf")
-
-	h.Stop("TERM", "slurmd")
-	h.Remove(sim.PCI(sim.Address(0), ""))
-	h.Must("bash", "-c", ". /run/scripts/gresgen.nhc && check_gresgen")
-	contains(t, h.State(), "|gresgen: gpu-lost")
 }

@@ -83,9 +83,9 @@ func startConfined(t *testing.T, fixture string) judge {
 	}
 	h := sim.Boot(t, n)
 	h.Put(settings, emulated+"epilog_wait = 0\nrecheck = 0\ndrain = yes")
-	h.Must("sh", "-c", "install $0/gresgen /usr/local/bin && cp -r $1/packaging/slurm /run/scripts && mkdir -m 777 /run/out", binDir, repo)
-	h.Put("/etc/default/slurmd", "SLURMD_OPTIONS=-f "+sim.SlurmDir+"/slurm.conf")
-	cluster(h, "Prolog=/run/scripts/prolog", "Epilog=/run/scripts/epilog")
+	installScripts(h)
+	h.Must(words("install -d -m 777 /run/out")...)
+	cluster(h, prologLine, epilogLine)
 	node, err := gres.Decode([]byte(h.Get("/run/gresgen/node.json")))
 	if err != nil {
 		t.Fatal(err)
@@ -213,7 +213,7 @@ func (j judge) aroundJobs(t *testing.T) {
 		j.Start("/run/out/step", slices.Concat(asNobody, words("srun --chdir=/ --jobid="+id+" env -i sleep 600"))...)
 		j.AwaitOutput("exit 0", "pgrep", "-xf", "sleep 600")
 		hold(j.Host, j.Must("pgrep", "-xf", "sleep 600"), 2)
-		j.Expect(0, words("SLURM_JOB_ID=999 SLURM_JOB_GPUS=0 gresgen epilog --drain=false"))
+		j.Expect(0, words("SLURM_JOB_ID=999 SLURM_JOB_SLUID=sOTHER SLURM_JOB_GPUS=0 gresgen epilog --drain=false"))
 		j.Must("scancel", id)
 		awaitDrain(j.Host, "gresgen: process-left "+pci)
 	}

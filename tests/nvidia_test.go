@@ -215,7 +215,16 @@ func TestNVMLIsTheEvidenceForItsOwnFaults(t *testing.T) {
 	h.AddNVIDIA(n.NVIDIA)
 	h.Put(settings, "epilog_wait = 0")
 	h.Expect(0, words("SLURM_JOB_ID=3 SLURM_JOB_GPUS=0 gresgen epilog"))
-	h.Expect(1, words("SLURM_JOB_ID=3 SLURM_JOB_GPUS=1 gresgen epilog"), sim.Address(1)+": pid 1 still holds 5368709120 bytes")
+	h.Expect(1, words("SLURM_JOB_ID=3 SLURM_JOB_GPUS=1 gresgen epilog"), sim.Address(1)+": pid 1 still holds 5.0 GiB")
+
+	// A vGPU's driver reserves much of its memory, which is no leftover.
+	n.NVIDIA[1].Values = map[string]int{"used_mib": 0, "reserved_mib": 8000, "fabric_state": 3, "fabric_health": 0x111}
+	n.NVIDIA[2].Values = map[string]int{"fabric_state": 3, "fabric_health": 0x121, "slowdown": 0x48}
+	n.NVIDIA[3].Values = map[string]int{"fabric_state": 3, "fabric_health": 0x322}
+	h.AddNVIDIA(n.NVIDIA)
+	h.Expect(0, words("SLURM_JOB_ID=3 SLURM_JOB_GPUS=1 gresgen epilog"))
+	h.Expect(1, words("gresgen health"), sim.Address(1)+": the GPU's route", sim.Address(2)+": the GPU has less",
+		"slowed down by its temperature", sim.Address(3)+": the NVLink fabric is wrongly configured")
 }
 
 func TestDaemonSparesGPUsWithoutPersistence(t *testing.T) {

@@ -53,3 +53,16 @@ func FuzzNode(f *testing.F) {
 		}
 	})
 }
+
+func TestGivenReason(t *testing.T) {
+	for reason, want := range map[string]string{
+		"ours : reboot issued : reboot timed out": "ours",
+		"ours : RMA : Not responding":             "ours : RMA",
+		"ours : Not responding : RMA":             "ours : Not responding : RMA",
+		"Not responding":                          "Not responding",
+	} {
+		if got, _ := (Node{Reason: reason}).GivenReason(); got != want {
+			t.Errorf("%s: %q, want %q", reason, got, want)
+		}
+	}
+}

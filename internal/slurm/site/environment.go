@@ -10,18 +10,23 @@ import (
 
 type options struct{ conf, server, name string }
 
-// slurmdOptions reads $SLURMD_OPTIONS as the hook gets it or, for an admin at a prompt, from the unit's file.
-func slurmdOptions() options {
-	value, isSet := os.LookupEnv("SLURMD_OPTIONS")
-	if !isSet {
-		file, _ := fileio.Read(firstFile("/etc/sysconfig/slurmd", "/etc/default/slurmd"), 1) // Without one there are no options.
+// slurmdEnvironment returns a lookup of the variables that slurmd is started with. The hook has them in its own environment.
+// The daemon, HealthCheckProgram and an admin at a prompt do not, and take them from the file that slurmd's unit reads.
+func slurmdEnvironment(path string) func(name string) string {
+	file, _ := fileio.Read(path, 1) // Without one there are no variables.
+	return func(name string) string {
+		value, isSet := os.LookupEnv(name)
+		if isSet {
+			return value
+		}
 		for line := range strings.Lines(file.Text) {
-			if rest, ok := strings.CutPrefix(strings.TrimPrefix(strings.TrimSpace(line), "export "), "SLURMD_OPTIONS="); ok {
-				value = rest
+			if rest, ok := strings.CutPrefix(strings.TrimPrefix(strings.TrimSpace(line), "export "), name+"="); ok {
+				rest, _, _ = strings.Cut(rest, " #")
+				value = strings.Trim(rest, " \t\"'")
 			}
 		}
+		return value
 	}
-	return parseOptions(value)
 }
 
 func parseOptions(value string) options {

@@ -37,9 +37,10 @@ type Source struct {
 
 // Locate looks in the order that slurmd does. conf and name, which may be "", come first.
 func Locate(conf, name string, control scontrol.Client) Source {
-	options := slurmdOptions()
+	env := slurmdEnvironment(firstFile("/etc/sysconfig/slurmd", "/etc/default/slurmd"))
+	options := parseOptions(env("SLURMD_OPTIONS"))
 	s := Source{Conf: conf, Name: cmp.Or(name, options.name), Control: control, explicit: conf != "", LastKnown: func() *LastKnown { return nil }, reading: &slowRead{}}
-	local := cmp.Or(options.conf, os.Getenv("SLURM_CONF"), firstFile("/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/usr/local/etc/slurm.conf"))
+	local := cmp.Or(options.conf, env("SLURM_CONF"), firstFile("/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/usr/local/etc/slurm.conf"))
 	switch {
 	case s.explicit:
 	case options.server == "":
@@ -48,9 +49,7 @@ func Locate(conf, name string, control scontrol.Client) Source {
 		s.leftover = local
 	}
 	s.Control.Conf = s.Conf
-	if options.server != "" { // In slurmd, too, the variable beats the option.
-		s.Control.Server = cmp.Or(os.Getenv("SLURM_CONF_SERVER"), options.server)
-	}
+	s.Control.Server = cmp.Or(env("SLURM_CONF_SERVER"), options.server) // In slurmd, too, the variable beats the option.
 	return s
 }
 

@@ -117,5 +117,5 @@ func (s Source) fallBack(cause error) Site {
 
 // isSetUp reports whether this machine has a Slurm that failed, rather than no Slurm at all.
 func (s Source) isSetUp(failure error) bool {
-	return s.Conf != "" || s.Control.Server != "" || os.Getenv("SLURM_CONF_SERVER") != "" || !errors.Is(failure, scontrol.ErrNoSlurm)
+	return s.Conf != "" || s.Control.Server != "" || !errors.Is(failure, scontrol.ErrNoSlurm)
 }

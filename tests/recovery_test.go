@@ -1,0 +1,220 @@
+package tests
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gresgen/gresgen/tests/sim"
+)
+
+const recovers = "drain = yes\nundrain = yes\nquiet_period = 200ms\n"
+
+// rebooting is a watched node whose RebootProgram only notes that it was called.
+type rebooting struct {
+	*sim.Host
+	boots int
+}
+
+func watchedWithReboots(t *testing.T, moreSettings string, lines ...string) *rebooting {
+	h := sim.Boot(t, sim.Fixtures["a100"]())
+	h.Put("/run/reboot", "#!/bin/sh\necho asked >/run/asked")
+	h.Must("chmod", "755", "/run/reboot")
+	h.Put(settings, "source = kernel\ninterval = 100ms\nrecheck = 0\ntextfile = "+metricsFile+"\n"+recovers+moreSettings)
+	cluster(h, append(lines, "RebootProgram=/run/reboot", "ResumeTimeout=600")...)
+	h.Must("gresgen", "accept")
+	startDaemon(h)
+	return &rebooting{Host: h}
+}
+
+const fatalXid = "NVRM: Xid (PCI:0000:30:00): 79, pid=7, name=train, GPU has fallen off the bus."
+
+func (h *rebooting) fail() {
+	h.Log(fatalXid)
+	h.AwaitOutput("Reason=gresgen: xid", words("sh -c", "scontrol show node c1 | grep -A99 State=.*DRAIN")...)
+}
+
+// reboot gives the node a new boot id, an empty log and an empty run folder. whileOff, which may be nil, runs in between.
+func (h *rebooting) reboot(whileOff func()) {
+	h.Stop("TERM", "gresgen")
+	h.Stop("TERM", "slurmd")
+	if whileOff != nil {
+		whileOff()
+	}
+	h.boots++
+	id := fmt.Sprint("/run/boot", h.boots)
+	h.Put(id, id)
+	h.Must("mount", "--bind", id, "/proc/sys/kernel/random/boot_id")
+	// Slurm tells a new boot by its time, in whole seconds.
+	h.Must("sh", "-c", "rm -rf /run/asked /run/gresgen/*; : >/dev/kmsg; gresgen apply; sleep 1")
+	h.Start("/run/slurmd.log", "slurmd", "-D", "-b")
+	startDaemon(h.Host)
+}
+
+func TestTwoRebootsAndNoMore(t *testing.T) {
+	t.Parallel()
+	for _, stateless := range []bool{false, true} {
+		t.Run(fmt.Sprint("stateless ", stateless), func(t *testing.T) {
+			t.Parallel()
+			h := watchedWithReboots(t, "reboot = yes")
+			lacks(t, h.Run("gresgen", "doctor").Out, "[recovery]")
+			whileOff := func() {
+				if stateless {
+					h.Remove("/var/lib/gresgen")
+				}
+			}
+			for range 2 {
+				h.fail()
+				h.AwaitFile("/run/asked", "asked")
+				h.reboot(whileOff)
+				h.AwaitState("idle|")
+			}
+			h.fail()
+			contains(t, h.State(), "it keeps failing")
+			lacks(t, h.Must(words("scontrol show node c1")...), "REBOOT")
+			h.reboot(whileOff)
+			h.AwaitFile(daemonLog, "stays out, because its GPU keeps failing")
+			if !stateless {
+				h.Expect(0, words("gresgen health"), "Faults of "+sim.Address(1)+" (id GPU-00000003", "which keeps failing", "Xid 79")
+				equal(t, "faults", fmt.Sprint(strings.Count(h.Must(words("gresgen health --format json")...), `"code":"xid"`)), "3")
+			}
+			h.Expect(0, words("gresgen accept"), "forgiven: "+sim.Address(1)+": 2 returns")
+			h.AwaitState("idle|")
+		})
+	}
+}
+
+func TestReturnsAfterAnAdminsReboot(t *testing.T) {
+	t.Parallel()
+	h := watchedWithReboots(t, "")
+	h.fail()
+	h.Must(words("scontrol reboot c1")...)
+	h.AwaitFile("/run/asked", "asked")
+	h.reboot(nil)
+	h.AwaitState("idle|")
+}
+
+func TestReturnsAfterASlowPowerCycle(t *testing.T) {
+	t.Parallel()
+	h := watchedWithReboots(t, "", "ReturnToService=1", "SlurmdTimeout=6")
+	h.fail()
+	h.reboot(func() { h.AwaitOutput("State=DOWN", words("scontrol show node c1")...) })
+	h.AwaitState("idle|")
+}
+
+func TestAnAdminsRebootIsRespected(t *testing.T) {
+	t.Parallel()
+	for _, how := range []string{"reboot c1", "reboot ASAP c1"} {
+		t.Run(how, func(t *testing.T) {
+			t.Parallel()
+			h := watchedWithReboots(t, "")
+			h.Must("sbatch", "-o", "/dev/null", "--wrap", "sleep 600")
+			h.AwaitOutput("RUNNING", words("squeue -h -o %T")...)
+			steps := []func(){func() { h.Must(words("scontrol " + how)...) }, h.fail}
+			if strings.Contains(how, "ASAP") {
+				slices.Reverse(steps)
+			}
+			for _, step := range steps {
+				step()
+			}
+			h.Expect(0, words("gresgen accept"), "forgiven: "+sim.Address(1)+": the kernel has logged: Xid 79")
+			h.AwaitFile(daemonLog, "stays drained until that is done")
+			contains(t, h.Must(words("scontrol show node c1")...), "DRAIN")
+		})
+	}
+}
+
+func TestNoJobOnADeadGPU(t *testing.T) {
+	t.Parallel()
+	h := boot(t, "a100")
+	installScripts(h)
+	h.Put(settings, "source = kernel\nrecheck = 0\ndrain = yes")
+	cluster(h, prologLine, epilogLine)
+	resume := func() { h.Must(words("scontrol update nodename=c1 state=resume")...) }
+	submit := func(flags, script string) string {
+		return h.Must(words("sbatch --parsable -o /dev/null "+flags+" --wrap", script)...)
+	}
+
+	submit("--gpus=4", "until [ -e /run/over ]; do sleep 0.1; done; echo '3,9,1,-;"+fatalXid+"' >>/dev/kmsg")
+	next := submit("--gpus=4", "echo ran >/run/ran")
+	h.Put("/run/over", "")
+	h.AwaitState("drained|")
+	lacks(t, h.Must("scontrol", "show", "job", next), "Restarts=1")
+
+	resume()
+	h.AwaitOutput("Restarts=1", "scontrol", "show", "job", next)
+	h.AwaitOutput("JobState=PENDING", "scontrol", "show", "job", next)
+	lacks(t, h.Must("scontrol", "show", "job", next), "Priority=0 ", "held")
+	h.Must("scancel", next)
+
+	h.AwaitState("drained|")
+	resume()
+	once := submit("--gpus=4 --no-requeue", "echo ran >/run/ran")
+	h.AwaitOutput("was not started, because its GPU on c1 has failed", "scontrol", "show", "job", once)
+	h.AwaitOutput("ended", "sh", "-c", "scontrol show job "+once+" | grep -qE 'JobState=(FAILED|CANCELLED)' && echo ended") // by release
+
+	h.AwaitState("drained|")
+	resume()
+	r := h.Run(words("srun --gpus=4 sh -c", "echo ran >/run/ran")...)
+	if r.Code == 0 || !strings.Contains(r.Err, "Xid 79") {
+		t.Error(r)
+	}
+	equal(t, "what ran on the dead GPU", h.Get("/run/ran"), "")
+
+	h.AwaitState("drained|gpu:a100:4(S:0-1)|gresgen: xid")
+	resume()
+	equal(t, "a job on a well GPU", h.Must(words("srun --gpus=1 printenv SLURM_STEP_GPUS")...), "0")
+
+	h.AwaitState("drained|")
+	resume()
+	h.Put("/usr/local/bin/gresgen", "#!/bin/sh\nexit 1")
+	h.Must("chmod", "755", "/usr/local/bin/gresgen")
+	h.Must(words("srun --gpus=4 true")...)
+}
+
+// NHC is not in Debian. Its die takes the node out, and it resumes one with its own reason once all checks pass.
+func TestNHCCheck(t *testing.T) {
+	t.Parallel()
+	h := boot(t, "mi210")
+	installScripts(h)
+	h.Put(settings, "source = kernel\nrecheck = 0")
+	cluster(h)
+	check := []string{"PATH=/sbin:/usr/sbin:/bin:/usr/bin", "bash", "-c", `die() { echo "died: $2"; exit $1; }; . /run/scripts/gresgen.nhc; check_gresgen`}
+	h.Expect(0, check)
+	h.Log("amdgpu " + sim.Address(0) + ": GPU reset(1) failed")
+	died := h.Expect(1, check, "died: check_gresgen: "+sim.Address(0)+": the kernel has logged")
+
+	h.Put(settings, "a typo")
+	h.Expect(0, check)
+	h.Must("scontrol", "update", "nodename=c1", "state=drain", "reason=NHC: "+strings.TrimSpace(strings.TrimPrefix(died.Out, "died: ")))
+	h.Expect(1, check, "cannot tell")
+	h.Put(settings, "source = kernel")
+	h.Must("gresgen", "accept")
+	h.Expect(0, check)
+}
+
+func TestReturnTestUnderTheUnit(t *testing.T) {
+	t.Parallel()
+	h := readersNode(t, "mi210", true)
+	h.Put("/usr/local/bin/gpu-test", `#!/bin/sh
+		set -e
+		for file in /dev/kfd /dev/dri/renderD128; do (: <>$file) 2>&1 | grep 'No such device'; done
+		echo log >test.log; touch /dev/shm/gpu-test; test -z "${NOTIFY_SOCKET:-}"
+		echo run >>/var/lib/gresgen/runs
+		test -e /run/well || { echo bad memory; exit 1; }`)
+	h.Must("chmod", "755", "/usr/local/bin/gpu-test")
+	h.Put(settings, "source = kernel\ninterval = 100ms\nreturn_test = /usr/local/bin/gpu-test\n"+recovers)
+	transcript(t, h, "$ (echo GresTypes=gpu; gresgen detect --format node) >>/etc/slurm/slurm.conf\n"+
+		"$ echo "+include+" >/etc/slurm/gres.conf\n$ systemctl restart slurmctld slurmd\n$ systemctl start gresgen")
+	bringBack := h.Hide(sim.PCI(sim.Address(0), ""))
+	awaitDrain(h, "gresgen: gpu-lost")
+	equal(t, "runs before the GPU is back", h.Get("/var/lib/gresgen/runs"), "")
+	bringBack()
+	h.AwaitOutput("return_test failed: exit status 1: ", "gresgen", "health")
+	h.Expect(0, words("gresgen health"), "bad memory")
+	h.Put("/run/well", "")
+	h.Must("gresgen", "accept")
+	h.AwaitState("idle|")
+	equal(t, "runs", h.Get("/var/lib/gresgen/runs"), "run\nrun\n")
+}
