@@ -66,6 +66,7 @@ func (r *rig) apply() {
 	if _, err := (hook.Hook{Inspector: r.inspector(), Nodes: stored.Nodes{RunDir: r.RunDir}}).Apply(r.t.Context()); err != nil {
 		r.t.Fatal(err)
 	}
+	r.Remove("/run/gresgen/in-use.json") // The hook keeps this for any slurmd that runs on the machine.
 }
 
 func (r *rig) accept() Acceptance {
