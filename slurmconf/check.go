@@ -169,7 +169,7 @@ func (c *checker) rightLine(r Record) string {
 		return "correct the line"
 	}
 	if i := slices.IndexFunc(c.node.GPUs, c.resolved(r).Names); i >= 0 {
-		return "write " + c.right[i].String()
+		return c.GresConf.replacing(r.Position, c.right[i])
 	}
 	if len(c.node.GPUs) == 0 {
 		return "remove the line; `gresgen doctor` says why the node has no GPU"
@@ -179,6 +179,19 @@ func (c *checker) rightLine(r Record) string {
 		files = append(files, g.Files[max(len(g.Files)-1, 0):]...)
 	}
 	return "the GPUs are " + Fold(files) + "; `gresgen detect --format gres` prints their lines"
+}
+
+// replacing says how to put a line in the place of one, without losing that line's other GPUs or its NodeName.
+func (c *GresConf) replacing(at gres.Position, right Record) string {
+	remedy := "write " + right.String()
+	i := slices.IndexFunc(c.Records, func(r Record) bool { return r.Position == at })
+	if i >= 0 && c.Records[i].devices() != 1 {
+		remedy = "give each GPU its line from `gresgen detect --format gres`, such as " + right.String()
+	}
+	if i >= len(c.Records)-c.named && i >= 0 {
+		remedy += ", and keep the NodeName in front"
+	}
+	return remedy
 }
 
 // rightGres is the value that Gres= should have. Slices have a type of their own in it, and the site's other GRES stay.

@@ -116,7 +116,7 @@ func (c *checker) checkNodeLine() {
 	case realmemory.Accepted:
 	}
 	if threads := max(d.Geometry.CPUs, d.Geometry.Cores()*d.Geometry.ThreadsPerCore); n.CPU.CPUs > 0 && threads > n.CPU.CPUs {
-		c.fail(gres.NodeInvalid, codes.Geometry, d.Position, "write "+NodeLine(n.Name, gres.Slurm{Geometry: n.CPU.Geometry}),
+		c.fail(gres.NodeInvalid, codes.Geometry, d.Position, "on the node's line, set "+NodeLine("", gres.Slurm{Geometry: n.CPU.Geometry}),
 			"%d CPUs are declared and the node has %d", threads, n.CPU.CPUs)
 	}
 }

@@ -108,7 +108,7 @@ func (c *checker) reportUnknown() {
 func (c *checker) checkUnlisted(listed []match) {
 	var unlisted []string
 	var first Record
-	for _, g := range c.node.All() {
+	for place, g := range c.node.All() {
 		if slices.ContainsFunc(listed, func(m match) bool { return m.Names(g) }) {
 			continue
 		}
@@ -118,15 +118,18 @@ func (c *checker) checkUnlisted(listed []match) {
 				g.Label(), listed[i].gpu.Label())
 		}
 		// A site may well schedule only the vendor that we would not have chosen.
-		if g.Omitted == "" && (len(listed) == 0 || slices.ContainsFunc(listed, func(m match) bool { return m.gpu.Vendor == g.Vendor })) {
+		if place < len(c.node.GPUs) &&
+			(len(listed) == 0 || slices.ContainsFunc(listed, func(m match) bool { return m.gpu.Vendor == g.Vendor })) {
 			if len(unlisted) == 0 {
-				first = Record{Files: g.Files}
+				first = c.right[place]
 			}
 			unlisted = append(unlisted, g.Label())
 		}
 	}
 	if len(unlisted) > 0 {
-		c.fail(noEffect, codes.GPUUnlisted, gres.Position{File: c.GresConf.path()}, c.rightLine(first),
+		remedy := "add a line for each, such as " + first.String() +
+			", and count it in Gres=; to keep a GPU out of service, set `exclude` in gresgen.conf"
+		c.fail(noEffect, codes.GPUUnlisted, gres.Position{File: c.GresConf.path()}, remedy,
 			"gres.conf does not list %s, so nobody can request them", wording.List(unlisted))
 	}
 }
@@ -168,12 +171,13 @@ func (c *checker) checkFlags(listed []match) {
 	lacking := slices.ContainsFunc(flagList(right), func(flag string) bool { return !slices.Contains(have, flag) })
 	switch {
 	case !noEnv && !slices.ContainsFunc(have, isEnvFlag):
-		c.warn(codes.FlagsMissing, first.Position, "add Flags="+right,
+		c.warn(codes.FlagsMissing, first.Position, "add Flags="+right+" to each GPU line",
 			"without Flags Slurm sets every vendor's variables, and ROCm applies two of them in turn")
 	case lacking && (c.ConstrainDevices || noEnv):
-		c.warn(codes.FlagsWrong, first.Position, "write Flags="+right, "Flags=%.80s does not tell jobs which GPUs are theirs", first.Flags)
+		c.warn(codes.FlagsWrong, first.Position, "write Flags="+right+" on each GPU line",
+			"Flags=%.80s does not tell jobs which GPUs are theirs", first.Flags)
 	case lacking:
-		c.fail(noEffect, codes.FlagsWrong, first.Position, "write Flags="+right,
+		c.fail(noEffect, codes.FlagsWrong, first.Position, "write Flags="+right+" on each GPU line",
 			"Flags=%.80s is for another vendor, so jobs can use GPUs that are not theirs", first.Flags)
 	}
 }

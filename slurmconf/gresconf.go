@@ -41,6 +41,8 @@ type GresConf struct {
 
 	files         []string
 	global, local setting // AutoDetect
+	// named is how many of Records, at their end, have a NodeName.
+	named int
 	// fileOrder holds, for each of Records, its place among the lines. Flags are inherited in that order.
 	fileOrder []int
 }
@@ -80,6 +82,7 @@ func (s *source) gresConf(node string) (*GresConf, error) {
 		}
 	}
 	c.Records, c.fileOrder, c.Problems = append(c.Records, named...), append(c.fileOrder, namedOrder...), s.Problems
+	c.named = len(named)
 	return c, nil
 }
 
