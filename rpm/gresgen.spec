@@ -20,7 +20,7 @@
 %global units %{_prefix}/lib/systemd/system
 
 Name:           %{pname}%{?PROJ_DELIM}
-Version:        0.2.0
+Version:        0.3.0
 Release:        %{build_number}%{?dist}
 Summary:        Find a node's GPUs and keep Slurm right about them
 Group:          %{PROJ_NAME}/rms
@@ -42,11 +42,17 @@ that the nodes write.
 Summary:        Run gresgen before slurmd starts
 Group:          %{PROJ_NAME}/rms
 Requires:       %{name} = %{version}-%{release}
+%ifnarch x86_64
+# Earlier releases built it here too, and it would hold this package at their version.
+Obsoletes:      %{pname}-rsmi%{?PROJ_DELIM} < 0.3.0
+%endif
 
 %description -n %{pname}-slurmd%{?PROJ_DELIM}
 A drop-in that has the node's GPUs written down each time slurmd starts, and
 the unit of the health daemon, which is not enabled.
 
+# AMD builds ROCm only for x86_64.
+%ifarch x86_64
 %package -n %{pname}-rsmi%{?PROJ_DELIM}
 Summary:        What a node with AMD GPUs installs
 Group:          %{PROJ_NAME}/rms
@@ -58,8 +64,6 @@ Recommends:     (rocm-smi-lib or rocm-smi)
 The slurmd hook and, where it can be had, AMD's management library, with
 which gresgen confirms what the kernel says.
 
-# AMD builds ROCm only for x86_64.
-%ifarch x86_64
 %package -n %{pname}-rocm-release%{?PROJ_DELIM}
 Summary:        AMD's ROCm repository
 Group:          %{PROJ_NAME}/rms
@@ -139,9 +143,9 @@ fi
 %{units}/slurmd.service.d/50-gresgen.conf
 %{units}/gresgen.service
 
+%ifarch x86_64
 %files -n %{pname}-rsmi%{?PROJ_DELIM}
 
-%ifarch x86_64
 %files -n %{pname}-rocm-release%{?PROJ_DELIM}
 %config(noreplace) %{_sysconfdir}/yum.repos.d/gresgen-rocm.repo
 %endif

@@ -44,8 +44,8 @@ func TestPackagesForARelease(t *testing.T) {
 	dir, version := built(t)+"/release", sourceVersion(t)
 	want := words(strings.ReplaceAll(`LICENSE NOTICES gresgen-V.tar.gz gresgen-V-1.src.rpm gresgen-V-linux-amd64 gresgen-V-linux-arm64
 		gresgen-V-1.x86_64.rpm gresgen-slurmd-V-1.x86_64.rpm gresgen-rsmi-V-1.x86_64.rpm gresgen-rocm-release-V-1.x86_64.rpm
-		gresgen-V-1.aarch64.rpm gresgen-slurmd-V-1.aarch64.rpm gresgen-rsmi-V-1.aarch64.rpm
-		gresgen_V-1_amd64.deb gresgen_V-1_arm64.deb gresgen-slurmd_V-1_all.deb gresgen-rsmi_V-1_all.deb`, "V", version))
+		gresgen-V-1.aarch64.rpm gresgen-slurmd-V-1.aarch64.rpm
+		gresgen_V-1_amd64.deb gresgen_V-1_arm64.deb gresgen-slurmd_V-1_all.deb gresgen-rsmi_V-1_amd64.deb`, "V", version))
 	slices.Sort(want)
 	checked := words(strings.ReplaceAll(run(t, dir, "env", "LC_ALL=C", "sha256sum", "--check", "SHA256SUMS"), ": OK", ""))
 	slices.Sort(checked)
@@ -53,7 +53,7 @@ func TestPackagesForARelease(t *testing.T) {
 
 	for arch, rpmArch := range map[string]string{"amd64": "x86_64", "arm64": "aarch64"} {
 		deb, rpm := sim.TempDir(t), sim.TempDir(t)
-		run(t, "", "dpkg-deb", "--extract", globbed(t, dir+"/*_"+arch+".deb")[0], deb)
+		run(t, "", "dpkg-deb", "--extract", globbed(t, dir+"/gresgen_*_"+arch+".deb")[0], deb)
 		run(t, rpm, "sh", "-c", `rpm2archive - <"$0" | tar -xz`, dir+"/gresgen-"+version+"-1."+rpmArch+".rpm")
 		for program, notices := range map[string]string{
 			dir + "/gresgen-" + version + "-linux-" + arch: dir + "/NOTICES",

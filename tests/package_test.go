@@ -63,8 +63,9 @@ func TestPackages(t *testing.T) {
 	t.Parallel()
 	p := buildPackages(t)
 	for name, test := range map[string]func(*testing.T, packages){
-		"lint": lintPackages, "dnf": installUpgradeRemove, "recipe": runRecipe, "bats": runBats, "upgrade": upgradeFromLastRelease,
-		"hook": hookUnderSystemd, "dynamic": dynamicUnderSystemd, "daemon": daemonUnderSystemd,
+		"lint": lintPackages, "dnf": installUpgradeRemove, "script": runScript, "recipe": runRecipe, "bats": runBats,
+		"upgrade": upgradeFromReleases,
+		"hook":    hookUnderSystemd, "dynamic": dynamicUnderSystemd, "daemon": daemonUnderSystemd,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -92,6 +93,8 @@ func lintPackages(t *testing.T, p packages) {
 	equal(t, "what gresgen-slurmd needs", needs("gresgen-slurmd"), "/bin/sh, gresgen")
 	equal(t, "what gresgen-rsmi needs", needs("gresgen-rsmi"), "gresgen-slurmd, (rocm-smi-lib or rocm-smi)")
 	equal(t, "what gresgen-rocm-release needs", needs("gresgen-rocm-release"), "")
+	onARM := globbed(t, filepath.Dir(p.first)+"/aarch64/gresgen-slurmd-*")[0]
+	equal(t, "what gresgen-slurmd replaces on aarch64", run(t, "", "rpm", "-qp", "--obsoletes", onARM), "gresgen-rsmi < 0.3.0\n")
 	contains(t, run(t, "", "rpm", "-qp", "--licensefiles", globbed(t, p.first+"/gresgen-[0-9]*")[0]), "/LICENSE\n", "/NOTICES\n")
 	equal(t, "man's warnings", run(t, repo, "sh", "-c", "man --warnings -l packaging/man/* >/dev/null"), "")
 }
@@ -117,39 +120,6 @@ func installUpgradeRemove(t *testing.T, p packages) {
 	dnf("/run/root", "remove "+strings.Join(packageNames, " "))
 	lacks(t, installed(h, "/run/root"), "gresgen")
 	equal(t, "the settings after removal", h.Get("/run/root"+settings+".rpmsave"), "drain = yes\n")
-}
-
-func runRecipe(t *testing.T, p packages) {
-	h := boot(t, "cpu-only")
-	serve(h, p.ohpc+"/*", p.standIns+"/*")
-	// A stand-in for Warewulf 4, whose images are folders.
-	h.Put("/usr/local/bin/wwctl", `#!/bin/sh
-echo "$*" >>/run/wwctl.log
-[ "$2" != exec ] || exec dnf -y --installroot="/run/$4" install "$9"`)
-	h.Must("chmod", "755", "/usr/local/bin/wwctl")
-	h.Mkdir("/run/ww3")
-	h.Must("sh", "-c", "mkdir /etc/slurm && printf 'ClusterName=x' >/etc/slurm/slurm.conf")
-	for range 2 {
-		h.Must(repo+"/packaging/openhpc/add-gresgen.sh", "--chroot", "/run/ww3")
-		lacks(t, h.Must(repo+"/packaging/openhpc/add-gresgen.sh", "--image", "ww4"), "stands aside")
-	}
-	for _, image := range []string{"/run/ww3", "/run/ww4"} {
-		equal(t, image, installed(h, image),
-			"base-1 gresgen-ohpc-1 gresgen-rocm-release-ohpc-1 gresgen-rsmi-ohpc-1 gresgen-slurmd-ohpc-1 rocm-smi-lib-1")
-	}
-	contains(t, h.Get("/run/wwctl.log"), "image build ww4")
-	equal(t, "the master host", installed(h, "/"), "base-1 gresgen-ohpc-1")
-	equal(t, "slurm.conf", h.Get("/etc/slurm/slurm.conf"), "ClusterName=x\nGresTypes=gpu\n")
-	equal(t, "gres.conf", h.Get("/etc/slurm/gres.conf"), include+"\n")
-
-	for own, says := range map[string]string{
-		"NodeName=g1 Name=gpu File=/dev/nvidia0": "On the nodes that they cover, the hook\nstands aside",
-		"Include gpus.conf":                      "If a Name=gpu line there covers a node",
-	} {
-		h.Put("/etc/slurm/gres.conf", own)
-		h.Expect(0, words(repo+"/packaging/openhpc/add-gresgen.sh --nvidia --chroot /run/ww3"), says, "restart its slurmd")
-		equal(t, "a gres.conf with the site's own lines", h.Get("/etc/slurm/gres.conf"), own+"\n"+include+"\n")
-	}
 }
 
 // hideBuiltProgram leaves the node only the gresgen that a package installs.

@@ -11,26 +11,38 @@ import (
 	"github.com/gresgen/gresgen/tests/sim"
 )
 
-// lastRelease is the commit whose API and files every later one has to honour.
-const lastRelease = "7eb3975"
+// releases has the commit of each release, whose API and files every later one has to honour.
+var releases = map[string]string{"0.1.0": "7eb3975", "0.2.0": "cb38b7b"}
 
-// released returns a copy of the last release's source, with its program built in bin.
-func released(t *testing.T) string {
+const lastRelease = "0.2.0"
+
+// sourceOf returns a copy of a release's source.
+func sourceOf(t *testing.T, version string) string {
 	t.Helper()
 	sim.Need(t, "git", "tar")
-	if exec.Command("git", "-C", repo, "cat-file", "-e", lastRelease).Run() != nil {
-		t.Skipf("needs commit %s in the history", lastRelease)
+	if exec.Command("git", "-C", repo, "cat-file", "-e", releases[version]).Run() != nil {
+		t.Skipf("needs commit %s in the history", releases[version])
 	}
 	dir := sim.TempDir(t)
-	run(t, repo, "git", "archive", "--output", dir+"/source.tar", lastRelease)
+	run(t, repo, "git", "archive", "--output", dir+"/source.tar", releases[version])
 	run(t, dir, "tar", "-xf", "source.tar")
-	run(t, dir, "make", "build")
 	return dir
 }
 
+// forEachRelease runs a test with the source of each release.
+func forEachRelease(t *testing.T, test func(t *testing.T, version, source string)) {
+	for version := range releases {
+		t.Run(version, func(t *testing.T) {
+			t.Parallel()
+			test(t, version, sourceOf(t, version))
+		})
+	}
+}
+
+// The last release's API holds that of all earlier ones.
 func TestReleasedAPIStillHolds(t *testing.T) {
 	t.Parallel()
-	apidiff, old := tool(t, "bin/apidiff"), released(t)
+	apidiff, old := tool(t, "bin/apidiff"), sourceOf(t, lastRelease)
 	for _, name := range []string{"gres", "slurmconf", "rsmi"} {
 		path := "github.com/gresgen/gresgen/" + name
 		run(t, old, apidiff, "-w", name+".api", path)
@@ -40,7 +52,12 @@ func TestReleasedAPIStillHolds(t *testing.T) {
 
 func TestReleasedFilesStillOpen(t *testing.T) {
 	t.Parallel()
-	old := released(t) + "/bin/gresgen"
+	forEachRelease(t, openReleasedFiles)
+}
+
+func openReleasedFiles(t *testing.T, _, source string) {
+	run(t, source, "make", "build")
+	old := source + "/bin/gresgen"
 	for _, fixture := range []string{"mi250x", "a100-mig"} {
 		h := boot(t, fixture)
 		h.Put("/run/snapshot", h.Must(old, "snapshot"))

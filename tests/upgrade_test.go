@@ -6,14 +6,17 @@ import (
 	"github.com/gresgen/gresgen/tests/sim"
 )
 
-// The last release's daemon drains the node. After dnf's upgrade, this one's takes over from its settings and state.
-func upgradeFromLastRelease(t *testing.T, p packages) {
-	old := released(t)
+func upgradeFromReleases(t *testing.T, p packages) {
+	forEachRelease(t, func(t *testing.T, version, source string) { upgradeFrom(t, p, version, source) })
+}
+
+// An earlier release's daemon drains the node. After dnf's upgrade, this one's takes over from its settings and state.
+func upgradeFrom(t *testing.T, p packages, version, old string) {
 	run(t, old, "make", "rpm")
 	h := sim.BootSystemd(t, sim.Fixtures["mi210"]())
 	serve(h, old+"/build/rpm/RPMS/x86_64/*", p.standIns+"/base-*")
 	h.Must(words("dnf -y install gresgen-rsmi")...)
-	h.Expect(0, words("gresgen --version"), "version 0.1.0")
+	h.Expect(0, words("gresgen --version"), "version "+version)
 
 	const own, site = "drain = yes\nundrain = yes\ndrain_uncorrectable = yes", "source = kernel\ninterval = 200ms\nquiet_period = 0"
 	h.Put(settings, own)
@@ -30,7 +33,7 @@ func upgradeFromLastRelease(t *testing.T, p packages) {
 	h.Must(words("systemctl --root=/ enable gresgen")...)
 	h.Must("systemctl", "start", "gresgen")
 	bringBack := h.Hide(sim.PCI(sim.Address(1), ""))
-	h.AwaitState("drained|gpu:mi210:4(S:0-1)|gresgen: " + sim.Address(1))
+	h.AwaitState("drained|gpu:mi210:4(S:0-1)|gresgen: ")
 	kept := func() string {
 		return property(h, "slurmd", "MainPID") + "\n" +
 			h.Must("cat", fragment, "/var/lib/gresgen/accepted.json", settings, "/etc/gresgen/conf.d/site.conf")

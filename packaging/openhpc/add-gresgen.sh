@@ -1,63 +1,79 @@
 #!/bin/bash
-# The recipe step of gresgen.tex as a script. It is safe to run twice.
+# The recipe step of gresgen.md.j2 as a script. It is safe to run twice.
 set -euo pipefail
 
 usage() {
 	cat >&2 <<USAGE
-usage: $0 (--chroot DIR | --image NAME) [--nvidia] [--suffix TEXT] [--slurm-dir DIR]
+usage: $0 (--chroot DIR | --image NAME) [--nvidia | --amd-repo] [--suffix TEXT] [--slurm-dir DIR]
 
   --chroot DIR     a Warewulf 3 image
   --image NAME     a Warewulf 4 image
-  --nvidia         install only the hook, and nothing of AMD's
+  --nvidia         install only the hook, and nothing of AMD's (implied on aarch64)
+  --amd-repo       enable AMD's repository in the image, and take rocm-smi from there, not from EPEL
   --suffix TEXT    the end of the packages' names (default -ohpc; '' outside OpenHPC)
   --slurm-dir DIR  where slurm.conf is (default /etc/slurm)
 USAGE
 	exit 2
 }
 
-chroot='' image='' amd=1 suffix=-ohpc slurm_dir=/etc/slurm
+chroot='' image='' amd=1 amd_repo=0 suffix=-ohpc slurm_dir=/etc/slurm
 while (($#)); do
-	[[ $1 == --nvidia ]] || (($# > 1)) || usage
+	[[ $1 == --nvidia || $1 == --amd-repo ]] || (($# > 1)) || usage
 	case $1 in
 	--chroot) chroot=$(realpath -e -- "$2") && shift ;;
 	--image) image=$2 && shift ;;
 	--suffix) suffix=$2 && shift ;;
 	--slurm-dir) slurm_dir=$2 && shift ;;
 	--nvidia) amd=0 ;;
+	--amd-repo) amd_repo=1 ;;
 	*) usage ;;
 	esac
 	shift
 done
 [[ -n $chroot$image && (-z $chroot || -z $image) ]] || usage
-if [[ ! -f $slurm_dir/slurm.conf ]]; then
-	echo "$0: $slurm_dir/slurm.conf is missing; set Slurm up first" >&2
+
+refuse() {
+	echo "$0: $1; nothing was changed" >&2
 	exit 2
+}
+[[ -f $slurm_dir/slurm.conf ]] || refuse "$slurm_dir/slurm.conf is missing; set Slurm up first"
+[[ $(uname -m) == x86_64 ]] || amd=0
+((amd || !amd_repo)) || refuse "--amd-repo is for AMD nodes on x86_64"
+if [[ -n $image ]]; then
+	command -v wwctl >/dev/null || refuse "--image needs Warewulf 4's wwctl"
+	# Before 4.6, Warewulf calls an image a container, and rebuilds it after each command.
+	noun=image exec_flags=(--build=false)
+	wwctl image --help >/dev/null 2>&1 || noun=container exec_flags=()
+	wwctl "$noun" show "$image" >/dev/null || refuse "Warewulf has no $noun $image"
 fi
 
 install_in_image() {
 	if [[ -n $chroot ]]; then
 		dnf -y --installroot="$chroot" install "$1"
 	else
-		wwctl image exec --build=false "$image" -- /usr/bin/dnf -y install "$1"
+		wwctl "$noun" exec "${exec_flags[@]}" "$image" -- /usr/bin/dnf -y install "$1"
 	fi
 }
 
-# add_line FILE LINE appends by rename, and mends a last line without its end.
+# add_line FILE LINE appends by rename, after ending a last line that lacks its end or has a backslash.
 add_line() {
 	local file new
 	file=$(realpath -- "$1")
 	new=$file.gresgen-new
 	if [[ -f $file ]]; then cp -p -- "$file" "$new"; else install -m 644 /dev/null "$new"; fi
 	[[ -z $(tail -c 1 -- "$new") ]] || echo >>"$new"
+	if tail -n 1 -- "$new" | grep -q '[\]'; then echo >>"$new"; fi
 	echo "$2" >>"$new"
 	mv -- "$new" "$file"
 }
 
 # The controller needs the empty fragment too.
 dnf -y install "gresgen$suffix"
-if ((amd)); then
+if ((amd_repo)); then
 	# A repository that is enabled in the same transaction would supply nothing.
 	install_in_image "gresgen-rocm-release$suffix"
+fi
+if ((amd)); then
 	install_in_image "gresgen-rsmi$suffix"
 else
 	install_in_image "gresgen-slurmd$suffix"
@@ -73,12 +89,15 @@ elif ! grep -Eqi '^\s*GresTypes\s*=[^#]*\bgpu\b' "$slurm_dir/slurm.conf"; then
 fi
 
 if [[ -n $image ]]; then
-	wwctl image build "$image"
+	wwctl "$noun" build "$image"
 elif command -v wwvnfs >/dev/null; then
 	wwvnfs --chroot "$chroot"
 fi
 
-echo "Boot the nodes. For each one without Gres= in slurm.conf, add the one from 'gresgen detect --format node'."
+cat <<NEXT
+Boot the nodes. Then collect 'gresgen detect --format json' from them, and give it to
+'gresgen merge --format patch --slurm-conf $slurm_dir/slurm.conf', whose patch adds each node's Gres=.
+NEXT
 if grep -Eqi '^([^#]*\s)?Name="?gpu\b' "$slurm_dir/gres.conf"; then
 	cat <<NEXT
 $slurm_dir/gres.conf has Name=gpu lines of your own. On the nodes that they cover, the hook

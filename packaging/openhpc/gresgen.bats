@@ -7,13 +7,14 @@ setup() {
 }
 
 @test "[gresgen] AMD's repository is enabled" {
+	rpm -q "gresgen-rocm-release$delim" || skip "the site has not asked for it"
 	run dnf repolist --enabled
 	[ "$status" -eq 0 ]
 	[[ $output == *gresgen-rocm* ]]
 }
 
 @test "[gresgen] the packages are installed" {
-	rpm -q "gresgen$delim" "gresgen-slurmd$delim" "gresgen-rsmi$delim"
+	rpm -q "gresgen$delim" "gresgen-slurmd$delim"
 }
 
 @test "[gresgen] a missing library is reported cleanly" {

@@ -1,4 +1,4 @@
-# Empty packages that stand in for the operating system and for AMD's library.
+# Empty packages that stand in for the operating system and for AMD's library under its own name and EPEL's.
 Name: base
 Version: 1
 Release: 1
@@ -12,3 +12,8 @@ Provides: /bin/sh libc.so.6()(64bit) libdl.so.2()(64bit) libpthread.so.0()(64bit
 Summary: A stand-in
 %description -n rocm-smi-lib
 %files -n rocm-smi-lib
+
+%package -n rocm-smi
+Summary: A stand-in
+%description -n rocm-smi
+%files -n rocm-smi
