@@ -35,13 +35,18 @@ func putAnswers(b *testing.B, h *sim.Host, path string, count int, distinct bool
 }
 
 // putSite writes files with mistakes, and with lines of its own for each node, which is the most work.
+// Every tenth node withholds a GPU, so that the patch is drafted twice.
 func putSite(h *sim.Host, dir string, count int) {
 	var nodes, gpus strings.Builder
 	for i := range count {
 		fmt.Fprintf(&nodes, "NodeName=%s NodeAddr=10.0.%d.%d Sockets=2 CoresPerSocket=64 RealMemory=%d Gres=gpu:MI250:8\n", fleetName(i),
 			i/250, i%250, 510000+i%2*10000)
+		last := 135
+		if i%10 == 0 {
+			last--
+		}
 		fmt.Fprintf(&gpus, "NodeName=%s Name=gpu Type=MI250 File=/dev/dri/renderD[128-131] Cores=64-127\n", fleetName(i))
-		fmt.Fprintf(&gpus, "NodeName=%s Name=gpu Type=MI250 File=/dev/dri/renderD[132-134] Cores=0-63\n", fleetName(i))
+		fmt.Fprintf(&gpus, "NodeName=%s Name=gpu Type=MI250 File=/dev/dri/renderD[132-%d] Cores=0-63\n", fleetName(i), last)
 	}
 	h.Put(dir+"/slurm.conf", "GresTypes=gpu\n"+nodes.String())
 	h.Put(dir+"/gres.conf", gpus.String())

@@ -44,7 +44,8 @@ func (h *habits) declare(gpuType string, count int) {
 func (h *habits) listGPUs() {
 	files := h.files()
 	h.declared = len(files)
-	if len(h.node.AMD) > 0 && h.chance(15) {
+	// From Slurm 24.11, AutoDetect makes a node with several NUMA nodes in a socket invalid.
+	if len(h.node.AMD) > 0 && h.chance(15) && h.node.CPU.NUMA == 0 {
 		h.gpuType, h.gpus = pick(h.site, "", "mi210"), []string{"AutoDetect=rsmi"}
 		h.declare(h.gpuType, h.declared)
 		if h.chance(30) {

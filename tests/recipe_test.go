@@ -17,17 +17,17 @@ func headNode(t *testing.T, p packages, library string) *sim.Host {
 	return h
 }
 
-// putWarewulf installs a stand-in for Warewulf 4, whose images are folders. 4.5 has neither the command image nor --build.
-func putWarewulf(h *sim.Host, noun, flag string) {
+// putWarewulf installs a stand-in for Warewulf 4, whose images are folders.
+// 4.5 calls them containers, has no --build, and takes a command's flags for its own unless -- stands twice.
+func putWarewulf(h *sim.Host, noun string) {
 	h.Put("/usr/local/bin/wwctl", `#!/bin/sh
 echo "$*" >>/run/wwctl.log
 [ "$1" = `+noun+` ] || exit 1
-case $2 in
-show) test -d "/run/$3" ;;
-exec)
-	shift 2
-	[ "$1" != "`+flag+`" ] || shift
-	test -d "/run/$1" && dnf -y --installroot="/run/$1" install "$6" ;;
+case $* in
+*" show "*) test -d "/run/$3" ;;
+"image exec --build=false $4 -- /usr/bin/dnf -y install $9") dnf -y --installroot="/run/$4" install "$9" ;;
+"container exec $3 -- -- /usr/bin/dnf -y install $9") dnf -y --installroot="/run/$3" install "$9" ;;
+*" exec "*) exit 1 ;;
 esac`)
 	h.Must("chmod", "755", "/usr/local/bin/wwctl")
 }
@@ -38,7 +38,7 @@ func runScript(t *testing.T, p packages) {
 	script := func(flags string) []string { return words(repo + "/packaging/openhpc/add-gresgen.sh " + flags) }
 	h.Must(words("mkdir /run/ww3 /run/ww45 /run/ww46")...)
 	h.Expect(2, script("--image ww46"), "needs Warewulf 4's wwctl; nothing was changed")
-	putWarewulf(h, "image", "--build=false")
+	putWarewulf(h, "image")
 	h.Expect(2, script("--image misspelt"), "no image misspelt")
 	h.Expect(2, script("--image ww46 --nvidia --amd-repo"), "nothing was changed")
 	equal(t, "the head node after refusals", installed(h, "/")+h.Get("/etc/slurm/gres.conf"), "")
@@ -51,7 +51,7 @@ func runScript(t *testing.T, p packages) {
 	equal(t, "slurm.conf", h.Get("/etc/slurm/slurm.conf"), "ClusterName=x\nGresTypes=gpu\n")
 	equal(t, "gres.conf", h.Get("/etc/slurm/gres.conf"), include+"\n")
 
-	putWarewulf(h, "container", "")
+	putWarewulf(h, "container")
 	h.Must(script("--image ww45 --amd-repo")...)
 	contains(t, installed(h, "/run/ww45"), "gresgen-rocm-release-ohpc-1 gresgen-rsmi-ohpc-1")
 	contains(t, h.Get("/run/wwctl.log"), "image build ww46", "container build ww45")

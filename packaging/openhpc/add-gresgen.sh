@@ -41,9 +41,10 @@ refuse() {
 ((amd || !amd_repo)) || refuse "--amd-repo is for AMD nodes on x86_64"
 if [[ -n $image ]]; then
 	command -v wwctl >/dev/null || refuse "--image needs Warewulf 4's wwctl"
-	# Before 4.6, Warewulf calls an image a container, and rebuilds it after each command.
-	noun=image exec_flags=(--build=false)
-	wwctl image --help >/dev/null 2>&1 || noun=container exec_flags=()
+	noun=image in_image=(exec --build=false "$image" --)
+	# Before 4.6, an image is a container, and is rebuilt after each command. wwctl then
+	# parses that command twice, and would drop dnf's -y without a second --.
+	wwctl image --help >/dev/null 2>&1 || noun=container in_image=(exec "$image" -- --)
 	wwctl "$noun" show "$image" >/dev/null || refuse "Warewulf has no $noun $image"
 fi
 
@@ -51,7 +52,7 @@ install_in_image() {
 	if [[ -n $chroot ]]; then
 		dnf -y --installroot="$chroot" install "$1"
 	else
-		wwctl "$noun" exec "${exec_flags[@]}" "$image" -- /usr/bin/dnf -y install "$1"
+		wwctl "$noun" "${in_image[@]}" /usr/bin/dnf -y install "$1"
 	fi
 }
 
