@@ -18,7 +18,7 @@ import (
 func (a *app) acceptCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "accept",
-		Short: "After a repair or a planned change: record today's GPUs and ports as the expected ones",
+		Short: "After a repair or a planned change: record today's GPUs as the expected ones",
 		Long: `Record the GPUs by PCI address, with their partition modes, and the network ports
 that are up. Errors that have been counted or logged so far are taken as known, and
 listed. Run it on a node that is as it should be, and again after changing the node on purpose.

@@ -20,7 +20,7 @@ import (
 func (a *app) applyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "apply",
-		Short: "Write gres.conf, node.conf, node.json and slurmd.env; the hook before slurmd",
+		Short: "Before slurmd starts: write this node's gres.conf (the hook)",
 		Long: `Wait for GPUs that are still coming up, then write this node's files, each by rename
 and only if it changes. Whatever fails, slurmd finds a gres.conf that it can read.`,
 		Example: `  gresgen apply

@@ -19,7 +19,7 @@ import (
 func (a *app) bindCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "bind",
-		Short: "Show which GPUs, cores and network card each rank should have; changes nothing",
+		Short: "Before you launch: show the GPUs, cores and network card planned for each rank",
 		Long: `Show which GPUs, cores and network card each rank should have.
 Outside a job the plan is for the whole node, and inside one for the job's share.`,
 		Example: `  gresgen bind --ranks 8

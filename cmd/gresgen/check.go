@@ -31,7 +31,9 @@ type checkFlags struct {
 func (a *app) checkCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check [--from ANSWERS [MORE]...]",
-		Short: "Tell whether Slurm will accept a configuration on this hardware, and run jobs rightly",
+		Short: "Before you change Slurm's files: test them against one node or all nodes",
+		Long: `Tell whether Slurm will accept slurm.conf and gres.conf on this hardware, and give jobs
+the right GPUs. To check other nodes, name their snapshots or JSON with --from.`,
 		Example: `  gresgen check
   gresgen check --gres-conf new-gres.conf
   gresgen check --from c1.snapshot --slurm-conf /etc/slurm/slurm.conf
@@ -44,7 +46,7 @@ func (a *app) checkCommand() *cobra.Command {
 	cmd.Flags().StringVar(&a.from, "from", "", "check the nodes in `ANSWERS` (a file, a folder or -), and not this machine")
 	cmd.Args = func(_ *cobra.Command, args []string) error {
 		if a.from == "" && len(args) > 0 {
-			return fmt.Errorf("check takes files only behind a flag: write --from %s for nodes' answers or a snapshot, "+
+			return fmt.Errorf("check needs a flag before a file: use --from %s for nodes' answers or a snapshot, "+
 				"and --slurm-conf or --gres-conf for Slurm's files", args[0])
 		}
 		return nil

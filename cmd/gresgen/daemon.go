@@ -27,7 +27,7 @@ import (
 func (a *app) daemonCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "daemon",
-		Short: "Run health again and again, serve metrics, and sample what jobs use",
+		Short: "To watch a node all the time: repeat health, and serve metrics",
 		Long:  "Repeat `gresgen health`. SIGHUP reloads the settings; SIGTERM stops.",
 		Example: `  gresgen daemon --drain
   gresgen daemon --interval 1m --listen :9842`,

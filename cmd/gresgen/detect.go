@@ -13,7 +13,8 @@ import (
 func (a *app) detectCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "detect",
-		Short: "Show what is in this node, and what to tell Slurm; changes nothing",
+		Short: "When you set up a node: show its GPUs, and the lines for Slurm's files",
+		Long:  `Show the node's GPUs, and what to tell Slurm about them. It changes nothing.`,
 		Example: `  gresgen detect
   gresgen detect --format node     the line for slurm.conf
   gresgen detect --format gres     the lines for gres.conf

@@ -16,7 +16,8 @@ import (
 func (a *app) doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "doctor",
-		Short:   "Walk from the PCI bus to Slurm: what is wrong, and what to do",
+		Short:   "When a node is drained or lacks GPUs: find the cause and the fix",
+		Long:    `Test each step from the PCI bus to Slurm, and say what is wrong and how to fix it. It changes nothing.`,
 		Example: "  gresgen doctor",
 	}
 	format := formatFlag(cmd, "json")

@@ -13,7 +13,7 @@ import (
 func (a *app) epilogCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "epilog",
-		Short: "After a job: look for what it has left on its GPUs, and for faults",
+		Short: "After each job: look for what it left on its GPUs, and for faults",
 		Long: `Look at the GPUs in SLURM_JOB_GPUS, and wait for epilog_wait if the job still has something
 on them. With drain = yes, also check the node, and drain it before the next job starts. It kills
 nothing. Slurm drains a node whose Epilog fails, so call this through the packaged script.`,

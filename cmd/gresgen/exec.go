@@ -34,7 +34,7 @@ func init() {
 func (a *app) execCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "exec [flags] -- COMMAND...",
-		Short: "Run one rank of a job on its GPU, cores and network card",
+		Short: "To launch: run each rank on its own GPU, cores and network card",
 		Long: `Bind this process as ` + "`gresgen bind`" + ` plans it, then run the command in its place.
 If no plan can be made, say why and run the command unbound. With -v, print where the rank is.`,
 		Example: `  srun gresgen exec -- ./app

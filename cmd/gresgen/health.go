@@ -19,10 +19,18 @@ var healthFlags = []string{"dir", "state-dir", "drain", "undrain", "textfile", "
 func (a *app) healthCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "health",
-		Short: "Has a GPU failed since slurmd started? Looks once; can drain and return the node",
-		Long: `Check the GPUs against those expected. A fault is looked at again before it counts.
-It exits 1 on a fault, on which Slurm and NHC would act by their own rules. So for
-HealthCheckProgram, Prolog, Epilog and NHC, use the packaged scripts in libexec/gresgen.`,
+		Short: "When a GPU may have failed: check once, and drain the node if allowed",
+		Long: `Check the GPUs against those expected. A fault counts only if a second look
+confirms it, and the exit status is then 1. The node is drained only with --drain or
+drain = yes, and returned to service only with --undrain or undrain = yes as well.
+
+Slurm passes no arguments and sets no PATH, so give it the packaged scripts, which are in
+/usr/libexec/gresgen (after make install, in /usr/local/libexec/gresgen):
+
+  healthcheck   for HealthCheckProgram; runs health, and never fails
+  prolog        for Prolog; fails only if the job's GPU has failed and it cannot be requeued
+  epilog        for Epilog; never fails
+  gresgen.nhc   for LBNL NHC; fails on a fault, so NHC drains the node even with drain = no`,
 		Example: `  gresgen health
   gresgen health --drain`,
 		Args: cobra.NoArgs,

@@ -74,8 +74,13 @@ func (a *app) rootCommand() *cobra.Command {
 		Long: `gresgen finds a node's GPUs, writes its part of gres.conf, says what is wrong,
 takes a node with a failed GPU out of service, and binds a job's ranks.
 
-Exit status: 0 done; 1 check, doctor, verify, health or epilog found an error;
-2 wrong usage or unreadable input; 3 --source rsmi and no library; 4 detection failed.`,
+Exit status:
+  0  success
+  1  check, doctor, verify, health or epilog found an error
+  2  wrong usage or unreadable input
+  3  --source rsmi was given, but the library was not found
+  4  detection failed or timed out
+  5  prolog: the job's GPU has failed, and the job could not be requeued`,
 		Example: `  gresgen detect                   what is in this node, and what to tell Slurm
   gresgen doctor                   why is this node drained?
   srun --gpus=2 gresgen verify     does a job get the right GPUs?
@@ -92,7 +97,21 @@ Exit status: 0 done; 1 check, doctor, verify, health or epilog found an error;
 	flags.StringVar(&a.config, "config", "", "settings `FILE` (default "+defaultConfig+", then conf.d/*.conf beside it)")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log more, such as each path tried")
 	flags.StringVar(&a.logFormat, "log-format", "text", "log as `text|json`")
-	root.AddCommand(a.detectCommand(), a.topoCommand(), a.applyCommand(), a.snapshotCommand(), a.checkCommand(), a.doctorCommand(),
-		a.verifyCommand(), a.bindCommand(), a.execCommand(), a.mergeCommand(), a.acceptCommand(), a.healthCommand(), a.daemonCommand(), a.prologCommand(), a.epilogCommand())
+	addGroup(root, "For a job's user:", a.topoCommand(), a.bindCommand(), a.execCommand(), a.verifyCommand())
+	addGroup(root, "For a node's admin:", a.detectCommand(), a.doctorCommand(), a.healthCommand(), a.daemonCommand(), a.acceptCommand())
+	addGroup(root, "For a cluster:", a.snapshotCommand(), a.mergeCommand(), a.checkCommand())
+	addGroup(root, "Called by Slurm, through the packaged unit and scripts:", a.applyCommand(), a.prologCommand(), a.epilogCommand())
 	return root
+}
+
+// The help lists each group's commands in the order in which they are used, not by alphabet.
+func init() { cobra.EnableCommandSorting = false }
+
+// addGroup adds commands that the help lists under one title.
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+		root.AddCommand(cmd)
+	}
 }

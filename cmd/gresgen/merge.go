@@ -14,7 +14,7 @@ import (
 func (a *app) mergeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "merge [FILE|DIR|-]...",
-		Short: "Turn many nodes' JSON or snapshots into one report or configuration",
+		Short: "When you have many nodes' output: turn it into one report or configuration",
 		Long: `Read node records from files, folders or stdin, as they are or as pdsh, clush or
 srun --label print them. A record is the JSON of detect or health, or a snapshot.
 If one is cut off, unusable or contradicted, merge names it, prints its result

@@ -17,7 +17,7 @@ import (
 func (a *app) prologCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "prolog",
-		Short: "Before a job: note its GPUs, and keep it off one that has failed",
+		Short: "Before each job: record its GPUs, and keep it off one that has failed",
 		Long: `Note the GPUs in SLURM_JOB_GPUS, and check the node. With drain = yes, a job whose own GPU
 has failed goes back to the queue; if it cannot, the exit status is 5. Slurm holds a job whose
 Prolog fails for any reason, so call this through the packaged script.`,

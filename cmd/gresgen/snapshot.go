@@ -13,7 +13,7 @@ import (
 func (a *app) snapshotCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "snapshot",
-		Short: "Print this node as one text file, for --from, merge or a bug report",
+		Short: "To examine a node elsewhere: print it as one file for --from or merge",
 		Long: `Print everything that detection read, as text. It holds the node's Slurm name and
 the GPUs' own ids, and no other identifier. --node-name replaces the name.`,
 		Example: `  gresgen snapshot > c1.snapshot

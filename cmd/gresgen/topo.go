@@ -12,7 +12,7 @@ import (
 func (a *app) topoCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "topo",
-		Short: "Show the GPUs' links, NUMA nodes and network cards",
+		Short: "When you choose a layout: show the GPUs' links, NUMA nodes and network cards",
 		Example: `  gresgen topo
   gresgen topo --format svg > node.svg`,
 	}

@@ -12,7 +12,9 @@ import (
 func (a *app) verifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify",
-		Short: "Inside a job: are the GPUs that the runtime will use those that the job was given, and is each rank well placed?",
+		Short: "Inside a job: confirm that each rank has the right GPUs and cores",
+		Long: `Run this inside a job. It tells whether the GPU runtime will use the GPUs that Slurm gave
+the job, and whether each rank runs on cores near its GPU.`,
 		Example: `  srun --gpus=2 gresgen verify
   srun --gpus=2 --ntasks=2 gresgen exec -- gresgen verify`,
 	}
