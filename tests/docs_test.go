@@ -16,11 +16,12 @@ import (
 //
 //	<!-- node: FIXTURE -->       starts a new node for the examples that follow
 //	<!-- hardware: FIXTURE -->   gives the running node that fixture's AMD GPUs
+//	<!-- reboot: FILE -->        waits until the RebootProgram has made the file, and plays a new boot
 //	<!-- given: COMMAND -->      is a step that the reader does not need to see
 //	a conf block                 is added to the file that its first line names
 //	a console block              runs each "$ " line; the lines below it must be printed, and ... is any text
 var (
-	example     = regexp.MustCompile("(?s)<!-- (node|hardware|given): (.*?) -->|```(conf|console)\n(.*?)```")
+	example     = regexp.MustCompile("(?s)<!-- (node|hardware|reboot|given): (.*?) -->|```(conf|console)\n(.*?)```")
 	startSlurmd = regexp.MustCompile(`restart .*slurmd|slurmd -Z`)
 	registered  = regexp.MustCompile(`^(idle|drained)\|gpu`)
 )
@@ -61,6 +62,12 @@ func runExamples(t *testing.T, text string) {
 			h = readersNode(t, body, !strings.Contains(text, "$ make install"))
 		case "hardware":
 			h.AddAMD(sim.Fixtures[body]())
+		case "reboot":
+			h.AwaitOutput("exit 0", "test", "-e", body)
+			h.Must("systemctl", "stop", "slurmd")
+			newBoot(h, "/run/boot")
+			h.Replace("/etc/default/slurmd", "SLURMD_OPTIONS=", "SLURMD_OPTIONS=-b ")
+			transcript(t, h, "$ systemctl restart slurmd")
 		case "given":
 			transcript(t, h, "$ "+body)
 		case "conf":

@@ -35,7 +35,15 @@ func (h *rebooting) fail() {
 	h.AwaitOutput("Reason=gresgen: xid", words("sh -c", "scontrol show node c1 | grep -A99 State=.*DRAIN")...)
 }
 
-// reboot gives the node a new boot id, an empty log and an empty run folder. whileOff, which may be nil, runs in between.
+// newBoot gives the node a new boot id, an empty log and a fresh run folder. The id is also the path of its file.
+func newBoot(h *sim.Host, id string) {
+	h.Put(id, id)
+	h.Must("mount", "--bind", id, "/proc/sys/kernel/random/boot_id")
+	// Slurm tells a new boot by its time, in whole seconds.
+	h.Must("sh", "-c", "rm -rf /run/asked /run/gresgen/*; : >/dev/kmsg; gresgen apply; sleep 1")
+}
+
+// reboot stops the daemons, and starts them in a new boot. whileOff, which may be nil, runs in between.
 func (h *rebooting) reboot(whileOff func()) {
 	h.Stop("TERM", "gresgen")
 	h.Stop("TERM", "slurmd")
@@ -43,11 +51,7 @@ func (h *rebooting) reboot(whileOff func()) {
 		whileOff()
 	}
 	h.boots++
-	id := fmt.Sprint("/run/boot", h.boots)
-	h.Put(id, id)
-	h.Must("mount", "--bind", id, "/proc/sys/kernel/random/boot_id")
-	// Slurm tells a new boot by its time, in whole seconds.
-	h.Must("sh", "-c", "rm -rf /run/asked /run/gresgen/*; : >/dev/kmsg; gresgen apply; sleep 1")
+	newBoot(h.Host, fmt.Sprint("/run/boot", h.boots))
 	h.Start("/run/slurmd.log", "slurmd", "-D", "-b")
 	startDaemon(h.Host)
 }
