@@ -21,7 +21,7 @@ const (
 // SiblingLinks is the link count between partitions of one GPU: above any real count.
 const SiblingLinks = 100
 
-// GPU is what a job can be given: a whole GPU, a partition or a MIG instance.
+// GPU is a device that a job can be given: a whole GPU, a partition or a MIG instance.
 type GPU struct {
 	Vendor   Vendor `json:"vendor"`
 	PCI      string `json:"pci"`

@@ -10,7 +10,7 @@ import (
 // LinksMislead reports whether a Slurm that sorts Links backwards places jobs worse with Links than without.
 //
 // Without Links, Slurm allocates free GPUs in index order, which is best if a GPU has the most links to its neighbour.
-// If no GPU has, index order is no better than backwards Links, and --gpus jobs still benefit from Links.
+// If no GPU does, index order is no better than backwards Links, and --gpus jobs still benefit from Links.
 func (n *Node) LinksMislead() bool {
 	if n.linkedAlike() {
 		return false

@@ -61,7 +61,7 @@ func (g Geometry) Cores() int { return g.Sockets * g.CoresPerSocket }
 // CPU is the processors as `slurmd -C` finds them. It is zero if they could not be read.
 type CPU struct {
 	Geometry
-	// Uneven is set when sockets differ in cores, or cores in threads.
+	// Uneven is set when the sockets have different numbers of cores, or the cores of threads.
 	Uneven   bool       `json:"uneven,omitempty"`
 	L3Caches int        `json:"l3_caches,omitempty"`
 	NUMA     []NUMANode `json:"numa,omitempty"`

@@ -127,7 +127,7 @@ func (n *Node) omitByPolicy(g *GPU, p Policy) {
 	}
 }
 
-// Ahead reports whether the runtime counts g before other.
+// Ahead reports whether the runtime gives g a lower index than other.
 func (g GPU) Ahead(other GPU) bool {
 	return g.Vendor == other.Vendor && g.RuntimeIndex >= 0 && g.RuntimeIndex < other.RuntimeIndex
 }

@@ -82,7 +82,7 @@ func (d *Declared) countOf(gpuType string) int {
 	return count
 }
 
-// countsSlices reports whether a declared count is one of slices, rather than of the whole GPUs before they were divided.
+// countsSlices reports whether a declared count is the number of slices, rather than that of the undivided GPUs.
 func countsSlices(count int, gpus []GPU) bool {
 	return count == len(gpus) || count > len(Addresses(gpus))
 }

@@ -65,7 +65,7 @@ func (a *app) readFleet(s *settings, slurmConf, gresConf string, read func(*merg
 	return site, cluster, needHardware(cluster)
 }
 
-// needHardware is for the commands that have no use for health's answers.
+// needHardware fails if the input has only the output of `gresgen health`.
 func needHardware(cluster *merge.Cluster) error {
 	if !cluster.HasHardware() {
 		return errors.New("the input has only answers from `gresgen health`; this needs those of `gresgen detect --format json`")
@@ -88,7 +88,7 @@ func (a *app) logSkipped(cluster *merge.Cluster) {
 	}
 }
 
-// badRecords is the exit of a command that has printed its result without the records that it could not use.
+// badRecords sets the exit code if some records were unusable, and so are missing from the printed result.
 func badRecords(cluster *merge.Cluster, printErr error) error {
 	if printErr == nil && len(cluster.Problems) > 0 {
 		return exitError{code: exitUsage}

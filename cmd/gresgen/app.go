@@ -32,13 +32,13 @@ type app struct {
 	verbose                 bool
 }
 
-// session is what a command that looks at a node once starts with.
+// session is the settings and the inspector of a command that looks at a node once.
 type session struct {
 	*settings
 	inspect.Inspector
 }
 
-// nodeCommand finishes a command that looks at a node, live or from a snapshot, within the timeout.
+// nodeCommand adds the flags and the RunE of a command that looks at a node, live or from a snapshot, within the timeout.
 func (a *app) nodeCommand(cmd *cobra.Command, run func(ctx context.Context, s session) error) *cobra.Command {
 	addSettingFlags(cmd, nodeFlags...)
 	cmd.Args = cobra.NoArgs
@@ -81,7 +81,7 @@ func (s *settings) live() inspect.Inspector {
 	return inspect.Inspector{Machine: s.machine(), Options: s.Options, Slurm: s.slurm, Last: s.Latest}
 }
 
-// inJob is live, under the name that slurmd gives its jobs.
+// inJob is like live, but takes the node's name from the job's environment.
 func (s *settings) inJob() inspect.Inspector {
 	s.slurm.Name = cmp.Or(s.nodeName, os.Getenv("SLURMD_NODENAME"), s.slurm.Name)
 	return s.live()
@@ -134,7 +134,7 @@ func (a *app) logView(view inspect.View) {
 	}
 }
 
-// withExitCode sorts an error of detection.
+// withExitCode gives an error of detection its exit code.
 func withExitCode(err error) error {
 	switch {
 	case err == nil:

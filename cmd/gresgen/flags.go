@@ -57,7 +57,7 @@ func (a *app) loadSettings(cmd *cobra.Command) (*settings, error) {
 	return s, s.err()
 }
 
-// readWithFlags reads the files, then lets the flags beat them. It fails only on a wrong flag.
+// readWithFlags reads the files, then lets the flags override them. It fails only on a wrong flag.
 func (a *app) readWithFlags(cmd *cobra.Command) (*settings, error) {
 	s := readSettings(a.config)
 	keys := s.keys()

@@ -30,7 +30,7 @@ const (
 // exitError ends the program with a code. Any other error is one of usage.
 type exitError struct {
 	code int
-	err  error // nil if the output has said it all
+	err  error // nil if the output has already explained the failure
 }
 
 func (e exitError) Error() string { return fmt.Sprint(e.err) }

@@ -69,7 +69,7 @@ func printJSON[T any](a *app, value T) error {
 	return a.print(b.String())
 }
 
-// header starts the JSON of every command but detect, whose node has its own.
+// header starts the JSON of every command except detect, whose node has its own.
 type header struct {
 	Format  string `json:"format"`
 	Version int    `json:"version"`

@@ -25,7 +25,7 @@ func CheckCount(n *gres.Node) error {
 
 // Acceptance is what `accept` has changed.
 type Acceptance struct {
-	// Forgiven is what no longer counts, and Standing the faults that still do.
+	// Forgiven lists the problems that are now ignored, and Standing the faults that remain.
 	Forgiven, Standing []string
 }
 
@@ -37,7 +37,7 @@ func (m *Monitor) Accept(ctx context.Context, n *gres.Node) (Acceptance, error) 
 	}
 	defer release()
 	s, err := m.loadState()
-	if errors.Is(err, errNewerState) { // Any other damage is mended by this write.
+	if errors.Is(err, errNewerState) { // Any other damage is repaired by this write.
 		return Acceptance{}, err
 	}
 	o := m.observe(ctx)
@@ -45,7 +45,7 @@ func (m *Monitor) Accept(ctx context.Context, n *gres.Node) (Acceptance, error) 
 	if o.Err != nil {
 		return Acceptance{}, o.Err
 	}
-	// The reason that a lost state would have held must not come back later as a fault that nobody has mended.
+	// Adopt a drain that the state has lost now. A later pass would take its faults for unrepaired ones.
 	_ = (&actor{Monitor: m, seen: o, state: s}).adopt(ctx) // The next pass tries again.
 	s.recordFaults(errorsOf(o.Findings), o.Pass)
 	before := o.Findings

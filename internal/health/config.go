@@ -13,7 +13,7 @@ import (
 	"github.com/gresgen/gresgen/internal/slurm/site"
 )
 
-// Rules are the site's thresholds and permissions.
+// Rules are the site's thresholds, and what it allows gresgen to do.
 type Rules struct {
 	signal.Rules
 	Drain, Undrain, Reboot bool
@@ -21,7 +21,7 @@ type Rules struct {
 	MaxDrained             int // 0 is no limit
 	Recheck                time.Duration
 
-	// MaxReturns is how often a GPU's node is returned within ReturnWindow. 0 is no limit.
+	// MaxReturns is how often within ReturnWindow the node may be returned to service after faults of one GPU. 0 is no limit.
 	MaxReturns   int
 	ReturnWindow time.Duration
 	// ReturnTest is the site's program that must succeed before a return, or "".
@@ -64,7 +64,7 @@ type Controller interface {
 
 // DrainedWithJobs reports whether draining is on, and the controller confirms that the node is drained and has jobs.
 func (c Config) DrainedWithJobs(ctx context.Context, name string) bool {
-	if s, _ := c.loadState(); !c.Drain && !s.Draining { // A damaged state says no.
+	if s, _ := c.loadState(); !c.Drain && !s.Draining { // A damaged state counts as not draining.
 		return false
 	}
 	node, err := c.Controller.Node(ctx, name)

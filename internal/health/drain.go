@@ -22,7 +22,7 @@ type Action struct {
 const (
 	WouldDrain = "would-drain"
 	Drained    = "drained"
-	// Held is a node that we had drained already, and Left one whose state is someone else's.
+	// Held means that gresgen had drained the node already. Left means that someone else has set its state.
 	Held      = "held"
 	Left      = "left"
 	Capped    = "capped"
@@ -56,7 +56,7 @@ func (a *actor) readNode(ctx context.Context) (scontrol.Node, error) {
 	return a.Controller.Node(ctx, name)
 }
 
-// owns reports whether a node is drained with a reason of ours. If the state has lost that reason, what it tells is put back.
+// owns reports whether gresgen has drained the node. If the stored state lacks the drain, it is rebuilt from the node's reason.
 func (a *actor) owns(node scontrol.Node) bool {
 	s := a.state
 	s.Asked = true
@@ -68,7 +68,7 @@ func (a *actor) owns(node scontrol.Node) bool {
 	if !ours {
 		return false
 	}
-	a.intend(text)
+	a.rememberReason(text)
 	s.addFaults(r.faults...)
 	s.RebootAsked, s.KeepsFailing = s.RebootAsked || r.rebootAsked, s.KeepsFailing || r.keepsFailing
 	for _, past := range r.returns {
@@ -80,7 +80,7 @@ func (a *actor) owns(node scontrol.Node) bool {
 	return true
 }
 
-// adopt asks, once in a boot, whether the node carries a reason that the state has lost, as a stateless node's does.
+// adopt asks the controller, once per boot, for a drain of ours that the state lacks. A stateless node loses its state at each boot.
 func (a *actor) adopt(ctx context.Context) error {
 	if a.state.Asked || !a.returnsNodes() {
 		return nil
@@ -92,14 +92,15 @@ func (a *actor) adopt(ctx context.Context) error {
 	return err
 }
 
-func (a *actor) intend(text string) {
+// rememberReason records a reason as one that gresgen has sent, or is about to.
+func (a *actor) rememberReason(text string) {
 	const kept = 8
 	if reasons := a.state.Reasons; !slices.Contains(reasons, text) {
 		a.state.Reasons = slices.Concat(reasons[max(len(reasons)-kept, 0):], []string{text})
 	}
 }
 
-// drain is for a pass that has confirmed some faults.
+// drain takes the node out of service for some confirmed faults, if the rules allow.
 func (a *actor) drain(ctx context.Context, confirmed []gres.Finding) Action {
 	s := a.state
 	var fresh hold
@@ -128,27 +129,27 @@ func (a *actor) drain(ctx context.Context, confirmed []gres.Finding) Action {
 		return action
 	}
 	fresh.Reasons = s.Reasons
-	s.hold, s.DrainedInThisBoot, s.RebootDue = fresh, true, false // Whoever returned the node has vouched for the earlier faults.
+	s.hold, s.DrainedInThisBoot, s.RebootDue = fresh, true, false // Someone has returned the node, so earlier faults are dropped.
 	a.planRecovery(confirmed)
-	return a.give(ctx, node, confirmed, "drained the node: ")
+	return a.sendReason(ctx, node, confirmed, "drained the node: ")
 }
 
-// keepDrained rewrites our reason if it no longer tells all.
+// keepDrained rewrites our reason if it is out of date.
 func (a *actor) keepDrained(ctx context.Context, node scontrol.Node, confirmed []gres.Finding) Action {
 	s := a.state
 	text, added := node.GivenReason()
 	said, _ := parseReason(text)
 	s.RebootAsked = s.RebootAsked || slices.Contains(added, "reboot issued")
 	a.planRecovery(confirmed)
-	isUnsaid := func(f gres.Finding) bool {
+	isNotInReason := func(f gres.Finding) bool {
 		return !slices.ContainsFunc(said.faults, func(other signal.Fault) bool {
 			return other.Code == "" || other.Same(signal.Fault{Code: f.Code, Device: f.Device})
 		})
 	}
-	outdated := slices.ContainsFunc(confirmed, isUnsaid) || said.keepsFailing != s.KeepsFailing || s.RebootDue && !said.rebootAsked
+	outdated := slices.ContainsFunc(confirmed, isNotInReason) || said.keepsFailing != s.KeepsFailing || s.RebootDue && !said.rebootAsked
 	// A new reason would hide that an admin wants the node down after its reboot.
 	if outdated && !slices.Contains(added, scontrol.RebootComplete) {
-		return a.give(ctx, node, confirmed, "the node stays drained, now with the reason: ")
+		return a.sendReason(ctx, node, confirmed, "the node stays drained, now with the reason: ")
 	}
 	if a.askForReboot(ctx, node) {
 		return Action{Drained, rebootDetail + ", which is drained: " + node.Reason}
@@ -156,11 +157,11 @@ func (a *actor) keepDrained(ctx context.Context, node scontrol.Node, confirmed [
 	return Action{Held, "the node is drained: " + node.Reason}
 }
 
-// give records a reason before it is sent, since a call that times out may still take effect.
-func (a *actor) give(ctx context.Context, node scontrol.Node, confirmed []gres.Finding, detail string) Action {
+// sendReason drains the node. It stores the reason first, since a call that times out may still take effect.
+func (a *actor) sendReason(ctx context.Context, node scontrol.Node, confirmed []gres.Finding, detail string) Action {
 	s := a.state
 	text := reason{s.Faults, s.KeepsFailing, s.RebootAsked, a.recentReturns()}.text(confirmed)
-	a.intend(text)
+	a.rememberReason(text)
 	a.save()
 	if err := a.Controller.Drain(ctx, node.Name, text); err != nil {
 		return failed(err)
@@ -183,7 +184,7 @@ func (a *actor) checkCap(ctx context.Context, node scontrol.Node, confirmed []gr
 	if count >= a.MaxDrained {
 		return Action{Capped, fmt.Sprintf("not draining, as gresgen has already drained max_drained = %d nodes: %s", a.MaxDrained, text)}, true
 	}
-	// The listing can take seconds on a large cluster, in which someone may have given a reason.
+	// Counting can take seconds on a large cluster. Read the node again, in case an admin has drained it meanwhile.
 	again, err := a.Controller.Node(ctx, node.Name)
 	if err != nil {
 		return failed(err), true

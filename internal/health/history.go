@@ -62,7 +62,7 @@ func (e GPUHistory) returnsSince(start time.Time) []time.Time {
 	return slices.DeleteFunc(slices.Clone(e.Returns), func(t time.Time) bool { return !t.After(start) })
 }
 
-// recordedFault tells a fault that stands from a new one.
+// recordedFault identifies a fault, so that one that lasts is added to the history only once.
 type recordedFault struct {
 	signal.Fault
 	// Message is set for a line of the kernel's log, of which a GPU can have several under one code.

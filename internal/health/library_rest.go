@@ -10,7 +10,7 @@ import (
 	"github.com/gresgen/gresgen/internal/hardware/detect"
 )
 
-// libraryRest spares GPUs without persistence mode, which NVML starts and stops each time that it is asked.
+// libraryRest skips NVML on most passes if persistence mode is off, since each call then starts and stops the GPUs.
 type libraryRest struct {
 	// passes counts down to the next that asks NVML.
 	passes int
@@ -24,7 +24,7 @@ const passesOfRest = 19
 
 func lacksPersistence(f gres.Finding) bool { return f.Code == codes.NoPersistence }
 
-// detectGPUs asks no library about AMD's GPUs.
+// detectGPUs finds the GPUs for a pass. For AMD's it reads only the kernel.
 func (m *Monitor) detectGPUs(ctx context.Context, inUse *gres.Node) (detect.Result, error) {
 	o := m.Options.With(detect.Extent{SkipConfirmation: true, SkipSurroundings: true})
 	o.Previous = inUse

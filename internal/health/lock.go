@@ -61,7 +61,7 @@ func (m *Monitor) withState(ctx context.Context, work func(s *state, save func()
 		return troubles
 	}
 	trouble(cmp.Or(lockErr, loadErr), "let gresgen write to its state folder, or name another with --state-dir")
-	// What could not be written stands in for the file, but only until someone else writes that.
+	// Use the state that could not be saved, unless another process has written the file since.
 	if m.unsaved != nil && m.unsaved.loadedFrom == s.loadedFrom && m.unsaved.Boot == s.Boot {
 		s = m.unsaved
 	}

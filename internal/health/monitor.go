@@ -17,7 +17,7 @@ type Monitor struct {
 	Now func() time.Time
 
 	sightings map[string]int
-	// unsaved stands in for a state file that cannot be written.
+	// unsaved keeps the state in memory while its file cannot be written.
 	unsaved *state
 	log     kmsg.Log
 	rest    libraryRest
@@ -27,7 +27,7 @@ type Monitor struct {
 	jobs            stored.JobCache
 }
 
-// Close lets go of the kernel's log, and stops the site's test. A daemon's successor runs that again.
+// Close closes the kernel's log, and stops return_test. If this is the daemon, the next one runs the test again.
 func (m *Monitor) Close() {
 	m.log.Close()
 	test := m.test
@@ -45,7 +45,7 @@ func (m *Monitor) Close() {
 	}
 }
 
-// Once is a pass that, on a suspicion, looks again until it is confirmed or gone. It waits for the site's test if it starts that.
+// Once runs passes until a suspected fault is confirmed or gone. If it starts return_test, it waits for the result.
 func (m *Monitor) Once(ctx context.Context) Report {
 	r := m.untilSure(func() Report { return m.Pass(ctx) })
 	if m.test != nil {
@@ -80,11 +80,11 @@ func (m *Monitor) Pass(ctx context.Context) Report {
 }
 
 // act judges an observation under the state's lock, and lets a caller act on the confirmed faults.
-// Without the lock, it neither acts nor remembers.
+// If the lock cannot be had, it changes neither the node nor the state.
 func (m *Monitor) act(ctx context.Context, o *observation, do func(a *actor, r *Report, confirmed []gres.Finding)) Report {
 	var r Report
 	troubles := m.withState(ctx, func(s *state, save func()) {
-		if s.AcceptedAt.After(o.began) && !s.AcceptedAt.After(time.Now()) { // What NVML told before that would undo it.
+		if s.AcceptedAt.After(o.began) && !s.AcceptedAt.After(time.Now()) { // An older reading from NVML would undo `accept`.
 			o = m.observe(ctx)
 		}
 		m.judge(ctx, o, s)
@@ -109,9 +109,9 @@ func (m *Monitor) act(ctx context.Context, o *observation, do func(a *actor, r *
 	return r
 }
 
-// Examine returns what a pass would find. It changes nothing, and takes one sighting for enough.
+// Examine returns what a pass would find. It changes nothing, and reports a fault without a second look.
 func (m *Monitor) Examine(ctx context.Context) Report {
-	s, _ := m.loadState() // A damaged state knows nothing, like a new one.
+	s, _ := m.loadState() // A damaged state is treated as an empty one.
 	o := m.observe(ctx)
 	m.judge(ctx, o, s)
 	return m.report(o)

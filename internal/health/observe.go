@@ -49,7 +49,7 @@ func (m *Monitor) observe(ctx context.Context) *observation {
 	defer cancel()
 	o.Result, o.Err = m.detectGPUs(bounded, o.InUse)
 	hardware := o.Node.Findings
-	o.Node.Follow(nil, o.Policy) // for the Gres= that a change calls for
+	o.Node.Follow(nil, o.Policy) // so that a message can name the Gres= to declare
 	o.Node.Findings = hardware
 
 	o.site, _ = m.Slurm.Learn(context.WithoutCancel(ctx), site.Query{FilesOnly: true, SkipGresConf: true}) // FilesErr has the error.
@@ -63,7 +63,8 @@ func (m *Monitor) observe(ctx context.Context) *observation {
 	return o
 }
 
-// judge reads what is compared with the state, and has the signals judge. An older reading would look like a reset of the counters.
+// judge reads the counters and runs the signals. Call it under the state's lock:
+// a reading that is older than the stored one would look like a reset of the counters.
 func (m *Monitor) judge(ctx context.Context, o *observation, s *state) {
 	o.Known, o.Standing, o.Time = &s.Baselines, s.Faults, time.Now()
 	if m.Now != nil {
@@ -102,7 +103,7 @@ func (m *Monitor) readRecord(o *observation) {
 
 func gpusOf(d *gres.Declared) int { return gres.Total(cmp.Or(d, &gres.Declared{}).Gres, "gpu") }
 
-// countDeclared works out how many GPUs Slurm has in force. slurm.conf may have been edited since slurmd read it.
+// countDeclared works out how many GPUs the running Slurm expects. slurm.conf may have been edited since slurmd read it.
 func (m *Monitor) countDeclared(ctx context.Context, o *observation) {
 	inFiles, atStart := 0, 0
 	if o.site.Config != nil {
@@ -115,7 +116,7 @@ func (m *Monitor) countDeclared(ctx context.Context, o *observation) {
 	if !o.IsShort() || o.Blind() {
 		return
 	}
-	// Only the controller knows for sure. Without its answer, the files stand.
+	// Only the controller knows for sure. If it does not answer, the files are used.
 	name, err := o.name(ctx, m.Slurm)
 	if err != nil {
 		return

@@ -16,7 +16,7 @@ import (
 // ReasonPrefix starts every reason that we give.
 const ReasonPrefix = "gresgen:"
 
-// reason has all that is needed to go on when the node has lost its state:
+// reason is the text that Slurm stores with a drain. It holds enough to rebuild the state, should the node lose that:
 //
 //	gresgen: CODE DEVICE: MESSAGE; also CODE DEVICE, and more; it keeps failing; reboot asked; returned DEVICE@TIME (#CHECKSUM)
 //
@@ -45,7 +45,7 @@ const (
 
 func isGone(f gres.Finding) bool { return f.Code == codes.GPULost }
 
-// text explains the worst of what is seen now, and lists all the faults.
+// text formats the reason: the worst current finding in full, then the code and device of each other fault.
 func (r reason) text(seen []gres.Finding) string {
 	worst := seen[max(slices.IndexFunc(seen, isGone), 0)]
 	first := signal.Fault{Code: worst.Code, Device: worst.Device}
@@ -89,7 +89,7 @@ func checksum(text string) string {
 	return fmt.Sprintf(" (#%06x)", crc32.ChecksumIEEE([]byte(text))>>8)
 }
 
-// parseReason reads a reason that is one of ours, and that nobody has changed.
+// parseReason reads a reason. ours is false unless gresgen wrote it and nobody has edited it.
 func parseReason(text string) (r reason, ours bool) {
 	end := strings.LastIndex(text, " (#")
 	if end < 0 || text[end:] != checksum(text[:end]) {

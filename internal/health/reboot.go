@@ -12,7 +12,7 @@ import (
 
 const rebootDetail = "asked Slurm to reboot the node"
 
-// planRecovery decides whether a drained node stays out for good, or else gets a reboot. A drain has at most one.
+// planRecovery decides whether a drained node stays out until `accept`, or gets a reboot. Each drain gets at most one reboot.
 func (a *actor) planRecovery(confirmed []gres.Finding) {
 	s, curable := a.state, true
 	for _, f := range confirmed {
@@ -34,11 +34,11 @@ func (a *actor) planRecovery(confirmed []gres.Finding) {
 
 func (a *actor) windowStart() time.Time { return a.seen.Time.Add(-a.ReturnWindow) }
 
-// recentReturns are those that still count, of all GPUs: on a stateless node, only the next reason keeps them.
+// recentReturns lists all GPUs' returns within ReturnWindow. They go into the reason, the only place where a stateless node keeps them.
 func (a *actor) recentReturns() []pastReturn {
 	var returns []pastReturn
 	for _, e := range a.state.History {
-		// Those of a GPU that has been replaced would be taken for its successor's.
+		// The reason names only addresses, so a replaced GPU's returns would count against the new one.
 		if recent := e.returnsSince(a.windowStart()); len(recent) > 0 && a.MaxReturns > 0 && !a.isReplaced(e) {
 			for _, t := range recent {
 				returns = append(returns, pastReturn{e.PCI, t})
@@ -66,12 +66,12 @@ func (a *actor) countReturn() {
 	}
 }
 
-// pendingStates mean that a reboot or a power change is under way. Some of them work through the drain, which must then stay.
+// pendingStates mean that a reboot or a power change is under way. Slurm implements some with the DRAIN flag, so it must stay.
 var pendingStates = []string{
 	"REBOOT_REQUESTED", "REBOOT_ISSUED", "POWER_DOWN", "POWER_DRAIN", "POWERING_DOWN", "POWERED_DOWN", "POWERING_UP",
 }
 
-// askForReboot makes the request that is due for a node that we have drained, and reports whether it did.
+// askForReboot asks Slurm to reboot the node if a reboot is due, and reports whether Slurm accepted.
 func (a *actor) askForReboot(ctx context.Context, node scontrol.Node) bool {
 	s := a.state
 	s.RebootDue = s.RebootDue && a.Reboot && !node.Is(pendingStates...)

@@ -41,7 +41,7 @@ func (a *actor) passesTest(ctx context.Context, node scontrol.Node) bool {
 	case s.Test == nil && node.Busy():
 		a.wait(gres.Info, "return_test waits for the node's jobs to end", "")
 		return false
-	case s.Test == nil && a.Interval == 0 && a.daemonRuns(ctx): // The daemon has no caller that limits its time.
+	case s.Test == nil && a.Interval == 0 && a.daemonRuns(ctx): // Unlike HealthCheckProgram, the daemon has no time limit.
 		a.wait(gres.Info, "the daemon will run return_test", "")
 		return false
 	case s.Test == nil:
@@ -84,7 +84,7 @@ func (a *actor) collectTest() {
 	}
 }
 
-// forgetTest drops a test that no longer vouches for the node. A failure is kept, unless the drain has ended.
+// forgetTest drops a result that no longer proves the node healthy. A failure is kept, unless the drain has ended.
 func (a *actor) forgetTest(failureToo bool) {
 	result := a.state.Test
 	switch {
@@ -117,14 +117,14 @@ func startTest(ctx context.Context, program string, limit time.Duration) *runnin
 	return t
 }
 
-// runTest gives the program a folder of its own, since GPU tests write their logs where they stand.
+// runTest gives the program a folder of its own, since GPU tests write their logs to the working directory.
 func runTest(ctx context.Context, program string) error {
 	dir, err := os.MkdirTemp("", "gresgen-test-")
 	if err != nil {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	var output lastWords
+	var output outputTail
 	cmd := exec.CommandContext(ctx, program)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = dir, &output, &output, time.Second
 	cmd.Env = slices.DeleteFunc(cmd.Environ(), func(variable string) bool {
@@ -150,16 +150,16 @@ func runTest(ctx context.Context, program string) error {
 	return nil
 }
 
-// lastWords keeps the end of a program's output.
-type lastWords []byte
+// outputTail keeps the end of a program's output.
+type outputTail []byte
 
-func (w *lastWords) Write(data []byte) (int, error) {
+func (w *outputTail) Write(data []byte) (int, error) {
 	const kept = 300
 	*w = append(*w, data...)
 	*w = slices.Clone((*w)[max(len(*w)-kept, 0):])
 	return len(data), nil
 }
 
-func (w lastWords) String() string {
+func (w outputTail) String() string {
 	return strings.Join(strings.Fields(wording.Printable(string(w))), " ")
 }

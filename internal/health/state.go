@@ -39,7 +39,7 @@ type state struct {
 
 // hold is our drain of the node, while it lasts.
 type hold struct {
-	// Reasons are those that we have meant to give. A drain that timed out may still be applied.
+	// Reasons are those that we have sent or tried to send. A drain that timed out may still be applied.
 	Reasons []string `json:"reasons,omitempty"`
 	// Faults are those for which the node is drained. Each has to be seen to be gone.
 	Faults []signal.Fault `json:"faults,omitempty"`
@@ -54,13 +54,13 @@ type hold struct {
 	KeepsFailing bool `json:"keeps_failing,omitempty"`
 }
 
-// thisBoot ends with the boot, as does [signal.ThisBoot].
+// thisBoot is cleared at each boot, as is [signal.ThisBoot].
 type thisBoot struct {
-	// Asked is set once the controller has told whether the node carries a reason of ours.
+	// Asked is set once the controller has been asked whether the node has a reason of ours.
 	Asked bool `json:"asked,omitempty"`
 	// DrainedInThisBoot is not set if the node has rebooted under our drain.
 	DrainedInThisBoot bool `json:"drained_in_this_boot,omitempty"`
-	// RebootDue is set until the controller has taken the request.
+	// RebootDue is set until the controller has accepted the request for a reboot.
 	RebootDue  bool        `json:"reboot_due,omitempty"`
 	Test       *testResult `json:"return_test,omitempty"`
 	AcceptedAt time.Time   `json:"accepted_at,omitzero"`

@@ -17,7 +17,7 @@ import (
 
 const acceptRemedy = "if the node is well, run `gresgen accept`"
 
-// undrain is for a pass that found no fault. It also notes what a drained node is waiting for.
+// undrain runs after a pass that found no fault. It returns the node to service, or notes what that is waiting for.
 func (a *actor) undrain(ctx context.Context) Action {
 	s := a.state
 	if err := a.adopt(ctx); err != nil && !errors.Is(err, scontrol.ErrNoSlurm) {
@@ -74,7 +74,7 @@ func (a *actor) release() {
 	a.forgetTest(true)
 }
 
-// mayReturn reports whether nothing but our drain keeps a well node out.
+// mayReturn reports whether only our drain keeps a healthy node out of service.
 func (a *actor) mayReturn(node scontrol.Node) bool {
 	_, added := node.GivenReason()
 	state := strings.Join(node.State, "+")
@@ -94,13 +94,13 @@ func (a *actor) mayReturn(node scontrol.Node) bool {
 	return false
 }
 
-// returnNode goes by the node's state afterwards, since scontrol may report an error for a change that it has made.
+// returnNode returns the node to service. It reads the state back, since scontrol may report an error for a change that it has made.
 func (a *actor) returnNode(ctx context.Context, node scontrol.Node) Action {
 	change := a.Controller.Undrain
 	if node.Is("DOWN") {
 		change = a.Controller.Resume
 	}
-	// The return counts before it is sent, since a call that times out may still take effect.
+	// The return is counted before it is sent, since a call that times out may still take effect.
 	if !a.state.ReturnCounted {
 		a.countReturn()
 		a.state.ReturnCounted = true
@@ -115,7 +115,7 @@ func (a *actor) returnNode(ctx context.Context, node scontrol.Node) Action {
 	return Action{Undrained, "returned the node to service; it had been drained with " + node.Reason}
 }
 
-// countQuiet adds this pass to the quiet time if it is evidence, and else notes why the time starts again.
+// countQuiet extends the quiet period if this pass shows that every fault has ended. Otherwise it restarts it, and notes why.
 func (a *actor) countQuiet() {
 	s, now := a.state, a.seen.Time
 	for _, f := range s.Faults {

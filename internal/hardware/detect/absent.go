@@ -13,7 +13,7 @@ import (
 	"github.com/gresgen/gresgen/internal/vendors"
 )
 
-// onBus returns what the bus alone tells of a GPU.
+// onBus returns a GPU with only the facts that the PCI bus gives.
 func onBus(p sysfs.PCIGPU) gres.GPU {
 	g := gres.GPU{Vendor: p.Vendor, PCI: p.Address, DeviceID: p.DeviceID, RuntimeIndex: -1, NUMA: -1}
 	g.Identify(0)

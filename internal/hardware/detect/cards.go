@@ -16,7 +16,7 @@ func (s *surroundings) readCards(fsys sysfs.FS, bus sysfs.Bus, o Options) []layo
 		if name == "" {
 			continue
 		}
-		place, _ := sysfs.ReadPlace(fsys, address)              // A card's place never goes to Slurm.
+		place, _ := sysfs.ReadPlace(fsys, address)              // An error is harmless, since Slurm is never told where a card is.
 		ports, _ := sysfs.ReadPorts(fsys, address, name, class) // health reports a port that cannot be read.
 		s.nics = append(s.nics, gres.NIC{Name: name, PCI: address, NUMA: place.NUMA, RDMA: class != "net"})
 		s.ports = append(s.ports, ports...)

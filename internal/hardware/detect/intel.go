@@ -15,7 +15,7 @@ func (intelSurveyor) request(sysfs.Bus, Options) (probe.Request, bool) { return 
 func (intelSurveyor) confirm(survey, probe.Attempt) []gres.Finding     { return nil }
 func (intelSurveyor) vitals(sysfs.FS, string, Result) Vitals           { return Vitals{} }
 
-// processes knows of none, since the drivers have no list of them by GPU.
+// processes finds none, since Intel's drivers do not list a GPU's processes.
 func (intelSurveyor) processes(sysfs.FS, gres.GPU, Result) (map[int]int, error) {
 	return map[int]int{}, nil
 }

@@ -27,7 +27,7 @@ func faultFinding(address string, fault nvml.Status) gres.Finding {
 	return s.findings[0]
 }
 
-// placeFaults blames faults that came without an address on the GPUs that NVML did not name.
+// placeFaults assigns the faults that NVML reported without an address to the GPUs that it did not list.
 func (s *survey) placeFaults(fsys sysfs.FS, devices []nvml.Device) {
 	var faults []nvml.Status
 	for _, d := range devices {

@@ -48,7 +48,7 @@ func earlierChoice(last *gres.Node) gres.Vendor {
 	return chosen[0].Vendor
 }
 
-// wantedAPUs returns the addresses of the integrated GPUs, if nothing else can be what the site has declared.
+// wantedAPUs returns the addresses of the integrated GPUs, if only they can account for the declared GPUs.
 // They never replace a card that has failed or gone.
 func wantedAPUs(n *gres.Node, declared *gres.Declared, last *gres.Node) []string {
 	isCard := func(g gres.GPU) bool { return !g.Integrated }

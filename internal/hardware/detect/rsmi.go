@@ -12,7 +12,7 @@ import (
 	"github.com/gresgen/gresgen/internal/hardware/sysfs"
 )
 
-// requireAnswer returns the library's answer where it is the source.
+// requireAnswer returns the library's answer for source = rsmi, where having none is an error.
 func requireAnswer(attempts []probe.Attempt, bus sysfs.Bus) (*probe.Attempt, error) {
 	switch {
 	case answer(attempts) != nil:

@@ -65,18 +65,18 @@ func vitalsOf(fsys sysfs.FS, g gres.GPU, result Result) Vitals {
 	return v
 }
 
-// Use is what is going on on one GPU, partition or instance.
+// Use is the processes and memory on one GPU, partition or instance.
 type Use struct {
 	GPU gres.GPU
 	// Processes holds, by process id, the bytes that each has there.
 	Processes map[int]int
-	// Bytes is the memory in use on the whole physical GPU, or 0 if that says nothing of this one's users.
+	// Bytes is the memory in use on the whole physical GPU. It is 0 for a slice, and for memory shared with the system.
 	Bytes int
 	// Err is set if the processes are unknown.
 	Err error
 }
 
-// Unowned returns the bytes that are in use and belong to no process, or 0 if that cannot be told.
+// Unowned returns the bytes that are in use and belong to no process, or 0 if that is unknown.
 func (u Use) Unowned() int {
 	unowned := u.Bytes
 	for _, bytes := range u.Processes {
@@ -94,7 +94,7 @@ func (u Use) Unowned() int {
 // HasDevice reports whether there is a PCI function at an address.
 func (r Result) HasDevice(address string) bool { return slices.Contains(r.bus.Addresses, address) }
 
-// ReadUse tells who is using some of the GPUs that a detection has found.
+// ReadUse reads the processes and memory on some of the GPUs that a detection has found.
 func ReadUse(ctx context.Context, m Machine, result Result, gpus []gres.GPU) ([]Use, error) {
 	return Read(ctx, m, func(fsys sysfs.FS) []Use {
 		uses := make([]Use, len(gpus))

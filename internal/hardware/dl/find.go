@@ -53,7 +53,7 @@ func Find(name, explicit string, dirs []string) Search {
 				continue
 			}
 			seen[target] = true
-			// The resolved path is the one loaded, so the links on the way need no trust.
+			// Only the resolved path is loaded, so it does not matter who can write the links.
 			if reason := fileio.Objection(target); explicit == "" && reason != "" {
 				s.Untrusted = append(s.Untrusted, Refusal{target, reason})
 			} else {

@@ -16,7 +16,7 @@ func FindRSMI(root, explicit string) Search {
 		prefixes = append(prefixes, matches...)
 	}
 	prefixes = append(prefixes, root+"/opt/rocm")
-	// Neither the soname nor the library's own version tells the release.
+	// The release comes from the installation, since neither the soname nor the library's own version gives it.
 	release := map[string]string{}
 	for _, prefix := range prefixes {
 		version, _ := os.ReadFile(prefix + "/.info/version")

@@ -14,13 +14,13 @@ const (
 	Fatal Verdict = "fatal"
 	// Uncorrectable is memory errors, which are a fault if the site says so.
 	Uncorrectable Verdict = "uncorrectable"
-	// Suspect is an event that a job can cause too, or on which the sources differ.
+	// Suspect is an event that a job can cause too, or about which the vendor's documents disagree.
 	Suspect Verdict = "suspect"
 	// Harmless is a program's own error, or news of a recovery.
 	Harmless Verdict = "job"
 )
 
-// Event is a kind of record about one device. It holds none of the record's own text, in which a user may have a say.
+// Event is a kind of record about one device. It holds none of the record's own text, part of which a user can choose.
 type Event struct {
 	// Device is "" if the record names none.
 	Device string `json:"device"`
@@ -73,8 +73,8 @@ type errorCount struct {
 	isNew  bool
 }
 
-// classify returns the event that a record's text tells of.
-// All patterns match from the start, since further on stands a program's name, which its user chooses.
+// classify returns the event that a record's text describes.
+// All patterns are anchored at the start, since a program's name, which its user chooses, comes later in the line.
 func classify(text []byte) (e Event, count errorCount, found bool) {
 	starts := func(prefix string) bool { return bytes.HasPrefix(text, []byte(prefix)) }
 	switch {

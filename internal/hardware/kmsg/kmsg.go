@@ -73,7 +73,7 @@ func (t Tally) ErrorsFrom(first uint64) int {
 	return max(records, added, total-totalBefore)
 }
 
-// Read takes in the records that are new, and returns the tally of each event so far. With an error, some may be missing.
+// Read reads the new records, and returns the tally of each event so far. With an error, some may be missing.
 func (l *Log) Read(ctx context.Context, path string) ([]Tally, error) {
 	err := l.open(path)
 	for err == nil {
@@ -92,7 +92,7 @@ func (l *Log) Read(ctx context.Context, path string) ([]Tally, error) {
 	return tallies, err
 }
 
-// open keeps the file open, unless another has taken its place or it has been cut short.
+// open keeps the file open, and opens it again if it has been replaced or truncated.
 func (l *Log) open(path string) error {
 	now, err := os.Stat(path)
 	if err != nil {
@@ -113,7 +113,7 @@ func (l *Log) open(path string) error {
 	return nil
 }
 
-// Close lets go of the file.
+// Close closes the file.
 func (l *Log) Close() {
 	if l.file != nil {
 		_ = l.file.Close()

@@ -8,7 +8,7 @@ import (
 	"sync"
 )
 
-// The Xids that are treated in a way of their own.
+// The Xids that need special handling.
 const (
 	xidOffBus = 79
 	// XidStartFailed is logged when a GPU does not start.
@@ -20,7 +20,7 @@ const (
 )
 
 // xids holds the verdicts on NVIDIA's events. Any other is suspect.
-// The fatal ones are those for which NVIDIA's catalogue asks for a reset or a restart, but for 109, which a program can cause.
+// The fatal ones are those for which NVIDIA's catalogue asks for a reset or a restart, except 109, which a program can cause.
 var xids = map[int]struct {
 	verdict Verdict
 	meaning string
@@ -74,7 +74,7 @@ var nvidiaPatterns = sync.OnceValue(func() nvidiaSet {
 	return nvidiaSet{
 		xid:  regexp.MustCompile(`^NVRM: Xid \((?:PCI:)?` + devicePattern + `[^)]*\): (\d{1,5})\b`),
 		sxid: regexp.MustCompile(`^nvidia-nvswitch\d+: SXid \(PCI:` + devicePattern + `\): (\d{1,6}), (Fatal)?`),
-		// At a start, the driver says so in three lines of one record.
+		// When a GPU starts, the driver reports this in one record of three lines.
 		offBus: regexp.MustCompile(`^NVRM: (?:GPU (?:at )?|The NVIDIA GPU )` + devicePattern +
 			`(?::? (?:GPU )?has |[ \\].{0,90}\\x0a *NVRM: )fallen off the bus`),
 		startFailed: regexp.MustCompile(`^NVRM: GPU ` + devicePattern + `: (?:RmInitAdapter|rm_init_adapter) failed`),

@@ -21,7 +21,7 @@ type Card struct {
 	Kind       string
 	Port, Mbps int
 	Up         bool
-	// Subnet is equal for cards that reach each other without a router. It is "" where the kernel does not tell.
+	// Subnet is equal for cards that reach each other without a router. It is "" if the kernel does not report it.
 	Subnet string
 	// Denied is set if this process cannot open the card, as in a container that lacks /dev/infiniband.
 	Denied bool
@@ -145,14 +145,14 @@ func forJobs(cards []Card) []Card {
 			chosen = append(chosen, c)
 		case c.Up || c.Kind == Ethernet || cabled[c.Device()]: // The second port of a card often has no cable.
 		case c.Kind == kind || c.Kind == InfiniBand || c.Kind == Slingshot: // With these down, RoCE is likely for storage.
-			c.Mbps = fastest[kind] // A port that is down does not tell its rate.
+			c.Mbps = fastest[kind] // A port that is down does not report its rate.
 			chosen = append(chosen, c)
 		}
 	}
 	return chosen
 }
 
-// tie is the GPUs to which the same cards are equally near.
+// tie is a group of GPUs that have the same nearest cards.
 type tie struct {
 	gpus     []string
 	cards    []int

@@ -31,7 +31,7 @@ const Unknown = -1
 // CPUs returns all of the node's CPUs, in rising order.
 func (l Layout) CPUs() []int { return CPUsOf(l.Cores) }
 
-// Holding returns the cores that have one of the CPUs, which must be sorted. Each has only those threads.
+// Holding returns the cores that contain any of the CPUs, which must be sorted. Each is cut down to those CPUs.
 func (l Layout) Holding(cpus []int) []Core {
 	var cores []Core
 	for _, core := range l.Cores {
@@ -43,7 +43,7 @@ func (l Layout) Holding(cpus []int) []Core {
 	return cores
 }
 
-// Home returns the NUMA node whose cores are a device's own: its node or, if that has only memory, the nearest.
+// Home returns the NUMA node with a device's local cores: its own node or, if that has no cores, the nearest.
 func (l Layout) Home(numa int) int {
 	if numa == Unknown || l.socket(numa) != Unknown {
 		return numa

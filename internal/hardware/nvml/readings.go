@@ -23,13 +23,13 @@ type Readings struct {
 	ProcessesKnown bool      `json:"processes_known,omitempty"`
 }
 
-// Recovery is what the driver says of its own repairs. Nil is unknown.
+// Recovery is the state of the driver's own repairs. Nil is unknown.
 type Recovery struct {
 	RemapPending bool  `json:"remap_pending,omitempty"`
 	RemapFailed  *bool `json:"remap_failed,omitempty"`
 	// Action is the number of the recovery action that is due, or 0.
 	Action *int `json:"action,omitempty"`
-	// FabricPending is set while the GPU has yet to join its NVLink fabric. FabricStatus is how that ended; 0 is well.
+	// FabricPending is set while the GPU has yet to join its NVLink fabric. FabricStatus is the result; 0 is success.
 	FabricPending bool `json:"fabric_pending,omitempty"`
 	FabricStatus  *int `json:"fabric_status,omitempty"`
 	// The rest comes from the fabric's health mask.

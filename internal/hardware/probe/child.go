@@ -15,10 +15,10 @@ import (
 // ChildCommand is the first argument with which the program runs as its own child.
 const ChildCommand = "__ask"
 
-// progress is a line from the child. The last one tells where it hung or crashed.
+// progress is a line from the child. The last one shows where it hung or crashed.
 type progress struct {
 	Stage string `json:"stage"`
-	// Shared is set while the library is at work on the machine's own /dev/shm.
+	// Shared is set while the library is using the machine's own /dev/shm.
 	Shared bool     `json:"shared,omitempty"`
 	Result *Attempt `json:"result,omitempty"`
 }

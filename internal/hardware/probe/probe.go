@@ -44,7 +44,7 @@ type Attempt struct {
 
 	AMD    []AMDDevice   `json:"amd,omitempty"`
 	NVIDIA []nvml.Device `json:"nvidia,omitempty"`
-	// Fault is set when NVML blames a GPU for failing to start.
+	// Fault is set when NVML fails to start because of a GPU.
 	Fault nvml.Status `json:"fault,omitempty"`
 	// Tried is where a library that was not found was looked for.
 	Tried []string `json:"-"`

@@ -1,4 +1,4 @@
-// Package process tells about the machine's processes, from /proc.
+// Package process reads the machine's processes from /proc.
 package process
 
 import (
@@ -63,7 +63,7 @@ func (t Table) Runs(id ID) bool {
 	return found && info.ID == id
 }
 
-// IsRoots reports whether root runs a process, so that its name is not of a user's choosing.
+// IsRoots reports whether root runs a process. Only then can its name be trusted.
 func (t Table) IsRoots(pid int) bool {
 	var stat unix.Stat_t
 	return unix.Stat(t.path(pid, ""), &stat) == nil && stat.Uid == 0
@@ -151,6 +151,6 @@ func Ticks(when time.Time) uint64 {
 
 // BootID returns a text that is new with each boot, or "".
 func (t Table) BootID() string {
-	id, _ := os.ReadFile(t.Root + "/proc/sys/kernel/random/boot_id") // Without it, all boots are one.
+	id, _ := os.ReadFile(t.Root + "/proc/sys/kernel/random/boot_id") // Without it, reboots go unnoticed.
 	return strings.TrimSpace(string(id))
 }

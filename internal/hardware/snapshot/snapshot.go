@@ -76,7 +76,7 @@ var listedDirs = []string{"/dev/dri", "/dev/nvidia-caps"}
 
 var nvidiaFile = regexp.MustCompile(`^/dev/nvidia[0-9]+$`)
 
-// Covers reports whether a snapshot can tell if a device file exists. It records only the places where GPUs' files are.
+// Covers reports whether a snapshot shows if a device file exists. It records only the folders that hold GPUs' files.
 func Covers(file string) bool {
 	return slices.Contains(listedDirs, filepath.Dir(file)) || nvidiaFile.MatchString(file)
 }
@@ -162,7 +162,7 @@ func Capture(ctx context.Context, m detect.Machine, o detect.Options) (*Snapshot
 	m.Tap = func(fsys sysfs.FS) sysfs.FS { return recorder{s, fsys, nil} }
 	m.Libraries = recorder{s, nil, m.Libraries}
 	result, err := detect.Run(ctx, m, o)
-	// The files that belong to no GPU let `check` tell a wrong file from a missing one.
+	// With the files that belong to no GPU, `check` can distinguish a wrong file from a missing one.
 	_, late := detect.Read(ctx, m, func(fsys sysfs.FS) struct{} {
 		for _, dir := range listedDirs {
 			names, _ := sysfs.List(fsys, dir) // The error is recorded.

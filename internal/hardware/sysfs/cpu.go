@@ -246,7 +246,7 @@ func readCPUList(fsys FS, path string) ([]int, error) {
 	return cpus, nil
 }
 
-// readCPUs reads a list, or on old kernels the mask of 32-bit words that says the same.
+// readCPUs reads a CPU list or, on old kernels, the equivalent mask of 32-bit words.
 func readCPUs(fsys FS, list, mask string) ([]int, error) {
 	cpus, err := readCPUList(fsys, list)
 	if !Absent(err) {

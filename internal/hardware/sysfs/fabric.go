@@ -20,7 +20,7 @@ func SubnetPrefix(gid string) string {
 	return strings.TrimSpace(gid[:min(len(gid), len("fe80:0000:0000:0000"))])
 }
 
-// ReadSubnet returns a text that is equal for cards on one subnet, or "" if the kernel does not tell.
+// ReadSubnet returns a text that is equal for cards on one subnet, or "" if the kernel does not report it.
 func ReadSubnet(fsys FS, card layout.Card) string {
 	gid, err := readText(fsys, pciPath(card.PCI, fmt.Sprintf("infiniband/%s/ports/%d/gids/0", card.Name, card.Port)))
 	if err != nil && !Absent(err) {

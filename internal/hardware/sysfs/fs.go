@@ -92,8 +92,8 @@ func open(path string, flags int) (int, error) {
 	}
 }
 
-// readUpTo reads a file. In sysfs a read of under half a page is the last, which saves a call.
-// A nearly full one is not: gpu_vram_bad_pages comes in whole lines.
+// readUpTo reads a file. In sysfs a read of under half a page means the end of the file, which saves a system call.
+// A longer one does not: gpu_vram_bad_pages returns only whole lines, so its pages are never quite full.
 func readUpTo(path string, limit int, shortIsEnd bool) (string, error) {
 	fd, err := open(path, unix.O_RDONLY)
 	if err != nil {

@@ -58,7 +58,7 @@ func Watch[T any](ctx context.Context, g *Guard, job func(FS) T) (T, error) {
 	}
 }
 
-// abandon gives the attempt up if its current read has lasted for patience.
+// abandon gives up the attempt if its current read has taken longer than patience.
 func (a *attempt) abandon(patience time.Duration) bool {
 	g := a.guard
 	g.mu.Lock()

@@ -45,7 +45,7 @@ func CompareAddresses(a, b string) int {
 
 func pciPath(address, name string) string { return pciDir + "/" + address + "/" + name }
 
-// ReadBus finds the GPUs and network cards, with one read for each other function.
+// ReadBus finds the GPUs and network cards. Any other PCI function costs only one read.
 func ReadBus(fsys FS) (Bus, error) {
 	addresses, err := List(fsys, pciDir)
 	if err != nil {
@@ -68,7 +68,7 @@ func ReadBus(fsys FS) (Bus, error) {
 		}
 		gpu := readPCIGPU(fsys, address, vendor)
 		if err := cmp.Or(classErr, vendorErr); err != nil {
-			// The driver still tells whether this is a GPU.
+			// The driver's name still shows whether this is a GPU.
 			gpu.Vendor = gres.Vendor(vendors.WithDriver(gpu.Driver).Name)
 			if gpu.Vendor == "" {
 				bus.Unreadable[address] = err
@@ -141,7 +141,7 @@ func Asleep(fsys FS, address string) bool {
 }
 
 // OffBus reports whether a function's configuration space reads as all ones.
-// It takes the whole header, as a healthy virtual function starts with four such bytes.
+// It reads the whole header, since the first four bytes of a healthy virtual function are all ones too.
 func OffBus(fsys FS, address string) (bool, error) {
 	if Asleep(fsys, address) {
 		return false, nil

@@ -9,7 +9,8 @@ import (
 type Width struct {
 	// Lanes is the width of the narrowest link between the root port and the function, or 0 if unknown.
 	Lanes int
-	// NarrowAt is the lower end of a link that runs at NarrowLanes, though both ends support Possible lanes, or "".
+	// NarrowAt is the address at the lower end of a link that runs at NarrowLanes although both ends support Possible.
+	// It is "" if there is no such link.
 	NarrowAt              string
 	NarrowLanes, Possible int
 }

@@ -20,7 +20,7 @@ type RAS struct {
 	HasPages bool
 }
 
-// ReadRAS is for a GPU that is awake. It returns nothing for one that has no RAS.
+// ReadRAS reads the errors of a GPU, which must be awake. It returns nothing for one that has no RAS.
 func ReadRAS(fsys FS, address string) RAS {
 	names, _ := List(fsys, pciPath(address, "ras")) // What is not listed is left out.
 	ras := RAS{Blocks: map[string]ErrorCounts{}}

@@ -19,7 +19,7 @@ import (
 
 const readWrite, readOnly = 0o6, 0o4
 
-// deviceFiles checks that ordinary users can open what a job needs. One render node that they cannot fails all of ROCm.
+// deviceFiles checks that ordinary users can open what a job needs. ROCm fails if even one render node is closed to them.
 func (d Doctor) deviceFiles(n *gres.Node) Step {
 	var files []string
 	for _, g := range n.All() {
@@ -107,7 +107,7 @@ func aclGrants(file string, need uint32) (who []string, owningGroup bool) {
 
 func groupName(gid uint32) string {
 	id := strconv.Itoa(int(gid))
-	groups, _ := os.ReadFile("/etc/group") // The number will do.
+	groups, _ := os.ReadFile("/etc/group") // Without the file, the number is shown.
 	for line := range strings.Lines(string(groups)) {
 		if fields := strings.Split(line, ":"); len(fields) > 2 && fields[2] == id {
 			return fields[0]

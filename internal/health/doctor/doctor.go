@@ -18,7 +18,7 @@ import (
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
-// Step is one link of the chain.
+// Step is one line of the report, with its findings.
 type Step struct {
 	Name     codes.Step     `json:"name"`
 	Summary  string         `json:"summary"`
@@ -32,7 +32,7 @@ func (s *Step) report(severity gres.Severity, code, message, remedy string) {
 // Doctor examines one node.
 type Doctor struct {
 	inspect.Inspector
-	// Live is false for a snapshot, whose host is not at hand.
+	// Live is false for a snapshot, for which only the hardware's steps can be run.
 	Live    bool
 	Dir     stored.Dir
 	Health  *health.Monitor
@@ -93,7 +93,7 @@ func (d Doctor) health(ctx context.Context, v inspect.View) Step {
 	return step
 }
 
-// place adds one of detection's findings to its step, unless that step has said as much by itself.
+// place adds one of detection's findings to its step, unless that step has already reported the same code.
 func place(steps []Step, f gres.Finding) {
 	facts := codes.Table[f.Code]
 	// detect only warns of these, since it still has a result.
@@ -111,7 +111,7 @@ func place(steps []Step, f gres.Finding) {
 	}
 }
 
-// hasAMD decides the steps that only AMD's stack has.
+// hasAMD reports whether the steps for AMD's software apply.
 func hasAMD(n *gres.Node) bool {
 	return slices.ContainsFunc(n.All(), func(g gres.GPU) bool { return g.Vendor == gres.AMD })
 }

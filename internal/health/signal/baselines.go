@@ -16,7 +16,7 @@ type Baselines struct {
 	ThisBoot
 }
 
-// ThisBoot is the part that ends with the boot.
+// ThisBoot is the part that is cleared at each boot.
 type ThisBoot struct {
 	// Uncorrectable holds, by "address/block", the errors that are not new. Deferred ones have "/deferred" after that.
 	Uncorrectable counts `json:"uncorrectable"`
@@ -38,7 +38,7 @@ type ThisBoot struct {
 // counts holds numbers by a key that starts with an address.
 type counts map[string]int
 
-// note takes in a counter that is seen for the first time, or that a reset or a reload of the driver has lowered.
+// note sets a counter's baseline when it is first seen, and when a reset or a reload of the driver has lowered it.
 func (c counts) note(key string, count int) {
 	if old, known := c[key]; !known || count < old {
 		c[key] = count

@@ -14,14 +14,14 @@ import (
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
-// Blame tells what a finished job has left on its GPUs from what others have there. The zero value blames any job.
+// Blame decides which processes and memory on a GPU were left by a finished job. The zero value blames any job.
 type Blame struct {
 	// ID and SLUID name the job's cgroup: the first up to Slurm 25.11, and then the second.
 	ID    string `json:"id,omitempty"`
 	SLUID string `json:"sluid,omitempty"`
 	// Started is in clock ticks since the boot, or 0 if unknown.
 	Started uint64 `json:"started,omitempty"`
-	// Shared is set if other jobs can be on the same GPU by right.
+	// Shared is set if other jobs may share the GPU, through shards or mps.
 	Shared bool `json:"shared,omitempty"`
 	// Before holds, by address, the bytes that were in use before the job, and belonged to no process.
 	Before map[string]int `json:"before,omitempty"`
@@ -30,7 +30,7 @@ type Blame struct {
 // services are the names of root's processes that are taken to be older than a job whose start is unknown.
 var services = []string{"nvidia-cuda-mps", "nv-hostengine", "nvidia-persiste", "rdcd", "Xorg"}
 
-// isJobs reports whether a process that still runs is the job's. Its name and environment are of its user's choosing, and do not count.
+// isJobs reports whether a process that still runs is the job's. Its user can fake its name and environment.
 func (b Blame) isJobs(processes process.Table, p process.Info) bool {
 	cgroup := jobenv.Cgroup(processes, p.PID)
 	id, byID := strings.CutPrefix(cgroup, "job_")
@@ -42,7 +42,7 @@ func (b Blame) isJobs(processes process.Table, p process.Info) bool {
 	case cgroup != "" && b.SLUID != "":
 		return cgroup == b.SLUID
 	}
-	// Without the job's cgroup, a process is the job's unless something speaks against that.
+	// Without the job's cgroup, a process is the job's unless there is evidence that it is not.
 	parent, _ := processes.Lookup(p.Parent)
 	isMPSServer := p.Parent != 0 && parent.Name == "nvidia-cuda-mps" && processes.IsRoots(parent.PID)
 	isOlder := p.Started < b.Started || b.Started == 0 && slices.Contains(services, p.Name) && processes.IsRoots(p.PID)
@@ -66,7 +66,7 @@ func (b Blame) Leftovers(processes process.Table, use detect.Use) []gres.Finding
 				"pid %d is gone, and still holds %s on %s", pid, size, name))
 		}
 	}
-	// An idle GPU has up to some hundred MiB in use, and each process has about as much that is not booked to it.
+	// An idle GPU has up to some hundred MiB in use, and each process has about as much that the driver does not attribute to it.
 	usual := max(1<<30, use.GPU.MemoryMiB<<20/50) + len(use.Processes)<<30
 	if stranded := use.Unowned() - b.Before[pci]; stranded > usual && !b.Shared && findings == nil {
 		findings = append(findings, finding(gres.Error, codes.MemoryLeft, pci, "reset the GPU",

@@ -7,7 +7,7 @@ import (
 	"github.com/gresgen/gresgen/internal/codes"
 )
 
-// count finds missing GPUs that only Slurm's declaration tells of.
+// count finds a node with fewer GPUs than Slurm declares, when no record says which ones are missing.
 type count struct{ alreadyRead }
 
 func (count) Faults() map[string]Nature { return map[string]Nature{codes.GPUCount: resettable} }

@@ -39,7 +39,7 @@ func (division) WhyNotOver(p *Pass, f Fault) string {
 
 const noFragment = "it is not known which GPUs slurmd was given"
 
-// compare holds what is at one PCI address against what was there.
+// compare reports how the GPUs at one PCI address differ from the expected ones.
 func (p *Pass) compare(was, is []gres.GPU) {
 	pci := was[0].PCI
 	listed := p.listed(pci)
@@ -58,7 +58,7 @@ func (p *Pass) compare(was, is []gres.GPU) {
 		}
 		f := finding(gres.Error, code, pci, "change it back; or declare that, restart slurmd and run `gresgen accept`",
 			"changed from %s to %s; declare Gres=%s", describeDivision(was), describeDivision(is), gres.Resources(p.Node.Slurm.Gres))
-		if listed != nil && !p.differs(listed, is) && p.Intended == len(p.Node.GPUs) { // Only the record is behind.
+		if listed != nil && !p.differs(listed, is) && p.Intended == len(p.Node.GPUs) { // Only the accepted record is out of date.
 			f.Severity, f.Remedy = gres.Warning, "Slurm already has the new GPUs; run `gresgen accept`"
 		}
 		p.add(f)

@@ -17,7 +17,7 @@ func (*kernelLog) Faults() map[string]Nature {
 }
 
 func (k *kernelLog) Read(ctx context.Context, p *Pass) {
-	// The log has time of its own, since it matters most when a GPU's files hang.
+	// The log has a timeout of its own, since it matters most when a GPU's files hang.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), p.LogTimeout)
 	defer cancel()
 	p.Events, k.err = p.Log.Read(ctx, p.KernelLog)
@@ -44,7 +44,7 @@ func (k *kernelLog) Judge(p *Pass) {
 			p.add(f)
 		}
 		i := slices.IndexFunc(p.Known.Events, func(kept kmsg.Tally) bool { return kept.Event == t.Event })
-		if i >= 0 { // Keeping the first spares the state a write for each further line.
+		if i >= 0 { // Keep the first tally, so that each further line does not rewrite the state.
 			stillFatal = append(stillFatal, p.Known.Events[i])
 		} else if f.Severity == gres.Error {
 			stillFatal = append(stillFatal, kmsg.Tally{Event: t.Event, Errors: t.Errors, Last: t.Last})
@@ -74,7 +74,7 @@ func (k *kernelLog) current(p *Pass) []kmsg.Tally {
 	return events
 }
 
-// hasEnded reports whether the driver has since got over an event.
+// hasEnded reports whether the driver has recovered from an event.
 func (p *Pass) hasEnded(t kmsg.Tally, events []kmsg.Tally) bool {
 	switch {
 	case t.Name == kmsg.StartFailed || t.Xid == kmsg.XidStartFailed && !t.IsOfSwitch():

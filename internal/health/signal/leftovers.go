@@ -33,7 +33,7 @@ func (l *leftovers) Read(ctx context.Context, p *Pass) {
 	}
 }
 
-// Judge finds nothing, since only the end of a job makes a fault of what is on a GPU.
+// Judge finds nothing: only the epilog knows that a job has ended, and so that a GPU should be free.
 func (*leftovers) Judge(*Pass) {}
 
 func (l *leftovers) WhyNotOver(p *Pass, f Fault) string {

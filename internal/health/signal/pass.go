@@ -32,7 +32,7 @@ type Pass struct {
 	Accepted, InUse *gres.Node
 	// RecordErr is set if the admin's record cannot be read, and SlurmErr if Slurm's files cannot.
 	RecordErr, SlurmErr error
-	// Declared is the number of GPUs that Slurm has in force for the node, and Intended that in its files. Each is 0 if unknown.
+	// Declared is the number of GPUs that the running Slurm expects, and Intended that in its files. Each is 0 if unknown.
 	Declared, Intended int
 	// Known is what earlier passes have left. Judging updates it.
 	Known *Baselines
@@ -44,7 +44,7 @@ type Pass struct {
 	Events []kmsg.Tally
 
 	signals []Signal
-	// notForReboot holds the faults that are no reason to reboot, though others with their code are.
+	// notForReboot holds the faults that a reboot would not cure, although it cures others with their code.
 	notForReboot []Fault
 }
 
@@ -108,7 +108,7 @@ func (p *Pass) WhyNotOver(f Fault) string {
 	return s.WhyNotOver(p, f)
 }
 
-// whyNotAllWell is for a fault of which nothing is known, so that every source has to be read.
+// whyNotAllWell is WhyNotOver for a fault without a code, which ends only when every source has been read and is clean.
 func (p *Pass) whyNotAllWell(f Fault) string {
 	for _, v := range p.Vitals.GPUs {
 		if !p.Known.Accepted && (v.Pages.Failed > 0 || f.NoBaseline && totalErrors(v).Uncorrectable > 0) {
@@ -124,7 +124,7 @@ func (p *Pass) whyNotAllWell(f Fault) string {
 }
 
 // eachGPU is WhyNotOver for a fault of one GPU or, without a device, of any.
-// It asks why only about a GPU that is there and could be read.
+// It calls why only for a GPU that is present and readable.
 func (p *Pass) eachGPU(f Fault, why func(detect.Vitals) string) string {
 	devices := []string{f.Device}
 	if f.Device == "" {

@@ -9,7 +9,7 @@ import (
 	"github.com/gresgen/gresgen/internal/vendors"
 )
 
-// presence checks that each expected GPU is there and works, as far as detection tells.
+// presence checks that each expected GPU is there and works, as far as detection can see.
 type presence struct{ alreadyRead }
 
 func (presence) Faults() map[string]Nature {

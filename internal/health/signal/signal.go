@@ -14,16 +14,16 @@ import (
 type Signal interface {
 	// Faults lists the codes with which the signal can drain a node.
 	Faults() map[string]Nature
-	// Read reads what the pass does not have yet. It must keep "could not read" apart from "well".
+	// Read reads what the pass does not have yet. It must keep "could not read" apart from "healthy".
 	Read(ctx context.Context, p *Pass)
-	// Judge adds its findings to the pass. An error is a fault.
+	// Judge adds its findings to the pass. One of severity error is a fault, and can drain the node.
 	Judge(p *Pass)
-	// WhyNotOver is asked about one of its faults by a pass that has found none.
+	// WhyNotOver says why one of its faults, which this pass did not find, may still be there.
 	// It returns "" only if the place where the fault showed has been read, and is clean.
 	WhyNotOver(p *Pass, f Fault) string
 }
 
-// all is in the order of judging. A signal may keep quiet about what follows from an earlier one's fault.
+// all is in the order of judging. A signal may skip a finding that only follows from an earlier signal's fault.
 func all() []Signal {
 	return []Signal{
 		presence{}, division{}, count{}, order{}, gpuLinks{}, replacement{},
@@ -31,11 +31,11 @@ func all() []Signal {
 	}
 }
 
-// Nature is what a kind of fault means for the node's way back into service.
+// Nature says how a node recovers from a kind of fault.
 type Nature struct {
 	// RebootCures is set if a reboot can end the fault.
 	RebootCures bool
-	// Hardware is set if the fault counts against a GPU that keeps failing.
+	// Hardware is set if the fault goes into the GPU's history, and counts towards max_returns.
 	Hardware bool
 }
 
@@ -53,7 +53,7 @@ type Fault struct {
 	Device string `json:"device,omitempty"`
 	// Library is set if it took the vendor's library to see the fault, or may have.
 	Library bool `json:"library,omitempty"`
-	// NoBaseline is set if nothing tells new errors from old ones, as for a fault that is known only from the node's reason.
+	// NoBaseline is set if new errors cannot be told from old ones, as for a fault that is known only from the node's reason.
 	NoBaseline bool `json:"no_baseline,omitempty"`
 }
 

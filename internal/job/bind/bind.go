@@ -41,7 +41,7 @@ type share struct {
 	devices listed.GPUs
 	gpus    []int // Slurm's indexes, in rising order
 	cpus    []int
-	// names holds what the vendor's variable must call a GPU, where that is not its index in the runtime.
+	// names holds a GPU's name in the vendor's variable, where that is not its index in the runtime.
 	names map[int]string
 	// slurmChose is set if the vendor's variable is as Slurm has set it.
 	slurmChose bool

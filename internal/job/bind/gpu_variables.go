@@ -93,7 +93,7 @@ func (s *share) show(v variables, vendor vendors.Vendor, gpus []int, tile int) {
 	// Some frameworks refuse ROCR_VISIBLE_DEVICES beside HIP_VISIBLE_DEVICES, so a user who has removed it does not get it back.
 	if v.env.Has(vendor.Variable) || !slices.ContainsFunc(vendor.Overlays, v.env.Has) {
 		v.changes[vendor.Variable] = overlays
-		overlays = jobenv.CountTo(len(items)) // They count within the main variable.
+		overlays = jobenv.CountTo(len(items)) // Their indexes refer to the main variable's list.
 	}
 	for _, name := range slices.Concat(vendor.Overlays, vendor.OtherOverlays) {
 		if v.env.Has(name) {
@@ -102,7 +102,7 @@ func (s *share) show(v variables, vendor vendors.Vendor, gpus []int, tile int) {
 	}
 }
 
-// items returns what the vendor's variable calls a GPU, or a tile of it.
+// items returns the names of a GPU, or of a tile of it, in the vendor's variable.
 func (s *share) items(env jobenv.Env, vendor vendors.Vendor, index, tile int) []string {
 	g := s.devices[index]
 	name := cmp.Or(s.names[index], strconv.Itoa(g.RuntimeIndex))

@@ -63,7 +63,7 @@ func (s *share) byLocalRank(env jobenv.Env, ranks int) []plan.GPU {
 			}
 		}
 	}
-	if len(order) == 0 || len(s.names) > 0 { // Only Slurm knows what its variable names.
+	if len(order) == 0 || len(s.names) > 0 { // Only Slurm knows which GPUs its variable names.
 		order = s.gpus
 	}
 	indexes := make([]int, ranks)

@@ -14,7 +14,7 @@ import (
 // MaxRanks bounds the ranks on one node.
 const MaxRanks = 4096
 
-// GPU is one that the job may use.
+// GPU is a GPU that the job may use.
 type GPU struct {
 	// Index is its number as gres.conf counts.
 	Index int

@@ -89,7 +89,7 @@ func claimPools(l layout.Layout, pools []*pool, homes [][]int, ranksPerCore int)
 		})
 		nearest.claims = append(nearest.claims, claim{rank, len(homes[rank])})
 	}
-	// Only now that all have a core may a rank with GPUs on several nodes take more.
+	// A rank with GPUs on several NUMA nodes joins more pools only now, when every rank has a core.
 	for rank := 0; ranksPerCore == 1 && rank < len(homes); rank++ {
 		join(rank, len(pools))
 	}

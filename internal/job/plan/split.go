@@ -20,7 +20,7 @@ func split(cores []layout.Core, claims []claim) [][]layout.Core {
 	}
 	shares := splitAtCaches(cores, claims)
 	for i, share := range shares {
-		// The slowest rank sets the pace, so cut at cache boundaries only if every share is within one core of an even split.
+		// The slowest rank limits the job, so cut at cache boundaries only if every share is within one core of an even split.
 		if off := len(share)*weightOf(claims) - len(cores)*claims[i].weight; max(off, -off) >= weightOf(claims) {
 			return splitEvenly(cores, claims)
 		}
@@ -40,7 +40,7 @@ func splitAtCaches(cores []layout.Core, claims []claim) [][]layout.Core {
 		left := 0
 		for count := 1; count < len(claims) && count <= cut; count++ {
 			left += claims[count-1].weight
-			// A cut is as good as the number of cores per GPU on its worse side.
+			// A cut's score is the number of cores per GPU on the side that has fewer.
 			poorer := min(float64(cut)/float64(left), float64(len(cores)-cut)/float64(total-left))
 			if poorer > best && len(claims)-count <= len(cores)-cut {
 				best, bestCut, bestCount = poorer, cut, count

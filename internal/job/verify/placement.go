@@ -24,7 +24,7 @@ type Placement struct {
 	Ranks int `json:"ranks"`
 }
 
-// indexesOf returns Slurm's indexes of those of some GPUs that it knows.
+// indexesOf returns Slurm's indexes of some GPUs, and skips those that Slurm does not know.
 func (t Task) indexesOf(gpus []gres.GPU) []int {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(t.devices)), func(index int) bool { return jobenv.Count(gpus, t.devices[index]) == 0 })
 }

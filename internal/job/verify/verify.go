@@ -18,7 +18,7 @@ import (
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
-// Result is the two lists of GPUs, and what is wrong between them.
+// Result is the GPUs that the job was given, those that the runtime will use, and the findings about them.
 type Result struct {
 	Given     []gres.GPU     `json:"given"`
 	Visible   []gres.GPU     `json:"visible"`

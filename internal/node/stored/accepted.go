@@ -10,7 +10,7 @@ import (
 
 const acceptedName = "accepted.json"
 
-// Accepted reads the admin's record. With a cache, which may be nil, the node must not be changed.
+// Accepted reads the admin's record. The cache may be nil; if it is not, the caller must not change the node.
 func (n Nodes) Accepted(cache *NodeCache) (*gres.Node, error) {
 	return readNode(filepath.Join(n.StateDir, acceptedName), cache)
 }
@@ -30,13 +30,13 @@ func IsFor(record, n *gres.Node) bool {
 		shares := func(g gres.GPU) bool {
 			return g.UniqueID != "" && slices.ContainsFunc(record.GPUs, func(was gres.GPU) bool { return was.UniqueID == g.UniqueID })
 		}
-		// A node that has been renamed still has its GPUs. Some virtual GPUs all have one id, so the whole list has to fit too.
+		// A renamed node is recognised by its GPUs' ids. Some virtual GPUs all have one id, so the whole list must match too.
 		return record.Name == n.Name || slices.ContainsFunc(n.GPUs, shares) && slices.Equal(gres.Addresses(record.GPUs), gres.Addresses(n.GPUs))
 	}
 	isStranger := func(g gres.GPU) bool {
 		return !slices.ContainsFunc(record.GPUs, func(was gres.GPU) bool { return was.PCI == g.PCI && was.DeviceID == g.DeviceID })
 	}
-	// A node of the kind has no other GPUs, and a fault does not take the larger part of them.
+	// A node of this kind has no GPUs beyond the reference's, and a fault is assumed not to remove most of them.
 	found := slices.DeleteFunc(n.All(), isStranger)
 	return !slices.ContainsFunc(n.GPUs, isStranger) && 2*len(gres.Addresses(found)) > len(gres.Addresses(record.GPUs))
 }

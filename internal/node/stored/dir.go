@@ -27,7 +27,7 @@ const (
 // Fragment is the path of the file that gres.conf includes.
 func (d Dir) Fragment() string { return filepath.Join(string(d), fragmentName) }
 
-// Prepare makes sure of a fragment, since slurmd dies without one. An empty file needs no disk space.
+// Prepare creates the fragment if it is missing, since slurmd dies without one. An empty file needs no disk space.
 func (d Dir) Prepare() error {
 	if err := fileio.MakeDir(string(d)); err != nil {
 		return err
@@ -74,7 +74,7 @@ func (d Dir) fromThisBoot() bool {
 	if err != nil || !info.Mode().IsRegular() {
 		return false
 	}
-	// What is in memory is from this boot, even if the clock has been stepped since.
+	// A file on tmpfs is from this boot, even if the clock has been stepped since.
 	var fs unix.Statfs_t
 	var uptime unix.Timespec
 	return unix.Statfs(path, &fs) == nil && fs.Type == unix.TMPFS_MAGIC ||

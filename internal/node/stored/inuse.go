@@ -21,7 +21,7 @@ type inUse struct {
 	Node    json.RawMessage `json:"node"`
 }
 
-// InUse is Node, but for as long as a slurmd runs that has read an earlier fragment, it returns the node of that.
+// InUse returns the node that the running slurmd has read. That is [Dir.Node], unless the hook has run since slurmd started.
 func (d Dir) InUse(cache *NodeCache) *gres.Node {
 	if record, ok := d.readInUse(); ok {
 		if n, err := cache.decode(string(record.Node)); err == nil {

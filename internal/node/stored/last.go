@@ -30,7 +30,7 @@ type last struct {
 }
 
 func hostname() string {
-	name, _ := os.Hostname() // Without a name, all hosts are one.
+	name, _ := os.Hostname() // Without a name, a clone goes unnoticed.
 	return name
 }
 
@@ -49,7 +49,7 @@ func (n Nodes) readLast() (last, *gres.Node) {
 	return l, node
 }
 
-// LastKnown returns what the hook knew of Slurm when it last did well, or nil.
+// LastKnown returns what the hook knew of Slurm in its last successful run, or nil.
 func (n Nodes) LastKnown() *site.LastKnown {
 	l, node := n.readLast()
 	if node == nil {

@@ -13,7 +13,7 @@ type NodeCache struct {
 	node *gres.Node
 }
 
-// readNode reads a file with one node's JSON. With a cache, which may be nil, the node must not be changed.
+// readNode reads a file with one node's JSON. The cache may be nil; if it is not, the caller must not change the node.
 func readNode(path string, cache *NodeCache) (*gres.Node, error) {
 	file, err := fileio.Read(path, fileio.MaxNodeMiB)
 	if err != nil {

@@ -13,14 +13,14 @@ import (
 	"github.com/gresgen/gresgen/internal/fileio"
 )
 
-// Nodes is the two folders that hold them.
+// Nodes is the two folders that hold the stored nodes.
 type Nodes struct {
 	RunDir Dir
 	// StateDir outlasts a boot. It is "" where nothing is to be remembered.
 	StateDir string
 }
 
-// Published is a fragment of the hook's, and the node behind it.
+// Published is a fragment that the hook has written, and the node that it describes.
 type Published struct {
 	Node     *gres.Node
 	Fragment string
@@ -56,7 +56,7 @@ func (n Nodes) LastGood() *Published {
 	return nil
 }
 
-// EverListed returns the GPUs that the hook has listed in this boot, those since lost included.
+// EverListed returns the GPUs that the hook has listed in this boot, including those that were lost since.
 func EverListed(written *gres.Node) []gres.GPU {
 	missing := gres.Addresses(written.Missing)
 	working := slices.DeleteFunc(slices.Clone(written.GPUs), func(g gres.GPU) bool { return slices.Contains(missing, g.PCI) })

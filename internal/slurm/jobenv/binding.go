@@ -9,7 +9,7 @@ import (
 	"github.com/gresgen/gresgen/internal/ranges"
 )
 
-// TaskCPUs returns the CPUs to which Slurm has pinned each of the step's tasks on this node. It is nil if Slurm does not tell.
+// TaskCPUs returns the CPUs to which Slurm has pinned each of the step's tasks on this node, or nil if Slurm does not say.
 func (env Env) TaskCPUs(tasks int) [][]int {
 	list := env.Get("SLURM_CPU_BIND_LIST")
 	switch kind := env.Get("SLURM_CPU_BIND_TYPE"); {
@@ -48,7 +48,7 @@ func (env Env) GPUBinding() GPUBinding {
 	return GPUBinding{}
 }
 
-// Spread tells, where the binding says so, how many GPUs the tasks use, and whether two tasks have one in common.
+// Spread returns how many GPUs the tasks use, and whether two tasks share one, if the binding shows that.
 func (b GPUBinding) Spread(tasks int) (used int, shared, known bool) {
 	var each [][]int
 	switch n := number(b.Argument); {
@@ -67,7 +67,7 @@ func (b GPUBinding) Spread(tasks int) (used int, shared, known bool) {
 	return used, used < count, each != nil
 }
 
-// eachTask reads one of Slurm's lists, in which ITEM*N stands for N items, and which starts again when it runs out.
+// eachTask expands one of Slurm's lists, in which ITEM*N stands for N items. A list that is too short repeats.
 func eachTask(list string, tasks int, read func(item string) []int) [][]int {
 	var each [][]int
 	for item := range strings.SplitSeq(list, ",") {
@@ -90,11 +90,11 @@ func eachTask(list string, tasks int, read func(item string) []int) [][]int {
 }
 
 func one(item string) []int {
-	numbers, _ := ranges.Parse(item) // What is no number gives none.
+	numbers, _ := ranges.Parse(item) // An invalid item gives no GPUs.
 	return numbers
 }
 
-// bits returns the positions of a mask's set bits. Base 0 goes by the prefix.
+// bits returns the positions of a mask's set bits. With base 0, the mask's prefix gives the base.
 func bits(mask string, base int) []int {
 	var positions []int
 	n, valid := new(big.Int).SetString(mask, base)

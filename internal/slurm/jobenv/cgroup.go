@@ -30,7 +30,7 @@ func Cgroup(processes process.Table, pid int) string {
 	return ""
 }
 
-// InJob reports whether the process belongs to a Slurm job. The cgroup tells even after sudo has cleared the environment.
+// InJob reports whether the process belongs to a Slurm job. The cgroup shows that even after sudo has cleared the environment.
 func (t Task) InJob() bool {
 	isSet := func(name string) bool { return t.Get(name) != "" }
 	return slices.ContainsFunc([]string{"SLURM_JOB_ID", "SLURM_JOBID", "SLURM_STEP_GPUS", "SLURM_JOB_GPUS"}, isSet) ||

@@ -10,7 +10,7 @@ import (
 // mpiDaemons are the processes that start MPI's ranks on a node.
 var mpiDaemons = []string{"mpirun", "mpiexec", "mpirun.openmpi", "mpiexec.openmpi", "orterun", "orted", "prterun", "prte", "prted", "hydra_pmi_proxy", "pmi_proxy", "palsd"}
 
-// CPUs returns the CPUs of all the ranks on this node together, which is more than its own if the launcher has pinned the rank.
+// CPUs returns the CPUs of all the ranks on this node together. If the launcher has pinned this rank, that is more than its own.
 // online is the node's CPUs.
 func (t Task) CPUs(rank Rank, online []int) ([]int, error) {
 	own, err := t.Processes.Affinity(process.Self)
@@ -22,7 +22,7 @@ func (t Task) CPUs(rank Rank, online []int) ([]int, error) {
 		daemon, found := t.Processes.Ancestor(process.Self, func(p process.Info) bool { return slices.Contains(mpiDaemons, p.Name) })
 		// With mpirun --cpu-set, the user has chosen fewer than the daemon has.
 		if found && t.Get("OMPI_MCA_hwloc_base_cpu_set")+t.Get("OMPI_MCA_hwloc_base_cpu_list") == "" {
-			all, _ = t.Processes.Affinity(daemon.PID) // A daemon that has ended tells nothing.
+			all, _ = t.Processes.Affinity(daemon.PID) // If the daemon has ended, this is nil.
 		}
 	case Torchrun: // It pins nothing.
 	}
@@ -40,9 +40,9 @@ func (env Env) stepCPUs(rank Rank, own, online []int) []int {
 	}
 	cpuset := process.Permitted(online)
 	if masks != nil && !slices.Equal(ranges.Common(masks[rank.Index], cpuset), own) {
-		return nil // Someone has pinned it since, and that holds.
+		return nil // Something else has pinned it since, and that choice is kept.
 	}
-	// Without ConstrainCores the cpuset is the whole node, so only its size can show that it is the step's.
+	// Without ConstrainCores the cpuset is the whole node, so it is taken for the step's only if its size matches.
 	if len(cpuset) <= env.Number("SLURM_CPUS_ON_NODE") {
 		return cpuset
 	}

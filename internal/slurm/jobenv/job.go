@@ -1,4 +1,4 @@
-// Package jobenv tells, from the environment of a process in a job, which GPUs Slurm gave it and which the runtime will use.
+// Package jobenv reads, from the environment of a process in a job, which GPUs Slurm gave it and which the runtime will use.
 package jobenv
 
 import (
@@ -32,12 +32,13 @@ func (env Env) Given() ([]int, error) {
 	return ranges.Parse(cmp.Or(env.Get("SLURM_STEP_GPUS"), env.Get("SLURM_JOB_GPUS")))
 }
 
-// BatchGPUs returns Slurm's indexes of all the GPUs of a job on one node, or nil. On several, the variable is that of the first node.
+// BatchGPUs returns Slurm's indexes of all the GPUs of a one-node job, or nil.
+// In a job on several nodes, SLURM_JOB_GPUS has those of the first node.
 func (env Env) BatchGPUs() []int {
 	if env.Number("SLURM_JOB_NUM_NODES") != 1 {
 		return nil
 	}
-	indexes, _ := ranges.Parse(env.Get("SLURM_JOB_GPUS")) // What is no list tells nothing.
+	indexes, _ := ranges.Parse(env.Get("SLURM_JOB_GPUS")) // An invalid list counts as none.
 	return indexes
 }
 
@@ -52,7 +53,7 @@ func (env Env) Cards() []string {
 	return names
 }
 
-// Devices returns what a vendor's runtime counts, in its order: a GPU stands once for each of its tiles.
+// Devices returns what a vendor's runtime counts, in its order: a GPU appears once for each of its tiles.
 func (env Env) Devices(all []gres.GPU, v vendors.Vendor) []gres.GPU {
 	gpus := slices.DeleteFunc(slices.Clone(all), func(g gres.GPU) bool { return string(g.Vendor) != v.Name || g.RuntimeIndex < 0 })
 	slices.SortFunc(gpus, func(a, b gres.GPU) int { return cmp.Compare(a.RuntimeIndex, b.RuntimeIndex) })
@@ -93,7 +94,7 @@ func (env Env) Visible(all []gres.GPU, v vendors.Vendor) []gres.GPU {
 	return devices
 }
 
-// pick takes indexes and UUIDs up to the first that names no device, or names one again.
+// pick reads a list of indexes and UUIDs. Like the runtime, it stops at the first unknown or repeated device.
 func pick(devices []gres.GPU, list string) []gres.GPU {
 	var chosen []gres.GPU
 	var items []string
@@ -116,7 +117,7 @@ func pick(devices []gres.GPU, list string) []gres.GPU {
 	return chosen
 }
 
-// Count returns how often g stands in a list.
+// Count returns how often g appears in a list.
 func Count(gpus []gres.GPU, g gres.GPU) int {
 	count := 0
 	for _, other := range gpus {
@@ -138,7 +139,7 @@ func Distinct(devices []gres.GPU) []gres.GPU {
 	return gpus
 }
 
-// Join writes numbers as a GPU variable has them.
+// Join formats numbers as the value of a GPU variable.
 func Join(numbers []int) string {
 	items := make([]string, len(numbers))
 	for i, n := range numbers {

@@ -18,7 +18,7 @@ const (
 
 // Rank is a process's place among those of its job on this node.
 type Rank struct {
-	// Launcher is "" for a process that stands alone.
+	// Launcher is "" for a process that no launcher has started.
 	Launcher     Launcher
 	Index, Count int
 	// WorkersGPUs is set where torchrun has given each worker one GPU. It is CUDA_VISIBLE_DEVICES for all of them together.
@@ -37,7 +37,7 @@ var launchers = []struct {
 	{Srun, "SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE"},
 }
 
-// Rank asks the innermost launcher.
+// Rank returns the rank that the innermost launcher has set.
 func (env Env) Rank() (Rank, error) {
 	var incomplete error
 	for _, l := range launchers {

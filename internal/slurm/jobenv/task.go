@@ -48,7 +48,7 @@ func (t Task) ThreadsAreTorchruns(rank Rank) bool {
 	return known && !before.Has("OMP_NUM_THREADS")
 }
 
-// Rank is [Env.Rank], but sees through torchrun's virtual_local_rank, which gives each worker LOCAL_RANK=0 and one GPU.
+// Rank is [Env.Rank], but also handles torchrun's virtual_local_rank, which gives each worker LOCAL_RANK=0 and one GPU.
 func (t Task) Rank() (Rank, error) {
 	const variable = "CUDA_VISIBLE_DEVICES"
 	rank, err := t.Env.Rank()

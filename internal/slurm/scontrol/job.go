@@ -7,10 +7,10 @@ import (
 	"time"
 )
 
-// ErrUnknownJob means that the job has ended some time ago, or has never been.
+// ErrUnknownJob means that the job ended some time ago, or never existed.
 var ErrUnknownJob = errors.New("the controller does not know the job")
 
-// Job is a record of `scontrol show job`. What the controller does not tell is empty.
+// Job is a record of `scontrol show job`. A field that the controller does not report is empty.
 type Job struct {
 	ID, SLUID, Name, Account, State string
 	// Alias is the id that users see, such as 7_2 for a task of an array or 7+1 for a part of a heterogeneous job.

@@ -29,10 +29,10 @@ func (n Node) Is(states ...string) bool {
 }
 
 // OutOfService reports whether the node is in a state that keeps jobs off, and has a reason for it.
-// The reason alone does not tell: Slurm 24.11 keeps it on a node that has been resumed, and a node that awaits a reboot still takes jobs.
+// The reason alone is not enough: Slurm 24.11 keeps it on a resumed node, and a node that awaits a reboot still takes jobs.
 func (n Node) OutOfService() bool { return n.Reason != "" && n.Is("DRAIN", "DOWN", "FAIL") }
 
-// slurmsAdditions are what the controller appends to a reason that is already there, behind " : ".
+// slurmsAdditions are what the controller appends to an existing reason, after " : ".
 var slurmsAdditions = []string{
 	"reboot issued", "reboot requested", "reboot timed out", RebootComplete, "Not responding", "ResumeTimeout reached", "Node unexpectedly rebooted",
 }

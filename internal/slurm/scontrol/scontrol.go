@@ -41,7 +41,7 @@ const (
 	maxOutputBytes = 1 << 30 // 100,000 nodes take a tenth of that
 )
 
-// run hands each line of output to visit, so that a large cluster's listing is never held.
+// run hands each line of output to visit, so that a large cluster's listing is never held in memory.
 func (c Client) run(ctx context.Context, visit func(line string), args ...string) error {
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
@@ -60,7 +60,7 @@ func (c Client) run(ctx context.Context, visit func(line string), args ...string
 		defer conf.Close()
 		cmd.ExtraFiles, cmd.Env = []*os.File{conf}, append(cmd.Env, "SLURM_CONF=/proc/self/fd/3")
 	}
-	// With a file and a pipe that is read here, there is no copy for Wait to cut short on a busy node.
+	// Stderr goes to a file and stdout is read here, so os/exec starts no copying goroutine that Wait could cut short.
 	stderr, err := memoryFile("stderr", "")
 	if err != nil {
 		return err
@@ -86,7 +86,7 @@ func (c Client) run(ctx context.Context, visit func(line string), args ...string
 	}
 	_ = stdout.Close()
 	err = errors.Join(cmd.Wait(), lines.Err())
-	complaint, _ := io.ReadAll(io.NewSectionReader(stderr, 0, maxLineBytes)) // Without it, err still tells.
+	complaint, _ := io.ReadAll(io.NewSectionReader(stderr, 0, maxLineBytes)) // If this fails, err still reports the failure.
 	said := strings.TrimSpace(string(complaint) + " " + last)
 	switch {
 	case err == nil:
@@ -200,7 +200,7 @@ func (c Client) Reboot(ctx context.Context, name string) error {
 	return c.run(ctx, func(string) {}, "reboot", name)
 }
 
-// Undrain clears the drain alone.
+// Undrain clears the drain, and leaves DOWN as it is.
 func (c Client) Undrain(ctx context.Context, name string) error {
 	return c.run(ctx, func(string) {}, "update", "nodename="+name, "state=undrain")
 }
