@@ -31,7 +31,8 @@ func (a *app) doctorCommand() *cobra.Command {
 		}
 		monitor := s.monitor()
 		defer monitor.Close()
-		steps := doctor.Doctor{Health: monitor, Inspector: s.Inspector, Live: a.from == "", Dir: s.RunDir, Control: s.slurm.Controller()}.Examine(ctx, view, err)
+		d := doctor.Doctor{Health: monitor, Inspector: s.Inspector, Live: a.from == "", Dir: s.RunDir, Control: s.slurm.Controller()}
+		steps := d.Examine(ctx, view, err)
 		var findings []gres.Finding
 		for _, step := range steps {
 			findings = append(findings, step.Findings...)

@@ -8,7 +8,8 @@ import (
 func TestExecHasAShellsExitCodes(t *testing.T) {
 	dir := t.TempDir()
 	for command, want := range map[string]int{
-		"gresgen-has-no-such-command": exitNotFound, dir + "/nothing": exitNotFound, dir: exitCannotRun, write(t, dir, "data", ""): exitCannotRun,
+		"gresgen-has-no-such-command": exitNotFound, dir + "/nothing": exitNotFound, dir: exitCannotRun,
+		write(t, dir, "data", ""): exitCannotRun,
 	} {
 		var exit exitError
 		if err := execProgram([]string{command}); !errors.As(err, &exit) || exit.code != want {

@@ -70,7 +70,8 @@ func (a *app) readWithFlags(cmd *cobra.Command) (*settings, error) {
 	}
 	for _, mistake := range s.mistakes {
 		if mistake.skipped {
-			a.logFindings(gres.Finding{Severity: gres.Warning, Code: codes.Setting, Message: mistake.err.Error(), Remedy: "let only root write there"})
+			a.logFindings(gres.Finding{Severity: gres.Warning, Code: codes.Setting, Message: mistake.err.Error(),
+				Remedy: "let only root write there"})
 		}
 	}
 	s.locateSlurm()

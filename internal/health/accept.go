@@ -75,7 +75,8 @@ func (s *state) forgiven(before, after []gres.Finding) []string {
 		}
 	}
 	for _, f := range s.Faults {
-		if !slices.ContainsFunc(before, func(seen gres.Finding) bool { return seen.Code == f.Code && seen.Device == f.Device }) && f.Code != "" {
+		isSame := func(seen gres.Finding) bool { return seen.Code == f.Code && seen.Device == f.Device }
+		if f.Code != "" && !slices.ContainsFunc(before, isSame) {
 			lines = append(lines, "the node was drained for "+f.String())
 		}
 	}

@@ -182,7 +182,8 @@ func (a *actor) checkCap(ctx context.Context, node scontrol.Node, confirmed []gr
 		return failed(err), true
 	}
 	if count >= a.MaxDrained {
-		return Action{Capped, fmt.Sprintf("not draining, as gresgen has already drained max_drained = %d nodes: %s", a.MaxDrained, text)}, true
+		detail := fmt.Sprintf("not draining, as gresgen has already drained max_drained = %d nodes: %s", a.MaxDrained, text)
+		return Action{Capped, detail}, true
 	}
 	// Counting can take seconds on a large cluster. Read the node again, in case an admin has drained it meanwhile.
 	again, err := a.Controller.Node(ctx, node.Name)

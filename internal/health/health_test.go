@@ -254,7 +254,8 @@ func TestStoredState(t *testing.T) {
 		}
 		r.expect()
 		after, _ := os.ReadFile(path)
-		if undrained, rewritten := r.slurm.node.Reason == "", string(after) != content; undrained != want.undrained || rewritten != want.rewritten {
+		undrained, rewritten := r.slurm.node.Reason == "", string(after) != content
+		if undrained != want.undrained || rewritten != want.rewritten {
 			t.Errorf("%s: undrained %t, rewritten %t", content, undrained, rewritten)
 		}
 	}

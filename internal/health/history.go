@@ -45,9 +45,10 @@ func (h *History) of(pci string, p *signal.Pass) *GPUHistory {
 			id = cmp.Or(id, g.UniqueID)
 		}
 	}
+	hasID := func(g gres.GPU) bool { return g.UniqueID == id }
 	for i, e := range slices.Backward(*h) {
 		// Some virtual GPUs all have one id, so an id alone counts only if the GPU is no longer at its old address.
-		moved := id != "" && e.ID == id && !slices.ContainsFunc(gres.At(p.Node.All(), e.PCI), func(g gres.GPU) bool { return g.UniqueID == id })
+		moved := id != "" && e.ID == id && !slices.ContainsFunc(gres.At(p.Node.All(), e.PCI), hasID)
 		if moved || e.PCI == pci && (id == "" || e.ID == "" || e.ID == id) {
 			(*h)[i].ID, (*h)[i].PCI = cmp.Or(id, e.ID), pci
 			return &(*h)[i]

@@ -79,6 +79,7 @@ func TestEpilogsBlame(t *testing.T) {
 		younger    = 90
 		gib        = 1 << 30
 	)
+	ours := fmt.Sprintf(sluid, "sOURS")
 	type holder struct {
 		pid          int
 		name, cgroup string
@@ -94,7 +95,7 @@ func TestEpilogsBlame(t *testing.T) {
 		"the job's":                  {holder: holder{younger, "app", fmt.Sprintf(job, 6), 1}, shared: true, want: codes.ProcessLeft},
 		"the job's, under any name":  {holder: holder{younger, "Xorg", fmt.Sprintf(job, 6), 1}, want: codes.ProcessLeft},
 		"another job's":              {holder: holder{younger, "app", fmt.Sprintf(job, 7), 1}},
-		"the job's, on 26.05":        {holder: holder{younger, "app", fmt.Sprintf(sluid, "sOURS"), 1}, shared: true, want: codes.ProcessLeft},
+		"the job's, on 26.05":        {holder: holder{younger, "app", ours, 1}, shared: true, want: codes.ProcessLeft},
 		"another job's, on 26.05":    {holder: holder{younger, "app", fmt.Sprintf(sluid, "sOTHER"), 1}},
 		"escaped":                    {holder: holder{younger, "Xorg", "0::/user.slice/user@7.service/x", 1}, want: codes.ProcessLeft},
 		"without cgroups":            {holder: holder{younger, "app", "0::/system.slice/slurmd.service", 1}, want: codes.ProcessLeft},
@@ -118,7 +119,8 @@ func TestEpilogsBlame(t *testing.T) {
 			r.Process(c.pid, c.name, c.parent, "SLURM_JOB_ID=7")
 			r.Put(fmt.Sprint("/proc/", c.pid, "/cgroup"), c.cgroup)
 		}
-		if err := r.RunDir.NoteJob(stored.Job{ID: "6", Started: 5000, UnownedBefore: map[string]int{sim.Address(0): c.before}}); err != nil {
+		note := stored.Job{ID: "6", Started: 5000, UnownedBefore: map[string]int{sim.Address(0): c.before}}
+		if err := r.RunDir.NoteJob(note); err != nil {
 			t.Fatal(err)
 		}
 		view, err := r.Epilog(t.Context(), jobEnv("0", "SLURM_JOB_SLUID", "sOURS"), nil)

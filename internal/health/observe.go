@@ -42,7 +42,8 @@ func (o *observation) name(ctx context.Context, slurm site.Source) (string, erro
 // observe finds the GPUs and reads Slurm's files. Both can be slow, and need no lock.
 func (m *Monitor) observe(ctx context.Context) *observation {
 	o := &observation{began: time.Now(), Pass: &signal.Pass{
-		Rules: m.Rules.Rules, Policy: m.Options.Policy, Machine: m.Machine, Processes: m.Processes, Log: &m.log, InUse: m.RunDir.InUse(&m.inUse),
+		Rules: m.Rules.Rules, Policy: m.Options.Policy, Machine: m.Machine, Processes: m.Processes, Log: &m.log,
+		InUse: m.RunDir.InUse(&m.inUse),
 	}}
 	o.LogTimeout = m.Timeout
 	bounded, cancel := context.WithTimeout(ctx, m.Timeout)

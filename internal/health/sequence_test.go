@@ -32,9 +32,10 @@ type trouble struct {
 var troubles = map[string]trouble{
 	"pulled":  {signal.Fault{Code: codes.GPULost, Device: sim.Address(0)}, []string{"bus unreadable"}},
 	"off bus": {signal.Fault{Code: codes.GPULost, Device: sim.Address(1)}, []string{"bus unreadable", "asleep"}},
-	"ecc":     {signal.Fault{Code: codes.ECCUncorrectable, Device: sim.Address(2)}, []string{"bus unreadable", "asleep", "counters unreadable"}},
-	"logged":  {signal.Fault{Code: codes.AMDGPUFatal, Device: sim.Address(3)}, []string{"log unreadable"}},
-	"port":    {signal.Fault{Code: codes.PortDown, Device: "0000:a1:00.0"}, []string{"bus unreadable", "port unreadable"}},
+	"ecc": {signal.Fault{Code: codes.ECCUncorrectable, Device: sim.Address(2)},
+		[]string{"bus unreadable", "asleep", "counters unreadable"}},
+	"logged": {signal.Fault{Code: codes.AMDGPUFatal, Device: sim.Address(3)}, []string{"log unreadable"}},
+	"port":   {signal.Fault{Code: codes.PortDown, Device: "0000:a1:00.0"}, []string{"bus unreadable", "port unreadable"}},
 }
 
 var blinders = []string{"bus unreadable", "asleep", "counters unreadable", "log unreadable", "port unreadable"}

@@ -21,7 +21,8 @@ import (
 
 func withCard(n sim.Node) sim.Node {
 	n.Other = append(n.Other,
-		sim.Function{PCI: "0000:a1:00.0", Vendor: 0x15b3, Class: 0x020700, Driver: "mlx5_core", InfiniBand: "mlx5_0", Bridges: []string{"0000:a0:01.1"}},
+		sim.Function{PCI: "0000:a1:00.0", Vendor: 0x15b3, Class: 0x020700, Driver: "mlx5_core", InfiniBand: "mlx5_0",
+			Bridges: []string{"0000:a0:01.1"}},
 		sim.Function{PCI: "0000:a2:00.0", Vendor: 0x15b3, Class: 0x020700, Driver: "mlx5_core", InfiniBand: "mlx5_1"},
 		sim.Function{PCI: "0000:a3:00.0", Vendor: 0x17db, Class: 0x020000, Driver: "cxi_core", Slingshot: "cxi0"})
 	return n

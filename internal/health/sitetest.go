@@ -80,7 +80,7 @@ func (a *actor) collectTest() {
 		default:
 		}
 	case !(process.Table{}).Runs(*result.Runner):
-		*result = testResult{Failure: "it was interrupted; under HealthCheckProgram or NHC it has less than a minute, and in the daemon all it needs"}
+		*result = testResult{Failure: "it was interrupted; HealthCheckProgram and NHC allow less than a minute, so use the daemon"}
 	}
 }
 

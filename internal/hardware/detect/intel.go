@@ -49,7 +49,8 @@ func (s *survey) addRenderNode(fsys sysfs.FS, g *gres.GPU) {
 		g.Omitted = s.fail(g.PCI, err)
 	case len(minors) == 0:
 		g.Omitted = gres.OmitNotReady
-		s.report(gres.Warning, codes.NotInDriver, g.PCI, "the GPU has its driver but no render node", "if it has had time to come up, `dmesg | grep "+g.PCI+"` tells why")
+		s.report(gres.Warning, codes.NotInDriver, g.PCI, "the GPU has its driver but no render node",
+			"if it has had time to come up, `dmesg | grep "+g.PCI+"` tells why")
 	default:
 		g.Files = []string{renderFile(minors[0])}
 		g.Omitted = s.checkFiles(fsys, *g, "check udev; in a container, pass the file in")

@@ -143,7 +143,8 @@ func (s *survey) addNVIDIA(fsys sysfs.FS, function sysfs.PCIGPU, device *nvml.De
 }
 
 func (s *survey) addInstance(fsys sysfs.FS, g gres.GPU, instance sysfs.MIGInstance, known []nvml.Instance) {
-	g.Files = []string{g.Files[0], fmt.Sprintf("/dev/nvidia-caps/nvidia-cap%d", instance.GIMinor), fmt.Sprintf("/dev/nvidia-caps/nvidia-cap%d", instance.CIMinor)}
+	const capability = "/dev/nvidia-caps/nvidia-cap%d"
+	g.Files = []string{g.Files[0], fmt.Sprintf(capability, instance.GIMinor), fmt.Sprintf(capability, instance.CIMinor)}
 	g.MIG, g.MemoryMiB, g.UniqueID = &gres.MIG{GPUInstance: instance.GI, ComputeInstance: instance.CI}, 0, ""
 	if i := slices.IndexFunc(known, func(k nvml.Instance) bool { return k.GI == instance.GI && k.CI == instance.CI }); i >= 0 {
 		g.MIG.Profile, g.MIG.RoundedProfile = known[i].Profile, known[i].Rounded
@@ -151,7 +152,8 @@ func (s *survey) addInstance(fsys sysfs.FS, g gres.GPU, instance sysfs.MIGInstan
 	}
 	g.Omitted = s.checkFiles(fsys, g, modprobeRemedy)
 	if g.Omitted == "" && g.MIG.Profile == "" {
-		s.report(gres.Warning, codes.MIGProfileUnknown, g.PCI, "only NVML knows the MIG profiles, so the instances have the type "+g.DefaultType(),
+		s.report(gres.Warning, codes.MIGProfileUnknown, g.PCI,
+			"only NVML knows the MIG profiles, so the instances have the type "+g.DefaultType(),
 			"make libnvidia-ml.so.1 work (see `gresgen doctor`)")
 	}
 	s.gpus = append(s.gpus, g)

@@ -43,16 +43,17 @@ func TestRecords(t *testing.T) {
 		"3,9,1,-;nvidia-nvswitch0: SXid (PCI:0000:9b:00.0): 20034, Fatal, Link": "sxid-20034 fatal",
 		"3,9,1,-;nvidia-nvswitch0: SXid (PCI:0000:9b:00.0): 12028, Non-fatal":   "sxid-12028 suspect",
 
-		amd + "amdgpu: {1}uncorrectable hardware error(ERREVENT_ATHUB_INTERRUPT) detected!":                           "fatal-interrupt fatal",
-		amd + "GPU reset(3) failed with error -5":                                                                     "reset-failed fatal",
-		amd + "amdgpu: Fatal error during GPU init":                                                                   "init-failed fatal",
-		amd + "amdgpu: Saved bad pages 90 reaches threshold value 90":                                                 "bad-page-limit fatal",
-		amd + "{2} socket: 0, die: 0, 3 new uncorrectable hardware errors detected in umc block":                      "uncorrectable uncorrectable",
-		amd + "amdgpu: 0 uncorrectable hardware errors detected in umc block":                                         "",
-		amd + "amdgpu: ring comp_1.0.0 timeout, signaled seq=1":                                                       "ring-timeout suspect",
-		amd + "amdgpu: [gfxhub0] no-retry page fault (src_id:0, for process GPU reset(1) failed)":                     "page-fault job",
-		amd + "amdgpu:  in process GPU reset(1) failed":                                                               "",
-		amd + "amdgpu: GPU reset(1) succeeded!":                                                                       "",
+		amd + "amdgpu: {1}uncorrectable hardware error(ERREVENT_ATHUB_INTERRUPT) detected!":       "fatal-interrupt fatal",
+		amd + "GPU reset(3) failed with error -5":                                                 "reset-failed fatal",
+		amd + "amdgpu: Fatal error during GPU init":                                               "init-failed fatal",
+		amd + "amdgpu: Saved bad pages 90 reaches threshold value 90":                             "bad-page-limit fatal",
+		amd + "{2} socket: 0, die: 0, 3 new uncorrectable hardware errors detected in umc block":  "uncorrectable uncorrectable",
+		amd + "amdgpu: 0 uncorrectable hardware errors detected in umc block":                     "",
+		amd + "amdgpu: ring comp_1.0.0 timeout, signaled seq=1":                                   "ring-timeout suspect",
+		amd + "amdgpu: [gfxhub0] no-retry page fault (src_id:0, for process GPU reset(1) failed)": "page-fault job",
+		amd + "amdgpu:  in process GPU reset(1) failed":                                           "",
+		amd + "amdgpu: GPU reset(1) succeeded!":                                                   "",
+
 		"11,9,1,-;NVRM: Xid (PCI:0000:9b:00): 79, written to /dev/kmsg by a user":                                     "",
 		"6,9,1,-;x[7]: segfault;NVRM: Xid (PCI:0000:9b:00): 79, a\n 3,9,1,-;amdgpu 0000:9b:00.0: GPU Recovery Failed": "",
 	} {
@@ -76,7 +77,8 @@ func TestMoreRecords(t *testing.T) {
 		{changed + "0x0 (None) to 0x2 (Node Reboot Required)", "xid-154 fatal"},
 		{changed + "0x3 (Drain P2P) to 0x0 (None)", "xid-154 job"},
 		{xid + "154, pid=1, name= to 0x1 (a), GPU recovery action changed from 0x3 (Drain P2P) to 0x0 (None)", "xid-154 job"},
-		{"NVRM: The NVIDIA GPU " + gpu + `\x0aNVRM: (PCI ID: 10de:2330) installed in this system has\x0aNVRM: fallen off the bus`, "xid-79 fatal"},
+		{"NVRM: The NVIDIA GPU " + gpu + `\x0aNVRM: (PCI ID: 10de:2330) installed in this system has\x0aNVRM: fallen off the bus`,
+			"xid-79 fatal"},
 		{"NVRM: The NVIDIA GPU " + gpu + `\x0aNVRM: installed in this system is not supported by the driver`, ""},
 		{"NVRM: GPU " + gpu + ": RmInitAdapter failed! (0x62:0x40:2015)", "start-failed fatal"},
 		{"nvidia " + gpu + ": AER: can't recover (no error_detected callback)", "pcie-unrecovered fatal"},
@@ -144,7 +146,9 @@ func FuzzProgramName(f *testing.F) {
 	f.Add("Fatal, ")
 	f.Fuzz(func(t *testing.T, name string) {
 		name = name[:min(len(name), 15)]
-		for _, text := range []string{"13, pid=1, name=" + name + ", Graphics Exception", "145, pid=1, name=" + name + ", RLW Nonfatal XC0 i0"} {
+		for _, text := range []string{
+			"13, pid=1, name=" + name + ", Graphics Exception", "145, pid=1, name=" + name + ", RLW Nonfatal XC0 i0",
+		} {
 			if e, _, _ := classify([]byte("NVRM: Xid (PCI:0000:9b:00): " + text)); e.Verdict == Fatal || e.Device != "0000:9b:00.0" {
 				t.Errorf("%s is %+v", text, e)
 			}

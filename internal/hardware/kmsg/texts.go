@@ -19,9 +19,11 @@ type text struct {
 const amd, intel, anyDriver = "amdgpu", "i915 xe", "amdgpu i915 xe nvidia"
 
 var texts = []text{
-	{amd, "fatal-interrupt", Fatal, `[Uu]ncorrectable hardware error ?\(ERREVENT_ATHUB_INTERRUPT\) detected`, "an uncorrectable hardware error"},
+	{amd, "fatal-interrupt", Fatal, `[Uu]ncorrectable hardware error ?\(ERREVENT_ATHUB_INTERRUPT\) detected`,
+		"an uncorrectable hardware error"},
 	// Newer kernels log only the end of a reset that has failed.
-	{amd, "reset-failed", Fatal, `GPU reset\(\d+\) failed|GPU Recovery Failed|GPU reset end with ret = -?[1-9]`, "a reset of the GPU failed"},
+	{amd, "reset-failed", Fatal, `GPU reset\(\d+\) failed|GPU Recovery Failed|GPU reset end with ret = -?[1-9]`,
+		"a reset of the GPU failed"},
 	{amd, "init-failed", Fatal, `Fatal error during GPU init|amdgpu_device_ip_(?:late_)?init failed`, "the GPU failed to start"},
 	{amd, "resume-failed", Fatal, `amdgpu_device_ip_resume failed`, "the GPU failed to wake up"},
 	{amd, "off-bus", Fatal, `device lost from bus`, "the GPU has fallen off the bus"},
@@ -35,13 +37,15 @@ var texts = []text{
 	{amd, "poison", Suspect, `[Pp]oison is consumed by`, "a program read poisoned memory"},
 	{amd, "ring-timeout", Suspect, `ring \S+ timeout`, "a command queue timed out"},
 	{amd, "fence-timeout", Suspect, `qcm fence wait loop timeout expired`, "the compute queues timed out"},
-	{amd, "scheduler-hung", Suspect, `MES(?:\(\d+\))? (?:failed to respon|might be in unrecoverable state)`, "the GPU's scheduler did not answer"},
+	{amd, "scheduler-hung", Suspect, `MES(?:\(\d+\))? (?:failed to respon|might be in unrecoverable state)`,
+		"the GPU's scheduler did not answer"},
 	{amd, "smu-hung", Suspect, `SMU: (?:I'm not done with your previous command|No response|response:0xFFFFFFFF)|SMU is in hanged state`,
 		"the GPU's power controller did not answer"},
 	{amd, "overheated", Suspect, `ERROR: GPU (?:over temperature range|HW Critical Temperature Fault)`, "the GPU is too hot"},
 	{amd, "page-fault", Harmless, `\[\w+\] (?:no-)?retry page fault|\[\w+\] page fault`, "a program's page fault"},
 
-	{intel, "wedged", Fatal, `CRITICAL: Xe has declared device \S+ as wedged|Failed to reset chip|Failed to initialize GPU, declaring it wedged`,
+	{intel, "wedged", Fatal,
+		`CRITICAL: Xe has declared device \S+ as wedged|Failed to reset chip|Failed to initialize GPU, declaring it wedged`,
 		"the GPU takes no more work"},
 	{intel, "probe-failed", Fatal, `Device initialization failed|probe with driver \w+ failed`, "the GPU failed to start"},
 	{intel, "hang", Suspect, `GPU HANG|Timedout job`, "a program hung on the GPU"},
@@ -49,7 +53,8 @@ var texts = []text{
 	{intel, "memory-fault", Harmless, `Engine memory (?i:cat) error|Fault response: Unsuccessful`, "a program's page fault"},
 
 	{anyDriver, "needs-recovery", Fatal, `device wedged, needs recovery`, "the GPU takes no more work"},
-	{anyDriver, "pcie-unrecovered", Fatal, `(?:AER: )?can't recover \(no error_detected callback\)`, "a PCIe error that the driver cannot recover from"},
+	{anyDriver, "pcie-unrecovered", Fatal, `(?:AER: )?can't recover \(no error_detected callback\)`,
+		"a PCIe error that the driver cannot recover from"},
 }
 
 func textNamed(name string) (text, bool) {

@@ -133,7 +133,8 @@ func (q query) processes(gpu uintptr) {
 	const unknownBytes = math.MaxUint64
 	list := make([]processInfo, 1024)
 	count := uint32(len(list))
-	if !q.ok(q.lib.Call("nvmlDeviceGetComputeRunningProcesses_v3", gpu, uintptr(unsafe.Pointer(&count)), uintptr(unsafe.Pointer(&list[0])))) {
+	const function = "nvmlDeviceGetComputeRunningProcesses_v3"
+	if !q.ok(q.lib.Call(function, gpu, uintptr(unsafe.Pointer(&count)), uintptr(unsafe.Pointer(&list[0])))) {
 		return
 	}
 	q.Readings.ProcessesKnown = true

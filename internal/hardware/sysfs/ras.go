@@ -32,7 +32,8 @@ func ReadRAS(fsys FS, address string) RAS {
 		}
 		content, err := fsys.Read(File, pciPath(address, "ras/"+name))
 		if isPages {
-			ras.Pages, ras.HasPages = BadPages{countSuffix(content, ": R"), countSuffix(content, ": P"), countSuffix(content, ": F")}, err == nil && !strings.Contains(content, "inaccessible")
+			ras.Pages = BadPages{countSuffix(content, ": R"), countSuffix(content, ": P"), countSuffix(content, ": F")}
+			ras.HasPages = err == nil && !strings.Contains(content, "inaccessible")
 		} else if counts, ok := parseErrorCounts(content); ok { // not "Query currently inaccessible"
 			ras.Blocks[tidy(block)] = counts
 		}

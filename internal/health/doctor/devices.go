@@ -54,7 +54,8 @@ func (d Doctor) deviceFiles(n *gres.Node) Step {
 func access(file string) (problem gres.Finding, ok bool) {
 	var stat unix.Stat_t
 	if err := unix.Stat(file, &stat); err != nil {
-		return gres.Finding{Severity: gres.Error, Code: codes.NoDeviceFile, Message: err.Error(), Remedy: "check udev; in a container, pass the file in"}, false
+		return gres.Finding{Severity: gres.Error, Code: codes.NoDeviceFile, Message: err.Error(),
+			Remedy: "check udev; in a container, pass the file in"}, false
 	}
 	need := uint32(readWrite)
 	if strings.HasPrefix(file, "/dev/nvidia-caps/") {
@@ -75,7 +76,8 @@ func access(file string) (problem gres.Finding, ok bool) {
 		Message: fmt.Sprintf("mode %04o lets only %s in", stat.Mode&0o777, strings.Join(who, ", ")),
 		Remedy:  `make every GPU user a member, or set MODE="0666" in a udev rule`}
 	if who == nil {
-		problem.Severity, problem.Message = gres.Error, fmt.Sprintf("mode %04o and group %s keep ordinary users out", stat.Mode&0o777, groupName(stat.Gid))
+		problem.Severity = gres.Error
+		problem.Message = fmt.Sprintf("mode %04o and group %s keep ordinary users out", stat.Mode&0o777, groupName(stat.Gid))
 		problem.Remedy = `set MODE="0666" in a udev rule, or GROUP="render" MODE="0660" with the users in that group`
 	}
 	return problem, false
@@ -127,7 +129,8 @@ func mutexFiles() Step {
 		}
 	}
 	if stale != nil {
-		step.report(gres.Error, codes.StaleMutex, wording.List(stale)+": empty, which hangs rocm-smi and AutoDetect=rsmi, though not gresgen",
+		step.report(gres.Error, codes.StaleMutex,
+			wording.List(stale)+": empty, which hangs rocm-smi and AutoDetect=rsmi, though not gresgen",
 			"stop all rocm-smi tools, then run `rm /dev/shm/rocm_smi_*`")
 	}
 	return step

@@ -73,7 +73,8 @@ func (d Doctor) hardwareSteps(n *gres.Node, failure error) []Step {
 	case failure != nil:
 		gpus.report(gres.Error, codes.DetectionFailed, failure.Error(), "mend what is named above")
 	case len(n.GPUs) < declared:
-		gpus.report(gres.Error, codes.GPUCount, fmt.Sprintf("the node has %s, but %d are declared", wording.Count(len(n.GPUs), "GPU"), declared),
+		gpus.report(gres.Error, codes.GPUCount,
+			fmt.Sprintf("the node has %s, but %d are declared", wording.Count(len(n.GPUs), "GPU"), declared),
 			"mend what is named above; if nothing is, look for the missing ones with `lspci`")
 	}
 	return append(steps, gpus)
@@ -84,7 +85,8 @@ func (d Doctor) health(ctx context.Context, v inspect.View) Step {
 	r := d.Health.Examine(ctx)
 	step := Step{Name: codes.StepHealth, Summary: r.Presence()}
 	for _, f := range r.Findings {
-		known := slices.ContainsFunc(v.Node.Findings, func(other gres.Finding) bool { return other.Code == f.Code && other.Device == f.Device })
+		isSame := func(other gres.Finding) bool { return other.Code == f.Code && other.Device == f.Device }
+		known := slices.ContainsFunc(v.Node.Findings, isSame)
 		if !known && f.Code != codes.GPUCount && f.Code != codes.DetectionFailed { // The step before has those.
 			step.Findings = append(step.Findings, f)
 		}
@@ -105,7 +107,8 @@ func place(steps []Step, f gres.Finding) {
 	if i < 0 {
 		i = named(codes.StepGPUs)
 	}
-	said := facts.Step == codes.StepSlurm && slices.ContainsFunc(steps[i].Findings, func(other gres.Finding) bool { return other.Code == f.Code })
+	sameCode := func(other gres.Finding) bool { return other.Code == f.Code }
+	said := facts.Step == codes.StepSlurm && slices.ContainsFunc(steps[i].Findings, sameCode)
 	if !said && f.Code != codes.NoSlurm {
 		steps[i].Findings = append(steps[i].Findings, f)
 	}

@@ -35,8 +35,12 @@ func firstMatch(patterns ...string) string {
 // slurmPlugin tells whether AutoDetect=rsmi could work. That matters only to a site that still uses it.
 func (d Doctor) slurmPlugin(conf *slurmconf.GresConf) Step {
 	step := Step{Name: codes.StepSlurmPlugin}
-	plugins := []string{"/usr/lib64/slurm/gpu_rsmi.so", "/usr/lib/*/slurm*/gpu_rsmi.so", "/usr/lib/slurm/gpu_rsmi.so", "/usr/local/lib*/slurm/gpu_rsmi.so"}
-	if slurmd, err := exec.LookPath("slurmd"); err == nil && !strings.HasPrefix(slurmd, "/usr/sbin/") && !strings.HasPrefix(slurmd, "/sbin/") {
+	plugins := []string{
+		"/usr/lib64/slurm/gpu_rsmi.so", "/usr/lib/*/slurm*/gpu_rsmi.so",
+		"/usr/lib/slurm/gpu_rsmi.so", "/usr/local/lib*/slurm/gpu_rsmi.so",
+	}
+	slurmd, err := exec.LookPath("slurmd")
+	if err == nil && !strings.HasPrefix(slurmd, "/usr/sbin/") && !strings.HasPrefix(slurmd, "/sbin/") {
 		plugins = []string{filepath.Dir(filepath.Dir(slurmd)) + "/lib*/slurm/gpu_rsmi.so"}
 	}
 	// The plugin asks the loader for the unversioned name only.
@@ -56,7 +60,8 @@ func (d Doctor) slurmPlugin(conf *slurmconf.GresConf) Step {
 	}
 	if conf != nil {
 		if mode, _ := conf.AutoDetect(); mode == "rsmi" {
-			step.report(gres.Error, codes.AutoDetect, "gres.conf has AutoDetect=rsmi, which cannot work here", "replace it with: Include "+d.Dir.Fragment())
+			step.report(gres.Error, codes.AutoDetect, "gres.conf has AutoDetect=rsmi, which cannot work here",
+				"replace it with: Include "+d.Dir.Fragment())
 			return step
 		}
 	}
@@ -171,7 +176,8 @@ func (d Doctor) slurm(ctx context.Context, v inspect.View, conf *slurmconf.GresC
 		step.Summary = "no verdict from the controller"
 		step.report(gres.Warning, codes.SlurmUnreachable, err.Error(), "try `scontrol ping` and `scontrol show node "+v.Node.Name+"`")
 	default:
-		step.Summary = fmt.Sprintf("%s is %s with Gres=%s, on Slurm %s", node.Name, strings.Join(node.State, "+"), gres.Resources(node.Gres), cmp.Or(v.Node.SlurmRelease, "of an unknown release"))
+		step.Summary = fmt.Sprintf("%s is %s with Gres=%s, on Slurm %s",
+			node.Name, strings.Join(node.State, "+"), gres.Resources(node.Gres), cmp.Or(v.Node.SlurmRelease, "of an unknown release"))
 		if node.Reason != "" {
 			step.report(gres.Warning, codes.NodeDrained, "the node's reason is: "+node.Reason,
 				"once the cause is mended, restart slurmd and run `scontrol update nodename="+v.Node.Name+" state=resume`")

@@ -60,7 +60,8 @@ func (b Blame) Leftovers(processes process.Table, use detect.Use) []gres.Finding
 		size := wording.Size(use.Processes[pid])
 		switch p, runs := processes.Lookup(pid); {
 		case runs && b.isJobs(processes, p):
-			findings = append(findings, finding(gres.Error, codes.ProcessLeft, pci, "end the process", "pid %d still holds %s on %s", pid, size, name))
+			findings = append(findings, finding(gres.Error, codes.ProcessLeft, pci, "end the process",
+				"pid %d still holds %s on %s", pid, size, name))
 		case !runs && !b.Shared:
 			findings = append(findings, finding(gres.Error, codes.ProcessLeft, pci, "reset the GPU",
 				"pid %d is gone, and still holds %s on %s", pid, size, name))

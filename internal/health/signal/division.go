@@ -49,7 +49,8 @@ func (p *Pass) compare(was, is []gres.GPU) {
 	sameMode := was[0].MIG == nil && is[0].MIG == nil && was[0].Mode() == is[0].Mode() && is[0].Omitted != gres.OmitNoInstances
 	switch {
 	case sameMode && len(is) < len(was) && !p.Partial:
-		p.add(finding(gres.Error, codes.PartitionLost, pci, "reset the GPU, or reboot", "%d of its %d partitions are left", len(is), len(was)))
+		p.add(finding(gres.Error, codes.PartitionLost, pci, "reset the GPU, or reboot",
+			"%d of its %d partitions are left", len(is), len(was)))
 		return
 	case !sameMode && p.differs(was, is):
 		code := codes.PartitionChanged

@@ -13,7 +13,9 @@ import (
 type kernelLog struct{ err error }
 
 func (*kernelLog) Faults() map[string]Nature {
-	return map[string]Nature{codes.Xid: resettable, codes.AMDGPUFatal: resettable, codes.KernelFatal: resettable, codes.ECCLogged: resettable}
+	return map[string]Nature{
+		codes.Xid: resettable, codes.AMDGPUFatal: resettable, codes.KernelFatal: resettable, codes.ECCLogged: resettable,
+	}
 }
 
 func (k *kernelLog) Read(ctx context.Context, p *Pass) {

@@ -50,7 +50,8 @@ func (memoryErrors) Judge(p *Pass) {
 		case fresh.Deferred > 0:
 			p.add(finding(severity, codes.ECCDeferred, v.PCI, remedy, "new deferred errors (%d)", fresh.Deferred))
 		case total.Deferred > 0:
-			p.add(finding(gres.Warning, codes.ECCDeferred, v.PCI, "reset the GPU when it is idle", "earlier deferred errors (%d)", total.Deferred))
+			p.add(finding(gres.Warning, codes.ECCDeferred, v.PCI, "reset the GPU when it is idle",
+				"earlier deferred errors (%d)", total.Deferred))
 		}
 		if total.Correctable >= p.CorrectableLimit {
 			p.add(finding(gres.Warning, codes.ECCCorrectable, v.PCI, watchThem, "corrected errors (%d)", total.Correctable))

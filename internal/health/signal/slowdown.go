@@ -30,7 +30,8 @@ func (slowdown) Judge(p *Pass) {
 			cause = "its temperature"
 		}
 		if p.Known.SlowPasses[pci] == p.Sightings {
-			p.add(finding(gres.Warning, codes.Slowdown, pci, "check the node's cooling and power supplies", "the GPU is slowed down by %s", cause))
+			p.add(finding(gres.Warning, codes.Slowdown, pci, "check the node's cooling and power supplies",
+				"the GPU is slowed down by %s", cause))
 		}
 	}
 }

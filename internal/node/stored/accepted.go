@@ -31,7 +31,8 @@ func IsFor(record, n *gres.Node) bool {
 			return g.UniqueID != "" && slices.ContainsFunc(record.GPUs, func(was gres.GPU) bool { return was.UniqueID == g.UniqueID })
 		}
 		// A renamed node is recognised by its GPUs' ids. Some virtual GPUs all have one id, so the whole list must match too.
-		return record.Name == n.Name || slices.ContainsFunc(n.GPUs, shares) && slices.Equal(gres.Addresses(record.GPUs), gres.Addresses(n.GPUs))
+		sameGPUs := slices.ContainsFunc(n.GPUs, shares) && slices.Equal(gres.Addresses(record.GPUs), gres.Addresses(n.GPUs))
+		return record.Name == n.Name || sameGPUs
 	}
 	isStranger := func(g gres.GPU) bool {
 		return !slices.ContainsFunc(record.GPUs, func(was gres.GPU) bool { return was.PCI == g.PCI && was.DeviceID == g.DeviceID })

@@ -65,7 +65,8 @@ func (n Nodes) Remember(p Published, s site.Site) error {
 		return err
 	}
 	old, _ := n.readLast()
-	data, err := json.Marshal(last{lastFormat, lastVersion, hostname(), cmp.Or(s.SpoolDir, old.SpoolDir), s.ControllersRelease, p.Fragment, node})
+	spoolDir := cmp.Or(s.SpoolDir, old.SpoolDir)
+	data, err := json.Marshal(last{lastFormat, lastVersion, hostname(), spoolDir, s.ControllersRelease, p.Fragment, node})
 	if err != nil {
 		return err
 	}

@@ -8,7 +8,10 @@ import (
 )
 
 // mpiDaemons are the processes that start MPI's ranks on a node.
-var mpiDaemons = []string{"mpirun", "mpiexec", "mpirun.openmpi", "mpiexec.openmpi", "orterun", "orted", "prterun", "prte", "prted", "hydra_pmi_proxy", "pmi_proxy", "palsd"}
+var mpiDaemons = []string{
+	"mpirun", "mpiexec", "mpirun.openmpi", "mpiexec.openmpi", "orterun", "orted", "prterun", "prte", "prted",
+	"hydra_pmi_proxy", "pmi_proxy", "palsd",
+}
 
 // CPUs returns the CPUs of all the ranks on this node together. If the launcher has pinned this rank, that is more than its own.
 // online is the node's CPUs.

@@ -45,7 +45,8 @@ func (env Env) BatchGPUs() []int {
 // Cards returns the network cards to which UCX or libfabric has been confined, or nil.
 func (env Env) Cards() []string {
 	var names []string
-	for item := range strings.FieldsFuncSeq(env.Get("FI_CXI_DEVICE_NAME")+","+env.Get("UCX_NET_DEVICES"), func(r rune) bool { return r == ',' }) {
+	list := env.Get("FI_CXI_DEVICE_NAME") + "," + env.Get("UCX_NET_DEVICES")
+	for item := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' }) {
 		if name, _, _ := strings.Cut(item, ":"); name != "all" {
 			names = append(names, name)
 		}

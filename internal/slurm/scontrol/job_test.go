@@ -21,7 +21,8 @@ func TestJob(t *testing.T) {
 		"   Comment=x JobState=FAILED SLUID=forged\n\n"
 	started := time.Date(2026, 1, 2, 3, 4, 5, 0, time.Local)
 	for text, want := range map[string]Job{
-		"JobId=8 JobName=a b ArrayJobId=1 ArrayTaskId=1" + rest: {"8", "", "a b ArrayJobId=1 ArrayTaskId=1", "physics", "RUNNING", "", started},
+		"JobId=8 JobName=a b ArrayJobId=1 ArrayTaskId=1" + rest: {"8", "", "a b ArrayJobId=1 ArrayTaskId=1", "physics",
+			"RUNNING", "", started},
 		"JobId=9 ArrayJobId=8 ArrayTaskId=1 JobName=a" + rest + "JobId=8 ArrayJobId=8 ArrayTaskId=2 JobName=b" + rest: {
 			"8", "", "b", "physics", "RUNNING", "8_2", started},
 		"JobId=8 HetJobId=7 HetJobOffset=1 JobName=a\n   SLUID=sABC" + rest: {"8", "sABC", "a", "physics", "RUNNING", "7+1", started},
@@ -30,14 +31,17 @@ func TestJob(t *testing.T) {
 			t.Errorf("%+v, %v; want %+v", got, err, want)
 		}
 	}
-	if _, err := printing(t, "slurm_load_jobs error: Invalid job id specified", "exit 1").Job(t.Context(), "8"); !errors.Is(err, ErrUnknownJob) {
+	_, err := printing(t, "slurm_load_jobs error: Invalid job id specified", "exit 1").Job(t.Context(), "8")
+	if !errors.Is(err, ErrUnknownJob) {
 		t.Error(err)
 	}
 }
 
 func TestOnlyDrainedNodesCount(t *testing.T) {
 	var listing string
-	for _, node := range [][2]string{{"IDLE+DRAIN", "gresgen: a"}, {"IDLE", "gresgen: stale"}, {"MIXED+DRAIN", "fan"}, {"DOWN+DRAIN", "gresgen: b"}} {
+	for _, node := range [][2]string{
+		{"IDLE+DRAIN", "gresgen: a"}, {"IDLE", "gresgen: stale"}, {"MIXED+DRAIN", "fan"}, {"DOWN+DRAIN", "gresgen: b"},
+	} {
 		listing += "NodeName=c\n   State=" + node[0] + " ThreadsPerCore=1\n   Reason=" + node[1] + "\n"
 	}
 	if count, err := printing(t, listing, "").CountDrained(t.Context(), "gresgen:"); count != 2 || err != nil {

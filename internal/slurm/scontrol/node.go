@@ -34,7 +34,8 @@ func (n Node) OutOfService() bool { return n.Reason != "" && n.Is("DRAIN", "DOWN
 
 // slurmsAdditions are what the controller appends to an existing reason, after " : ".
 var slurmsAdditions = []string{
-	"reboot issued", "reboot requested", "reboot timed out", RebootComplete, "Not responding", "ResumeTimeout reached", "Node unexpectedly rebooted",
+	"reboot issued", "reboot requested", "reboot timed out", RebootComplete,
+	"Not responding", "ResumeTimeout reached", "Node unexpectedly rebooted",
 }
 
 // RebootComplete is added to the reason of a node that was rebooted with nextstate=DOWN.

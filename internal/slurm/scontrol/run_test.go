@@ -26,9 +26,10 @@ func TestFailures(t *testing.T) {
 		timeout time.Duration
 		want    string
 	}{
-		"a complaint":                       {"echo Invalid user id >&2; exit 1", time.Minute, "Invalid user id (exit status 1)"},
-		"a line without end":                {"cat /dev/zero", time.Minute, "token too long"},
-		"a wrapper's child that never ends": {"while echo; do sleep 0.1; done & wait", 200 * time.Millisecond, "no answer from the controller in time"},
+		"a complaint":        {"echo Invalid user id >&2; exit 1", time.Minute, "Invalid user id (exit status 1)"},
+		"a line without end": {"cat /dev/zero", time.Minute, "token too long"},
+		"a wrapper's child that never ends": {"while echo; do sleep 0.1; done & wait", 200 * time.Millisecond,
+			"no answer from the controller in time"},
 	} {
 		err := Client{Program: "sh", Timeout: c.timeout}.run(t.Context(), func(string) {}, "-c", c.script)
 		if err == nil || !strings.Contains(err.Error(), c.want) {

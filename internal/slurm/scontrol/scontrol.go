@@ -147,8 +147,10 @@ type Config struct {
 func (c Client) Config(ctx context.Context) (Config, error) {
 	var config Config
 	var version string
-	targets := map[string]*string{"SLURM_VERSION": &version, "SlurmdParameters": &config.SlurmdParameters,
-		"SlurmctldParameters": &config.SlurmctldParameters, "SlurmdSpoolDir": &config.SlurmdSpoolDir, "RebootProgram": &config.RebootProgram}
+	targets := map[string]*string{
+		"SLURM_VERSION": &version, "SlurmdParameters": &config.SlurmdParameters, "SlurmctldParameters": &config.SlurmctldParameters,
+		"SlurmdSpoolDir": &config.SlurmdSpoolDir, "RebootProgram": &config.RebootProgram,
+	}
 	err := c.run(ctx, func(line string) {
 		key, value, _ := strings.Cut(line, "=")
 		if target := targets[strings.TrimSpace(key)]; target != nil {

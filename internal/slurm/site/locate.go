@@ -39,8 +39,12 @@ type Source struct {
 func Locate(conf, name string, control scontrol.Client) Source {
 	env := slurmdEnvironment(firstFile("/etc/sysconfig/slurmd", "/etc/default/slurmd"))
 	options := parseOptions(env("SLURMD_OPTIONS"))
-	s := Source{Conf: conf, Name: cmp.Or(name, options.name), Control: control, explicit: conf != "", LastKnown: func() *LastKnown { return nil }, reading: &slowRead{}}
-	local := cmp.Or(options.conf, env("SLURM_CONF"), firstFile("/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/usr/local/etc/slurm.conf"))
+	s := Source{
+		Conf: conf, Name: cmp.Or(name, options.name), Control: control, explicit: conf != "",
+		LastKnown: func() *LastKnown { return nil }, reading: &slowRead{},
+	}
+	local := cmp.Or(options.conf, env("SLURM_CONF"),
+		firstFile("/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/usr/local/etc/slurm.conf"))
 	switch {
 	case s.explicit:
 	case options.server == "":
