@@ -20,6 +20,8 @@ type controller struct {
 	// others is the number of other nodes that gresgen has drained. whileCounting happens during the listing.
 	others        int
 	whileCounting func()
+	// nodeErr and countErr make those calls fail.
+	nodeErr, countErr error
 	// before, if set, hears of each change before it is made: drain, undrain, resume or reboot.
 	before func(change, reason string)
 
@@ -62,6 +64,9 @@ func (c *controller) change(name, reason string, apply func()) error {
 
 func (c *controller) Node(context.Context, string) (scontrol.Node, error) {
 	c.calls++
+	if c.nodeErr != nil {
+		return scontrol.Node{}, c.nodeErr
+	}
 	return c.node, nil
 }
 
@@ -69,7 +74,7 @@ func (c *controller) CountDrained(context.Context, string) (int, error) {
 	if c.whileCounting != nil {
 		c.whileCounting()
 	}
-	return c.others, nil
+	return c.others, c.countErr
 }
 
 func (c *controller) Drain(_ context.Context, _, reason string) error {

@@ -36,15 +36,17 @@ func TestPrologKeepsJobsOffDeadGPUs(t *testing.T) {
 		requeueable bool
 		want        string
 	}{
-		"a well node":        {func(*rig) {}, "0,1", true, "runs"},
-		"its own GPU":        {(*rig).failReset, "0,1", true, "requeued"},
-		"under srun":         {(*rig).failReset, "1", false, "fails"},
-		"another GPU":        {(*rig).failReset, "2,3", true, "runs"},
-		"its GPU is gone":    {(*rig).pullLast, "3", true, "requeued"},
-		"another is gone":    {(*rig).pullLast, "0-2", true, "runs"},
-		"gone, without hook": {func(r *rig) { r.pullLast(); r.Remove("/run/gresgen") }, "3", true, "requeued"},
-		"draining is off":    {func(r *rig) { r.failReset(); r.Drain = false }, "1", true, "runs"},
-		"draining is capped": {func(r *rig) { r.failReset(); r.MaxDrained, r.slurm.others = 1, 1 }, "1", true, "runs"},
+		"a well node":         {func(*rig) {}, "0,1", true, "runs"},
+		"its own GPU":         {(*rig).failReset, "0,1", true, "requeued"},
+		"under srun":          {(*rig).failReset, "1", false, "fails"},
+		"another GPU":         {(*rig).failReset, "2,3", true, "runs"},
+		"its GPU is gone":     {(*rig).pullLast, "3", true, "requeued"},
+		"another is gone":     {(*rig).pullLast, "0-2", true, "runs"},
+		"gone, without hook":  {func(r *rig) { r.pullLast(); r.Remove("/run/gresgen") }, "3", true, "requeued"},
+		"drained earlier":     {func(r *rig) { r.failReset(); r.Once(t.Context()) }, "1", true, "requeued"},
+		"drained by an admin": {func(r *rig) { r.failReset(); r.slurm.set("DRAIN"); r.slurm.note("fan") }, "1", true, "requeued"},
+		"draining is off":     {func(r *rig) { r.failReset(); r.Drain = false }, "1", true, "runs"},
+		"draining is capped":  {func(r *rig) { r.failReset(); r.MaxDrained, r.slurm.others = 1, 1 }, "1", true, "runs"},
 	} {
 		r := newRig(t, mi210(), "Gres=gpu:4")
 		r.apply()
@@ -78,6 +80,7 @@ func TestEpilogsBlame(t *testing.T) {
 		older      = 10 // A simulated process starts as many seconds after the boot as its pid says, and the job starts at 50.
 		younger    = 90
 		gib        = 1 << 30
+		ownService = "0::/system.slice/slurmd@c1.service"
 	)
 	ours := fmt.Sprintf(sluid, "sOURS")
 	type holder struct {
@@ -103,6 +106,9 @@ func TestEpilogsBlame(t *testing.T) {
 		"older than the job":         {holder: holder{older, "agent", "", 1}},
 		"a restarted service":        {holder: holder{younger, "agent", "0::/system.slice/agent.service", 1}},
 		"gone":                       {holder: holder{pid: younger}, want: codes.ProcessLeft},
+		"gone, on shards":            {holder: holder{pid: younger}, shared: true},
+		"in the epilog's service":    {holder: holder{younger, "app", ownService, 1}, want: codes.ProcessLeft},
+		"a service's overhead":       {holder: holder{older, "agent", "", 1}, inUse: 4 * gib},
 		"stranded memory":            {inUse: 45 * gib, want: codes.MemoryLeft},
 		"stranded beside a service":  {holder: holder{older, "agent", "", 1}, inUse: 45 * gib, want: codes.MemoryLeft},
 		"a service's own memory":     {holder: holder{older, "agent", "", 1}, inUse: 3 * gib},
@@ -111,6 +117,7 @@ func TestEpilogsBlame(t *testing.T) {
 	} {
 		r := newRig(t, mi210(), map[bool]string{false: "Gres=gpu:4", true: "Gres=gpu:4,shard:8"}[c.shared])
 		r.Put(sim.PCI(sim.Address(0), "mem_info_vram_used"), fmt.Sprint(c.inUse))
+		r.Put("/proc/self/cgroup", ownService)
 		held := fmt.Sprint("/sys/class/kfd/kfd/proc/", c.pid)
 		if c.pid != 0 {
 			r.Put(held+"/vram_7002", fmt.Sprint(2*gib))
@@ -133,6 +140,26 @@ func TestEpilogsBlame(t *testing.T) {
 		r.Remove(held)
 		r.expect()
 		r.expectDrained(false)
+	}
+}
+
+func TestAFaultOfTheWholeNodeHitsEveryJob(t *testing.T) {
+	gpus := []gres.GPU{{PCI: sim.Address(0)}}
+	for code, want := range map[string]bool{codes.KernelFatal: true, codes.GPUCount: false} {
+		if _, got := faultOn([]gres.Finding{{Severity: gres.Error, Code: code}}, gpus, false); got != want {
+			t.Errorf("%s hits the job: %t, want %t", code, got, want)
+		}
+	}
+}
+
+func TestEpilogAllowsForWhatThePrologSaw(t *testing.T) {
+	r := newRig(t, mi210(), "Gres=gpu:4")
+	r.Put(sim.PCI(sim.Address(0), "mem_info_vram_used"), fmt.Sprint(8<<30))
+	if _, err := r.Prolog(t.Context(), jobEnv("0")); err != nil {
+		t.Fatal(err)
+	}
+	if view, err := r.Epilog(t.Context(), jobEnv("0"), nil); err != nil || len(view.Findings) > 0 {
+		t.Error(view.Findings, err)
 	}
 }
 
@@ -159,13 +186,25 @@ func TestNamesCountOnlyForRoot(t *testing.T) {
 	}
 }
 
-func TestEpilogAsksTheControllerForTheJobsStart(t *testing.T) {
-	r := newRig(t, mi210(), "")
-	r.Process(1, "agent", 0, "")
-	r.Put("/sys/class/kfd/kfd/proc/1/vram_7002", "1000")
-	r.slurm.job = scontrol.Job{ID: "6", Started: time.Now()}
-	if view, err := r.Epilog(t.Context(), jobEnv("0"), nil); err != nil || len(view.Findings) > 0 {
-		t.Error(view.Findings, err)
+// Without the prolog's note, the job's start comes from the environment, or else from the controller.
+func TestEpilogLearnsWhenTheJobStarted(t *testing.T) {
+	now := time.Now()
+	for name, c := range map[string]struct {
+		job       scontrol.Job
+		variables []string
+		blamed    bool
+	}{
+		"from the controller":  {job: scontrol.Job{ID: "6", Started: now}},
+		"from the environment": {variables: []string{"SLURM_JOB_START_TIME", fmt.Sprint(now.Unix())}},
+		"not at all":           {blamed: true},
+	} {
+		r := newRig(t, mi210(), "")
+		r.Process(1, "agent", 0, "")
+		r.Put("/sys/class/kfd/kfd/proc/1/vram_7002", "1000")
+		r.slurm.job = c.job
+		if view, err := r.Epilog(t.Context(), jobEnv("0", c.variables...), nil); err != nil || (len(view.Findings) > 0) != c.blamed {
+			t.Errorf("%s: %v, %v", name, view.Findings, err)
+		}
 	}
 }
 
@@ -192,4 +231,18 @@ func TestEpilogWaitsWhileMemoryFalls(t *testing.T) {
 			t.Error(view.Findings, err)
 		}
 	})
+}
+
+func TestEpilogOnlyWarnsOfMemoryThatIsStillFalling(t *testing.T) {
+	r := newRig(t, mi210(), "")
+	gib := 1 << 20
+	r.Config.Machine.Files.FS, r.EpilogWait = falling{r, &gib}, time.Second
+	synctest.Test(t, func(t *testing.T) {
+		view, err := r.Epilog(t.Context(), jobEnv("0"), nil)
+		if err != nil || gres.HasError(view.Findings) {
+			t.Error(view.Findings, err)
+		}
+		says(t, view.Report, "still being freed")
+	})
+	r.expectDrained(false)
 }

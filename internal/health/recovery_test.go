@@ -35,6 +35,7 @@ func TestWhatAWellNodesStateAllows(t *testing.T) {
 		{"DOWN", " : reboot issued : reboot timed out", true, "undrained"},
 		{"DOWN", " : Not responding", false, "for more than a reboot"},
 		{"DOWN", " : reboot issued : reboot complete", true, "for more than a reboot"},
+		{"FAIL", "", true, "for more than a reboot"},
 		{"REBOOT_REQUESTED", "", false, "stays drained until that is done"},
 		{"POWER_DOWN", "", false, "stays drained until that is done"},
 		{"INVALID_REG", "", true, "until slurmd has registered"},
@@ -72,6 +73,23 @@ func TestAReturnIsReadBack(t *testing.T) {
 	}
 }
 
+func TestTheQuietPeriodNeedsRegularPasses(t *testing.T) {
+	for gap, wantDrained := range map[time.Duration]bool{20 * time.Minute: false, time.Hour: true} {
+		r := newRig(t, mi210(), "")
+		now := time.Now()
+		r.QuietPeriod, r.Now = time.Hour, func() time.Time { return now }
+		r.failReset()
+		r.expect(codes.AMDGPUFatal)
+		r.reboot(false)
+		for range 4 {
+			r.expectDrained(true)
+			r.Pass(t.Context())
+			now = now.Add(gap)
+		}
+		r.expectDrained(wantDrained)
+	}
+}
+
 func TestWhenAFaultDrains(t *testing.T) {
 	admin := func(c *controller) { c.node = scontrol.Node{State: []string{"DRAIN"}, Reason: "fan"} }
 	for name, c := range map[string]struct {
@@ -84,6 +102,8 @@ func TestWhenAFaultDrains(t *testing.T) {
 		"a lost GPU at the cap": {func(c *controller) { c.others = 3 }, true, Drained},
 		"an admin's drain":      {admin, false, Left},
 		"an admin is quicker":   {func(c *controller) { c.whileCounting = func() { admin(c) } }, false, Left},
+		"the count fails":       {func(c *controller) { c.countErr = errLate }, false, Failed},
+		"the second read fails": {func(c *controller) { c.whileCounting = func() { c.nodeErr = errLate } }, false, Failed},
 		"a pending reboot": {func(c *controller) {
 			c.node = scontrol.Node{State: []string{"MIXED", "REBOOT_REQUESTED"}, Reason: "reboot requested"}
 		}, false, Drained},
@@ -149,7 +169,12 @@ func TestWhichFaultsGetAReboot(t *testing.T) {
 		"a lost GPU": {(*rig).pullLast, 1},
 		"a worn GPU": {func(r *rig) { r.Log("amdgpu " + sim.Address(1) + ": RAS records:9 exceed threshold:8") }, 0},
 		"a port":     {func(r *rig) { r.Put(sim.Port("mlx5_0", "state"), "1: DOWN") }, 0},
-		"no undrain": {func(r *rig) { r.pullLast(); r.Undrain = false }, 0},
+		"a worn GPU and a failed reset": {func(r *rig) {
+			r.Log("amdgpu " + sim.Address(0) + ": RAS records:9 exceed threshold:8")
+			r.failReset()
+		}, 0},
+		"powering down": {func(r *rig) { r.pullLast(); r.slurm.set("POWER_DOWN") }, 0},
+		"no undrain":    {func(r *rig) { r.pullLast(); r.Undrain = false }, 0},
 		"an admin's node": {func(r *rig) {
 			r.pullLast()
 			r.slurm.node = scontrol.Node{State: []string{"DRAIN"}, Reason: "fan"}

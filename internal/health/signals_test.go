@@ -203,6 +203,27 @@ func TestPorts(t *testing.T) {
 	r.expect(codes.PortDown, codes.PortDown)
 }
 
+func TestAReasonSurvivesOddMessagesAndManyFaults(t *testing.T) {
+	var many []signal.Fault
+	for i := range maxInText + 2 {
+		many = append(many, signal.Fault{Code: codes.Xid, Device: fmt.Sprintf("0000:%02x:00.0", i)})
+	}
+	for name, c := range map[string]struct {
+		message      string
+		faults, want []signal.Fault
+	}{
+		"a message with our separators": {"a" + returned + "b" + also + "c", many[:2], many[:2]},
+		// The fault without a code stands for those that did not fit.
+		"too many to list": {"a", many, append(slices.Clone(many[:maxInText+1]), signal.Fault{})},
+	} {
+		seen := []gres.Finding{{Code: codes.Xid, Device: many[0].Device, Message: c.message}}
+		text := reason{faults: c.faults, rebootAsked: true}.text(seen)
+		if got, ours := parseReason(text); !ours || !got.rebootAsked || !slices.EqualFunc(got.faults, c.want, signal.Fault.Same) {
+			t.Errorf("%s: %s is read as %+v", name, text, got)
+		}
+	}
+}
+
 func TestReasons(t *testing.T) {
 	lost := gres.Finding{Code: codes.GPULost, Device: "0000:de:00.0", Message: `it is "gone"; also: more`}
 	faults := []signal.Fault{{Code: codes.Xid, Device: "0000:14:00.0"}, {Code: lost.Code, Device: lost.Device}, {Code: codes.GPUCount}}
