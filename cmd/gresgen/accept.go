@@ -20,8 +20,8 @@ func (a *app) acceptCommand() *cobra.Command {
 		Use:   "accept",
 		Short: "After a repair or a planned change: record today's GPUs as the expected ones",
 		Long: `Record the GPUs by PCI address, with their partition modes, and the network ports
-that are up. Errors that have been counted or logged so far are taken as known, and
-listed. Run it on a node that is as it should be, and again after changing the node on purpose.
+that are up. Errors that have been counted or logged so far are listed, and ignored from
+now on. Run it on a healthy node, and again after changing the node on purpose.
 
 With --from, the record stands for every node of the snapshot's kind, as in an image.`,
 		Example: `  gresgen accept

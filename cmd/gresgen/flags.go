@@ -22,7 +22,7 @@ var settingFlags = map[string]string{
 	"wait":          "wait this `TIME` for GPUs to come up, on top of --timeout (default: two thirds of it)",
 	"dir":           "the hook's `DIR` (default /run/gresgen)",
 	"state-dir":     "keep the accepted GPUs and the drain's record in `DIR` (default /var/lib/gresgen)",
-	"drain":         "drain the node on a fault, rather than say so",
+	"drain":         "drain the node on a fault (default: only report it)",
 	"undrain":       "return a node that gresgen drained, after a quiet period",
 	"kernel-log":    "read the kernel's log from `FILE` (default /dev/kmsg)",
 	"network-cards": "choose among the network cards in this `LIST`; none chooses no card (default auto)",
@@ -71,7 +71,7 @@ func (a *app) readWithFlags(cmd *cobra.Command) (*settings, error) {
 	for _, mistake := range s.mistakes {
 		if mistake.skipped {
 			a.logFindings(gres.Finding{Severity: gres.Warning, Code: codes.Setting, Message: mistake.err.Error(),
-				Remedy: "let only root write there"})
+				Remedy: "make the file and its folder writable by root only"})
 		}
 	}
 	s.locateSlurm()

@@ -31,7 +31,7 @@ const (
 )
 
 func failed(err error) Action {
-	return Action{Failed, "cannot reach the node's state in Slurm, and will try again: " + err.Error()}
+	return Action{Failed, "cannot read or change the node's state in Slurm, and will try again: " + err.Error()}
 }
 
 func left(node scontrol.Node) Action {

@@ -56,7 +56,7 @@ func (m *Monitor) observe(ctx context.Context) *observation {
 	o.site, _ = m.Slurm.Learn(context.WithoutCancel(ctx), site.Query{FilesOnly: true, SkipGresConf: true}) // FilesErr has the error.
 	o.SlurmErr, o.Node.Name = o.site.FilesErr, o.site.Name
 	if o.SlurmErr != nil {
-		o.trouble(codes.SlurmUnreachable, fmt.Errorf("cannot read Slurm's files: %w", o.SlurmErr), "mend the file, or its file system")
+		o.trouble(codes.SlurmUnreachable, fmt.Errorf("cannot read Slurm's files: %w", o.SlurmErr), "fix the file, or its file system")
 	}
 	if o.site.Config == nil && o.InUse != nil {
 		o.Node.Name = cmp.Or(m.Slurm.Name, o.InUse.Name)

@@ -80,7 +80,7 @@ func (a *actor) askForReboot(ctx context.Context, node scontrol.Node) bool {
 	}
 	if err := a.Controller.Reboot(ctx, node.Name); err != nil {
 		a.notes = append(a.notes, gres.Finding{Severity: gres.Warning, Code: codes.Recovery,
-			Message: "Slurm did not take the request for a reboot: " + err.Error(), Remedy: "see `gresgen doctor`"})
+			Message: "Slurm did not accept the request for a reboot: " + err.Error(), Remedy: "see `gresgen doctor`"})
 		return false
 	}
 	s.RebootDue = false

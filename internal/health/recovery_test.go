@@ -33,9 +33,9 @@ func TestWhatAWellNodesStateAllows(t *testing.T) {
 		{"", " : reboot issued", true, "undrained"},
 		{"DOWN", " : Not responding", true, "undrained"},
 		{"DOWN", " : reboot issued : reboot timed out", true, "undrained"},
-		{"DOWN", " : Not responding", false, "for more than a reboot"},
-		{"DOWN", " : reboot issued : reboot complete", true, "for more than a reboot"},
-		{"FAIL", "", true, "for more than a reboot"},
+		{"DOWN", " : Not responding", false, "not just because it rebooted"},
+		{"DOWN", " : reboot issued : reboot complete", true, "not just because it rebooted"},
+		{"FAIL", "", true, "not just because it rebooted"},
 		{"REBOOT_REQUESTED", "", false, "stays drained until that is done"},
 		{"POWER_DOWN", "", false, "stays drained until that is done"},
 		{"INVALID_REG", "", true, "until slurmd has registered"},
@@ -267,7 +267,7 @@ func TestTheSitesTest(t *testing.T) {
 	says(t, r.Pass(t.Context()), "return_test is running")
 	test, drained := r.test, r.slurm.node
 	r.slurm.node = scontrol.Node{}
-	says(t, r.Pass(t.Context()), "no longer holds it")
+	says(t, r.Pass(t.Context()), "already back in service")
 	<-test.done
 
 	r.slurm.node, r.Interval = drained, 0

@@ -56,7 +56,7 @@ func (a *actor) passesTest(ctx context.Context, node scontrol.Node) bool {
 	case s.Test.Failure != "":
 		a.notes = append(a.notes, gres.Finding{Severity: gres.Warning, Code: codes.Recovery,
 			Message: "the node stays out, because return_test failed: " + s.Test.Failure,
-			Remedy:  "mend the node; the test runs again after a reboot or `gresgen accept`"})
+			Remedy:  "repair the node; the test runs again after a reboot or `gresgen accept`"})
 	default:
 		return true
 	}
@@ -90,7 +90,7 @@ func (a *actor) forgetTest(failureToo bool) {
 	switch {
 	case result == nil:
 	case result.Runner != nil && !failureToo:
-		*result = testResult{Failure: "a fault showed while it ran"}
+		*result = testResult{Failure: "a fault appeared while it ran"}
 	case result.Failure == "" || failureToo:
 		a.state.Test = nil
 	}

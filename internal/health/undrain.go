@@ -15,7 +15,7 @@ import (
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
-const acceptRemedy = "if the node is well, run `gresgen accept`"
+const acceptRemedy = "if the node is healthy, run `gresgen accept`"
 
 // undrain runs after a pass that found no fault. It returns the node to service, or notes what that is waiting for.
 func (a *actor) undrain(ctx context.Context) Action {
@@ -63,7 +63,7 @@ func (a *actor) wait(severity gres.Severity, message, remedy string) {
 func (a *actor) giveUp(node scontrol.Node) Action {
 	a.release()
 	if !node.OutOfService() {
-		return Action{Left, "the node is back in service, and gresgen no longer holds it"}
+		return Action{Left, "the node is already back in service, so gresgen stops tracking its drain"}
 	}
 	return Action{Left, "gresgen will not return the node, because its reason is now another's: " + wording.Printable(node.Reason)}
 }
@@ -86,7 +86,7 @@ func (a *actor) mayReturn(node scontrol.Node) bool {
 	case node.Is("INVALID_REG", "NOT_RESPONDING"):
 		a.wait(gres.Info, "the node is "+state+", and stays drained until slurmd has registered it", "see `gresgen doctor`")
 	case node.Is("FAIL"), node.Is("DOWN") && (a.state.DrainedInThisBoot || slices.Contains(added, scontrol.RebootComplete)):
-		a.wait(gres.Warning, "the node is well, but it is "+state+" for more than a reboot under gresgen's drain",
+		a.wait(gres.Warning, "the node is healthy, but it is "+state+", and not just because it rebooted while drained",
 			"run `scontrol update nodename="+node.Name+" state=resume`")
 	default:
 		return true

@@ -15,7 +15,7 @@ import (
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
-const modprobeRemedy = "`gresgen apply` has nvidia-modprobe make it; until then CUDA's indexes may differ from Slurm's"
+const modprobeRemedy = "run `gresgen apply`, which creates it with nvidia-modprobe; until then CUDA's indexes may differ from Slurm's"
 
 type nvidiaSurveyor struct{}
 
@@ -38,7 +38,7 @@ func (nvidiaSurveyor) vitals(_ sysfs.FS, address string, result Result) Vitals {
 func (nvidiaSurveyor) processes(_ sysfs.FS, g gres.GPU, result Result) (map[int]int, error) {
 	readings := result.Readings[g.PCI]
 	if !readings.ProcessesKnown {
-		return nil, errors.New("only NVML knows the processes, and it has not told")
+		return nil, errors.New("NVML did not report the GPU's processes")
 	}
 	held := map[int]int{}
 	for _, p := range readings.Processes {
@@ -100,7 +100,7 @@ func (s *survey) addNVIDIA(fsys sysfs.FS, function sysfs.PCIGPU, device *nvml.De
 	case sysfs.Absent(err):
 		g.Omitted = gres.OmitNotReady
 		s.report(gres.Warning, codes.NotInDriver, g.PCI, "the GPU is bound to nvidia but missing from /proc/driver/nvidia/gpus",
-			"in a container that is as it should be; otherwise `dmesg | grep NVRM` tells why")
+			"this is normal in a container; otherwise `dmesg | grep NVRM` tells why")
 	case err != nil:
 		g.Omitted = s.fail(g.PCI, err)
 	case info.Excluded:

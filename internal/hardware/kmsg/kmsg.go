@@ -153,7 +153,7 @@ func (l *Log) readSome() error {
 	l.partial = copy(l.buffer, data)
 	if l.partial > bufferBytes {
 		l.Close()
-		return fmt.Errorf("%s has a line of over %d KiB, and is no kernel log", l.path, bufferBytes>>10)
+		return fmt.Errorf("%s has a line of over %d KiB, so it is not a kernel log", l.path, bufferBytes>>10)
 	}
 	return nil
 }

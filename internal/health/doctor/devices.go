@@ -121,7 +121,7 @@ func groupName(gid uint32) string {
 // mutexFiles finds what a process leaves when it is killed inside rsmi_init.
 func mutexFiles() Step {
 	files, _ := filepath.Glob("/dev/shm/rocm_smi_*") // The pattern is valid.
-	step := Step{Name: codes.StepMutexFiles, Summary: fmt.Sprintf("%d of rocm-smi's in /dev/shm", len(files))}
+	step := Step{Name: codes.StepMutexFiles, Summary: wording.Count(len(files), "rocm-smi lock file") + " in /dev/shm"}
 	var stale []string
 	for _, file := range files {
 		if info, err := os.Stat(file); err == nil && info.Size() == 0 {

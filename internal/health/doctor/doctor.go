@@ -71,11 +71,11 @@ func (d Doctor) hardwareSteps(n *gres.Node, failure error) []Step {
 	declared := gres.Total(cmp.Or(n.Declared, &gres.Declared{}).Gres, "gpu")
 	switch {
 	case failure != nil:
-		gpus.report(gres.Error, codes.DetectionFailed, failure.Error(), "mend what is named above")
+		gpus.report(gres.Error, codes.DetectionFailed, failure.Error(), "fix the problems above")
 	case len(n.GPUs) < declared:
 		gpus.report(gres.Error, codes.GPUCount,
 			fmt.Sprintf("the node has %s, but %d are declared", wording.Count(len(n.GPUs), "GPU"), declared),
-			"mend what is named above; if nothing is, look for the missing ones with `lspci`")
+			"fix the problems above; if there are none, look for the missing GPUs with `lspci`")
 	}
 	return append(steps, gpus)
 }

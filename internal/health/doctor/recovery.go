@@ -19,7 +19,7 @@ func (d Doctor) checkRecovery(ctx context.Context, step *Step) {
 	}
 	if err := runnable(rules.ReturnTest); rules.ReturnTest != "" && err != nil {
 		step.report(gres.Error, codes.Recovery, "return_test cannot run, so no drained node will return: "+err.Error(),
-			"make it executable, or mend its path")
+			"make it executable, or correct its path")
 	}
 	if !rules.Reboot {
 		return
@@ -37,7 +37,7 @@ func checkRebootProgram(config scontrol.Config, step *Step) {
 		step.report(gres.Error, codes.Recovery, "reboot = yes, but Slurm has no RebootProgram",
 			"add RebootProgram=/sbin/reboot to slurm.conf, and run `scontrol reconfigure`")
 	case runsHere && err != nil:
-		step.report(gres.Error, codes.Recovery, "Slurm's RebootProgram cannot run on this node: "+err.Error(), "mend it in slurm.conf")
+		step.report(gres.Error, codes.Recovery, "Slurm's RebootProgram cannot run on this node: "+err.Error(), "correct it in slurm.conf")
 	}
 }
 

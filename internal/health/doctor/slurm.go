@@ -115,7 +115,7 @@ func (d Doctor) fragment(ctx context.Context, v inspect.View, conf *slurmconf.Gr
 		step.report(gres.Warning, codes.FragmentUnincluded, "there is no gres.conf here to tell whether it is included",
 			"in the controller's gres.conf, write: Include "+path)
 	case confErr != nil:
-		step.report(gres.Error, codes.Syntax, confErr.Error(), "mend the file")
+		step.report(gres.Error, codes.Syntax, confErr.Error(), "fix the file")
 	case !conf.Includes(path) && len(v.Node.GPUs) > 0:
 		step.report(gres.Error, codes.FragmentUnincluded, "gres.conf does not include it, so Slurm has no GPUs",
 			"add to "+v.Site.Config.Beside("gres.conf")+": Include "+path)
@@ -165,7 +165,7 @@ func (d Doctor) slurm(ctx context.Context, v inspect.View, conf *slurmconf.GresC
 		var err error
 		step.Findings, err = check.Files(ctx, check.Live(d.Machine), v, conf)
 		if err != nil {
-			step.report(gres.Error, codes.Syntax, err.Error(), "mend the file")
+			step.report(gres.Error, codes.Syntax, err.Error(), "fix the file")
 		}
 	}
 	node, err := d.Control.Node(ctx, v.Node.Name)
@@ -173,14 +173,14 @@ func (d Doctor) slurm(ctx context.Context, v inspect.View, conf *slurmconf.GresC
 	case errors.Is(err, scontrol.ErrNoSlurm):
 		step.Summary = err.Error()
 	case err != nil:
-		step.Summary = "no verdict from the controller"
+		step.Summary = "the controller did not report the node's state"
 		step.report(gres.Warning, codes.SlurmUnreachable, err.Error(), "try `scontrol ping` and `scontrol show node "+v.Node.Name+"`")
 	default:
 		step.Summary = fmt.Sprintf("%s is %s with Gres=%s, on Slurm %s",
 			node.Name, strings.Join(node.State, "+"), gres.Resources(node.Gres), cmp.Or(v.Node.SlurmRelease, "of an unknown release"))
 		if node.Reason != "" {
 			step.report(gres.Warning, codes.NodeDrained, "the node's reason is: "+node.Reason,
-				"once the cause is mended, restart slurmd and run `scontrol update nodename="+v.Node.Name+" state=resume`")
+				"once the cause is fixed, restart slurmd and run `scontrol update nodename="+v.Node.Name+" state=resume`")
 		}
 	}
 	step.Summary = wording.Printable(step.Summary)

@@ -28,7 +28,7 @@ func (k *kernelLog) Read(ctx context.Context, p *Pass) {
 func (k *kernelLog) Judge(p *Pass) {
 	if k.err != nil && len(p.Node.All()) > 0 {
 		p.add(finding(gres.Warning, codes.LogUnreadable, "", "run gresgen as root or with CAP_SYSLOG, or set kernel_log",
-			"cannot read the kernel's log, so the errors that the GPUs' drivers log go unseen: %v", k.err))
+			"cannot read the kernel's log, so errors that the GPUs' drivers log there are not detected: %v", k.err))
 	}
 	events := k.current(p)
 	var stillFatal []kmsg.Tally
@@ -107,7 +107,7 @@ func (p *Pass) judgeEvent(t kmsg.Tally) (f gres.Finding, found bool) {
 		return gres.Finding{}, false
 	case t.Verdict == kmsg.Suspect:
 		f.Code, f.Severity = codes.KernelWarning, gres.Warning
-		f.Remedy = "see `dmesg`; a job can cause this too. `gresgen accept` takes it as known"
+		f.Remedy = "see `dmesg`; a job can cause this too. `gresgen accept` clears this warning"
 	case t.Verdict == kmsg.Uncorrectable:
 		f.Code, f.Severity = codes.ECCLogged, faultIf(p.DrainUncorrectable && t.Errors >= p.UncorrectableLimit)
 	case t.Xid != 0:
@@ -116,12 +116,12 @@ func (p *Pass) judgeEvent(t kmsg.Tally) (f gres.Finding, found bool) {
 		f.Code = codes.AMDGPUFatal
 	}
 	if t.Name == kmsg.BadPageLimit {
-		f.Remedy = "replace the GPU; no reboot cures this"
+		f.Remedy = "replace the GPU; a reboot does not help"
 	} else if t.Action == kmsg.RecoverIMEX {
 		f.Remedy = imexRemedy
 	}
 	if f.Severity == gres.Error && !p.concernsJobs(t.Event) {
-		f.Severity, f.Remedy = gres.Warning, "see `dmesg`; no job gets this card. `gresgen accept` takes it as known"
+		f.Severity, f.Remedy = gres.Warning, "see `dmesg`; no job gets this card. `gresgen accept` clears this warning"
 	}
 	return f, true
 }

@@ -27,7 +27,7 @@ func totalErrors(v detect.Vitals) sysfs.ErrorCounts {
 }
 
 func (memoryErrors) Judge(p *Pass) {
-	const remedy = "test the GPU; `gresgen accept` then takes the count as known"
+	const remedy = "test the GPU; if it is healthy, run `gresgen accept` to ignore the errors so far"
 	known := p.Known.Uncorrectable
 	for _, v := range p.Vitals.GPUs {
 		total := totalErrors(v)

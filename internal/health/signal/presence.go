@@ -40,7 +40,7 @@ func (presence) Judge(p *Pass) {
 	for _, pci := range gres.Addresses(expected) {
 		if is := gres.At(all, pci); !p.hasFault(pci) && !p.isHidden(pci) && (len(is) == 0 || is[0].Files == nil) {
 			p.add(finding(gres.Error, codes.GPULost, pci,
-				"power-cycle the node; if the GPU is to stay away, restart slurmd and run `gresgen accept`", "the GPU is gone"))
+				"power-cycle the node; if the GPU was removed on purpose, restart slurmd and run `gresgen accept`", "the GPU is gone"))
 		}
 	}
 }
@@ -52,7 +52,7 @@ func (presence) WhyNotOver(p *Pass, f Fault) string {
 		case needsLibrary && p.lacksNVML(v.PCI):
 			return noNVML
 		case v.Asleep && f.Code == codes.GPULost:
-			return "the GPU is asleep, and only a waking GPU shows whether it answers on the bus"
+			return "the GPU is suspended, so it cannot be checked on the bus until it wakes"
 		}
 		return ""
 	})

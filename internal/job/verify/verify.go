@@ -133,7 +133,7 @@ func (r *Result) checkTiles(env jobenv.Env, devices []gres.GPU, narrowed bool) {
 	for _, g := range cards {
 		v := vendors.Named(g.Vendor)
 		if tiles := env.Tiles(g); tiles > 1 && jobenv.Count(devices, g) < tiles {
-			message := fmt.Sprintf("Slurm means whole cards by %s=%s, but the runtime reads it as tiles (%d per card)",
+			message := fmt.Sprintf("Slurm set %s=%s to select whole cards, but the runtime counts tiles (%d per card)",
 				v.Variable, env.Get(v.Variable), tiles)
 			r.fail(codes.Tiles, "", message, "export "+v.TileVariable+"="+v.WholeCards)
 			return

@@ -42,7 +42,7 @@ func (d Dir) jobsDir() string { return filepath.Join(string(d), "jobs") }
 // NoteJob records a job. Any other that had one of its GPUs to itself must have lost its epilog, and is forgotten.
 func (d Dir) NoteJob(job Job) error {
 	if _, err := strconv.ParseUint(job.ID, 10, 64); err != nil {
-		return fmt.Errorf("%.40q is no job id", job.ID)
+		return fmt.Errorf("%.40q is not a job id", job.ID)
 	}
 	if err := fileio.MakeDir(d.jobsDir()); err != nil {
 		return err

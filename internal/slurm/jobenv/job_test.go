@@ -24,14 +24,14 @@ func TestRank(t *testing.T) {
 		"SLURM_LOCALID=0":                        "{ 0 1 } <nil>",
 		srun + "SLURM_NODEID=1":                  "{srun 3 8 } <nil>",
 		srun + "SLURM_NODEID=2":                  "{srun 3 4 } <nil>",
-		srun + "SLURM_NODEID=3":                  "name no rank",
+		srun + "SLURM_NODEID=3":                  "are not a valid rank",
 		srun + "LOCAL_RANK=3":                    "{srun 3 8 } <nil>",
 		srun + "LOCAL_RANK=1 LOCAL_WORLD_SIZE=2": "{torchrun 1 2 } <nil>",
 		srun + "MPI_LOCALRANKID=0 MPI_LOCALNRANKS=5":                "{mpirun 0 5 } <nil>",
 		"OMPI_COMM_WORLD_LOCAL_RANK=1 OMPI_COMM_WORLD_LOCAL_SIZE=2": "{mpirun 1 2 } <nil>",
-		"OMPI_COMM_WORLD_LOCAL_RANK=2 OMPI_COMM_WORLD_LOCAL_SIZE=2": "name no rank",
+		"OMPI_COMM_WORLD_LOCAL_RANK=2 OMPI_COMM_WORLD_LOCAL_SIZE=2": "are not a valid rank",
 		"PALS_LOCAL_RANKID=1": "PALS_LOCAL_SIZE is not",
-		"SLURM_LOCALID=x SLURM_STEP_TASKS_PER_NODE=8(x0),(x99999999999)": "name no rank",
+		"SLURM_LOCALID=x SLURM_STEP_TASKS_PER_NODE=8(x0),(x99999999999)": "are not a valid rank",
 	} {
 		if got := fmt.Sprintln(envOf(variables).Rank()); !strings.Contains(got, want) {
 			t.Errorf("%s: got %s, want %s", variables, got, want)

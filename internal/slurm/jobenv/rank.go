@@ -55,7 +55,8 @@ func (env Env) Rank() (Rank, error) {
 		}
 		r := Rank{Launcher: l.Launcher, Index: number(index), Count: number(count)}
 		if r.Index < 0 || r.Index >= r.Count {
-			return Rank{}, fmt.Errorf("%s=%.20q and %s=%.40q name no rank on this node", l.index, index, l.count, env.Get(l.count))
+			return Rank{}, fmt.Errorf("%s=%.20q and %s=%.40q are not a valid rank and number of ranks", l.index, index,
+				l.count, env.Get(l.count))
 		}
 		return r, nil
 	}
