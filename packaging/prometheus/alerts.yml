@@ -29,6 +29,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }}: gresgen has stopped, or cannot read the hardware"
+      - alert: GPUMetricsGone
+        # Every other rule falls silent when its series vanish. A node that has been away for a day is taken as retired.
+        expr: last_over_time(gresgen_last_pass_success[1d]) unless on (instance) gresgen_last_pass_success
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: gresgen's metrics have vanished"
       - alert: NetworkPortFailed
         expr: gresgen_finding{cause=~"port-down|port-slow"} == 1
         for: 5m
@@ -43,8 +50,8 @@ groups:
       - alert: GPUKernelEvents
         # A series starts at 1, so increase() alone would miss the first event. Jobs' own errors are left out.
         expr: >-
-          increase(gresgen_kernel_events_total{code!~"xid-(13|31|43|45)|page-fault"}[1h]) > 0
-          or gresgen_kernel_events_total{code!~"xid-(13|31|43|45)|page-fault"} unless gresgen_kernel_events_total offset 1h
+          increase(gresgen_kernel_events_total{code!~"xid-(13|31|43|45)|page-fault|memory-fault"}[1h]) > 0
+          or gresgen_kernel_events_total{code!~"xid-(13|31|43|45)|page-fault|memory-fault"} unless gresgen_kernel_events_total offset 1h
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }}: the kernel has logged {{ $labels.code }} for GPU {{ $labels.pci }}"

@@ -48,6 +48,8 @@ tests:
       - {series: 'gresgen_port_up{instance="c2",nic="mlx5_4",port="1"}', values: 0x130}
       - {series: 'gresgen_kernel_events_total{instance="c2",pci="0000:07:00.0",code="xid-63"}', values: _x10 1x120}
       - {series: 'gresgen_kernel_events_total{instance="c2",pci="0000:07:00.0",code="xid-13"}', values: 1+1x130}
+      - {series: 'gresgen_kernel_events_total{instance="c2",pci="0000:0f:00.0",code="page-fault"}', values: _x10 1+1x120}
+      - {series: 'gresgen_kernel_events_total{instance="c2",pci="0000:3a:00.0",code="memory-fault"}', values: _x10 1+1x120}
       - {series: 'gresgen_gpu_utilization_ratio{instance="c2",pci="0000:07:00.0"}', values: 0x130}
       - {series: 'gresgen_gpu_utilization_ratio{instance="c2",pci="0000:0f:00.0"}', values: 0x130}
       - {series: 'gresgen_gpu_job_info{instance="c2",pci="0000:07:00.0",index="0",job_id="7"}', values: 1x130}
@@ -79,3 +81,16 @@ tests:
         exp_alerts:
           - exp_labels: {instance: c2, pci: "0000:07:00.0", severity: info}
             exp_annotations: {summary: "c2: a job has held GPU 0000:07:00.0 for an hour without using it"}
+  - interval: 1m
+    input_series:
+      - {series: 'gresgen_last_pass_success{instance="stays"}', values: 1x1500}
+      - {series: 'gresgen_last_pass_success{instance="reboots"}', values: 1x10 stale _x5 1x1490}
+      - {series: 'gresgen_last_pass_success{instance="vanishes"}', values: 1x10 stale}
+    alert_rule_test:
+      - {eval_time: 16m, alertname: GPUMetricsGone}
+      - {eval_time: 25h, alertname: GPUMetricsGone}
+      - eval_time: 30m
+        alertname: GPUMetricsGone
+        exp_alerts:
+          - exp_labels: {instance: vanishes, severity: warning}
+            exp_annotations: {summary: "vanishes: gresgen's metrics have vanished"}
