@@ -52,12 +52,50 @@ func TestReleasedAPIStillHolds(t *testing.T) {
 
 func TestReleasedFilesStillOpen(t *testing.T) {
 	t.Parallel()
-	forEachRelease(t, openReleasedFiles)
+	forEachRelease(t, func(t *testing.T, version, source string) {
+		run(t, source, "make", "build")
+		old := source + "/bin/gresgen"
+		openReleasedFiles(t, old)
+		if version != "0.1.0" { // It had no prolog, and did not read the kernel's log.
+			takeOverJobAndReason(t, old)
+		}
+	})
 }
 
-func openReleasedFiles(t *testing.T, _, source string) {
-	run(t, source, "make", "build")
-	old := source + "/bin/gresgen"
+// The old release notes a job, and drains the node for two logged faults. This one ends that job, and returns the node after a reboot.
+func takeOverJobAndReason(t *testing.T, old string) {
+	for _, stateless := range []bool{false, true} {
+		h := boot(t, "a100")
+		h.Put(settings, "source = kernel\nrecheck = 0\ndrain = yes\nundrain = yes\nquiet_period = 0\ntextfile = "+metricsFile)
+		h.Configure(include, h.Must(old, "detect", "--format", "node"))
+		h.Must(old, "apply")
+		h.StartController()
+		h.StartSlurmd()
+		h.Must(old, "accept")
+		const job = "SLURM_JOB_ID=6 SLURM_JOB_GPUS=2,3 "
+		h.Must(words(job + old + " prolog")...)
+		h.Must("gresgen", "health")
+		contains(t, h.Get(metricsFile), `{index="2",job_id="6"`, `{index="3",job_id="6"`)
+		h.Must(words(job + "gresgen epilog")...)
+		equal(t, "the notes after the job", h.Must("ls", "/run/gresgen/jobs"), "")
+
+		h.Log(fatalXid)
+		h.Log("NVRM: Xid (PCI:0000:14:00): 48, pid=7, name=train, DBE")
+		h.Expect(1, words(old+" health"), "drained the node", "; also xid ")
+		given := h.State()
+		h.Expect(1, words("gresgen health"), "the node is drained")
+		equal(t, "the node's state and reason", h.State(), given)
+
+		if stateless {
+			h.Remove("/var/lib/gresgen")
+		}
+		newBoot(h, "/run/boot")
+		h.Expect(0, words("gresgen health"), "returned the node")
+		h.AwaitState("idle|")
+	}
+}
+
+func openReleasedFiles(t *testing.T, old string) {
 	for _, fixture := range []string{"mi250x", "a100-mig"} {
 		h := boot(t, fixture)
 		h.Put("/run/snapshot", h.Must(old, "snapshot"))
