@@ -177,14 +177,36 @@ func TestNoJobOnADeadGPU(t *testing.T) {
 	h.Must(words("srun --gpus=4 true")...)
 }
 
-// NHC is not in Debian. Its die takes the node out, and it resumes one with its own reason once all checks pass.
+// nhcCheck runs the check as NHC does, which is not in Debian.
+// NHC's die takes the node out, and it resumes one with its own reason once all checks pass.
+func nhcCheck(variables ...string) []string {
+	return append(variables, "PATH=/sbin:/usr/sbin:/bin:/usr/bin", "bash", "-c",
+		`die() { echo "died: $2"; exit $1; }; . /run/scripts/gresgen.nhc; check_gresgen`)
+}
+
+func TestNHCCheckWhileARebootIsPending(t *testing.T) {
+	t.Parallel()
+	h := boot(t, "mi210")
+	installScripts(h)
+	h.Put(settings, "source = kernel\nrecheck = 0")
+	cluster(h, "RebootProgram=/bin/true")
+	h.Must("sbatch", "-o", "/dev/null", "--wrap", "sleep 600")
+	h.AwaitOutput("RUNNING", words("squeue -h -o %T")...)
+	h.Must(words("scontrol reboot c1")...)
+	h.Log("amdgpu " + sim.Address(0) + ": GPU reset(1) failed")
+	h.Expect(1, nhcCheck("MARK_OFFLINE=0"))
+	lacks(t, h.Must(words("scontrol show node c1")...), "DRAIN")
+	h.Expect(1, nhcCheck("MARK_OFFLINE=1"))
+	contains(t, h.Must(words("scontrol show node c1")...), "DRAIN", "REBOOT_REQUESTED", "Reason=NHC: check_gresgen: "+sim.Address(0))
+}
+
 func TestNHCCheck(t *testing.T) {
 	t.Parallel()
 	h := boot(t, "mi210")
 	installScripts(h)
 	h.Put(settings, "source = kernel\nrecheck = 0")
 	cluster(h)
-	check := []string{"PATH=/sbin:/usr/sbin:/bin:/usr/bin", "bash", "-c", `die() { echo "died: $2"; exit $1; }; . /run/scripts/gresgen.nhc; check_gresgen`}
+	check := nhcCheck()
 	h.Expect(0, check)
 	h.Log("amdgpu " + sim.Address(0) + ": GPU reset(1) failed")
 	died := h.Expect(1, check, "died: check_gresgen: "+sim.Address(0)+": the kernel has logged")
