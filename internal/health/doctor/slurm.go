@@ -167,6 +167,7 @@ func (d Doctor) slurm(ctx context.Context, v inspect.View, conf *slurmconf.GresC
 		if err != nil {
 			step.report(gres.Error, codes.Syntax, err.Error(), "fix the file")
 		}
+		check.ShareRemedy(step.Findings, check.Upgraded(d.Dir.Node(nil), v), d.Dir.Fragment())
 	}
 	node, err := d.Control.Node(ctx, v.Node.Name)
 	switch {
@@ -177,7 +178,8 @@ func (d Doctor) slurm(ctx context.Context, v inspect.View, conf *slurmconf.GresC
 		step.report(gres.Warning, codes.SlurmUnreachable, err.Error(), "try `scontrol ping` and `scontrol show node "+v.Node.Name+"`")
 	default:
 		step.Summary = fmt.Sprintf("%s is %s with Gres=%s, on Slurm %s",
-			node.Name, strings.Join(node.State, "+"), gres.Resources(node.Gres), cmp.Or(v.Node.SlurmRelease, "of an unknown release"))
+			node.Name, strings.Join(node.State, "+"), gres.Resources(node.Gres),
+			cmp.Or(v.Site.Release, v.Node.SlurmRelease, "of an unknown release"))
 		if node.Reason != "" {
 			step.report(gres.Warning, codes.NodeDrained, "the node's reason is: "+node.Reason,
 				"once the cause is fixed, restart slurmd and run `scontrol update nodename="+v.Node.Name+" state=resume`")

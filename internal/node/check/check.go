@@ -53,7 +53,9 @@ func (c Checker) Run(ctx context.Context) (inspect.View, []gres.Finding, error) 
 		findings, err = Files(ctx, devices, view, conf)
 	}
 	if c.Live && conf.Includes(c.Dir.Fragment()) {
-		findings = withUpgrade(findings, Upgraded(c.Dir.Node(nil), view), c.Dir.Fragment())
+		upgraded := Upgraded(c.Dir.Node(nil), view)
+		ShareRemedy(findings, upgraded, c.Dir.Fragment())
+		findings = append(findings, upgraded...)
 	}
 	return view, append(Background(view, conf.Includes(c.Dir.Fragment())), findings...), err
 }

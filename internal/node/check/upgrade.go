@@ -44,9 +44,9 @@ func Upgraded(written *gres.Node, view inspect.View) []gres.Finding {
 	return []gres.Finding{f}
 }
 
-// withUpgrade appends the result of [Upgraded] to findings. Backwards Links in the fragment get its remedy,
+// ShareRemedy gives backwards Links in the fragment the remedy from [Upgraded],
 // because their usual one, to restart slurmd now, does nothing before the upgrade.
-func withUpgrade(findings, upgraded []gres.Finding, fragment string) []gres.Finding {
+func ShareRemedy(findings, upgraded []gres.Finding, fragment string) {
 	for _, u := range upgraded {
 		for i, f := range findings {
 			if f.Code == codes.LinksBackwards && u.Remedy != "" && fileio.Same(f.File, fragment) {
@@ -54,5 +54,4 @@ func withUpgrade(findings, upgraded []gres.Finding, fragment string) []gres.Find
 			}
 		}
 	}
-	return append(findings, upgraded...)
 }
