@@ -57,7 +57,8 @@ func (p *Pass) compare(was, is []gres.GPU) {
 		if is[0].Vendor == gres.NVIDIA {
 			code = codes.MIGChanged
 		}
-		f := finding(gres.Error, code, pci, "change it back; or declare that, restart slurmd and run `gresgen accept`",
+		f := finding(gres.Error, code, pci,
+			"change it back; or declare that, restart slurmctld and slurmd, run `gresgen accept`, and resume the node",
 			"changed from %s to %s; declare Gres=%s", describeDivision(was), describeDivision(is), gres.Resources(p.Node.Slurm.Gres))
 		if listed != nil && !p.differs(listed, is) && p.Intended == len(p.Node.GPUs) { // Only the accepted record is out of date.
 			f.Severity, f.Remedy = gres.Warning, "Slurm already has the new GPUs; run `gresgen accept`"

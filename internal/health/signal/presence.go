@@ -40,7 +40,8 @@ func (presence) Judge(p *Pass) {
 	for _, pci := range gres.Addresses(expected) {
 		if is := gres.At(all, pci); !p.hasFault(pci) && !p.isHidden(pci) && (len(is) == 0 || is[0].Files == nil) {
 			p.add(finding(gres.Error, codes.GPULost, pci,
-				"power-cycle the node; if the GPU was removed on purpose, restart slurmd and run `gresgen accept`", "the GPU is gone"))
+				"power-cycle the node; to run without the GPU, lower Gres= in slurm.conf, restart slurmctld and slurmd, "+
+					"run `gresgen accept`, and resume the node", "the GPU is gone"))
 		}
 	}
 }
