@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -30,12 +31,12 @@ type rig struct {
 	*sim.Tree
 	t     *testing.T
 	slurm *controller
-	// failing makes reads fail, by the end of their path.
-	failing map[string]unix.Errno
+	// failing maps the end of a path to the unix.Errno with which reading it fails. A read can outlive a pass that has timed out.
+	failing sync.Map
 }
 
 func newRig(t *testing.T, n sim.Node, declaredGres string) *rig {
-	r := &rig{Tree: sim.Build(t, n), t: t, slurm: &controller{}, failing: map[string]unix.Errno{}}
+	r := &rig{Tree: sim.Build(t, n), t: t, slurm: &controller{}}
 	r.Put("/slurm.conf", "NodeName=c1 "+declaredGres)
 	r.Monitor = &Monitor{Config: Config{
 		Rules: Rules{Drain: true, Undrain: true, ReturnWindow: 7 * 24 * time.Hour, ReturnTestTimeout: time.Minute, Rules: signal.Rules{
@@ -50,9 +51,9 @@ func newRig(t *testing.T, n sim.Node, declaredGres string) *rig {
 }
 
 func (r *rig) Read(kind sysfs.Kind, path string) (string, error) {
-	for suffix, errno := range r.failing {
-		if strings.HasSuffix(path, suffix) {
-			return "", &fs.PathError{Op: "read", Path: path, Err: errno}
+	for suffix, errno := range r.failing.Range {
+		if strings.HasSuffix(path, suffix.(string)) {
+			return "", &fs.PathError{Op: "read", Path: path, Err: errno.(unix.Errno)}
 		}
 	}
 	return sysfs.Host{Root: r.Root}.Read(kind, path)
@@ -112,7 +113,8 @@ func TestErrorsOfAResetNeverDrain(t *testing.T) {
 		"_partition renderD137 _width"
 	for _, errno := range []unix.Errno{unix.EPERM, unix.EBUSY, unix.EINVAL, unix.EACCES, unix.EIO} {
 		for suffix := range strings.FieldsSeq(suffixes) {
-			r.failing = map[string]unix.Errno{suffix: errno}
+			r.failing.Clear()
+			r.failing.Store(suffix, errno)
 			r.expect()
 			if t.Failed() {
 				t.Fatal(suffix, errno)

@@ -143,6 +143,25 @@ func TestEpilogsBlame(t *testing.T) {
 	}
 }
 
+func TestWhatTheEpilogDoesAboutStrandedMemory(t *testing.T) {
+	for _, c := range []struct {
+		declared string
+		drain    bool
+		want     string
+	}{
+		{"gpu:4", true, Drained},
+		{"gpu:4", false, WouldDrain},
+		{"gpu:4,mps:400", true, ""}, // It may be another job's.
+	} {
+		r := newRig(t, mi210(), "Gres="+c.declared)
+		r.Drain = c.drain
+		r.Put(sim.PCI(sim.Address(0), "mem_info_vram_used"), fmt.Sprint(45<<30))
+		if view, err := r.Epilog(t.Context(), jobEnv("0"), nil); err != nil || view.Action.Kind != c.want {
+			t.Errorf("%+v: %v, %v", c, view.Action, err)
+		}
+	}
+}
+
 func TestAFaultOfTheWholeNodeHitsEveryJob(t *testing.T) {
 	gpus := []gres.GPU{{PCI: sim.Address(0)}}
 	for code, want := range map[string]bool{codes.KernelFatal: true, codes.GPUCount: false} {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,6 +16,11 @@ import (
 
 func (r *rig) failReset() {
 	r.Log("amdgpu " + sim.Address(1) + ": amdgpu: GPU reset end with ret = -62")
+}
+
+func (r *rig) replaceSecondGPU() {
+	path := sim.KFD(3, "properties")
+	r.Put(path, regexp.MustCompile(`unique_id \d+`).ReplaceAllString(r.Get(path), "unique_id 77"))
 }
 
 func says(t *testing.T, report Report, want string) {
@@ -38,6 +44,7 @@ func TestWhatAWellNodesStateAllows(t *testing.T) {
 		{"FAIL", "", true, "not just because it rebooted"},
 		{"REBOOT_REQUESTED", "", false, "stays drained until that is done"},
 		{"POWER_DOWN", "", false, "stays drained until that is done"},
+		{"NOT_RESPONDING", "", true, "until slurmd has registered"},
 		{"INVALID_REG", "", true, "until slurmd has registered"},
 		{"", " : RMA 7", true, "will not return the node"},
 		{"", " : RMA : reboot issued", true, "will not return the node"},
@@ -121,6 +128,65 @@ func TestWhenAFaultDrains(t *testing.T) {
 		if action.Kind != c.want || strings.HasPrefix(r.slurm.node.Reason, ReasonPrefix) != (c.want == Drained) {
 			t.Errorf("%s: %v, and the reason %q", name, action, r.slurm.node.Reason)
 		}
+	}
+}
+
+func TestNoReturnUnlessAllowed(t *testing.T) {
+	r := newRig(t, mi210(), "")
+	r.Undrain = false
+	r.failReset()
+	r.expect(codes.AMDGPUFatal)
+	r.reboot(false)
+	r.expect()
+	r.expectDrained(true)
+}
+
+// The process may die before it learns whether the drain took effect.
+func TestTheReasonIsStoredBeforeItIsSent(t *testing.T) {
+	r := newRig(t, mi210(), "")
+	stored := false
+	r.slurm.before = func(_, reason string) {
+		s, err := r.loadState()
+		stored = err == nil && slices.Contains(s.Reasons, reason)
+	}
+	r.failReset()
+	r.Once(t.Context())
+	if !stored {
+		t.Error("the state lacked the reason")
+	}
+}
+
+func TestASecondFaultJoinsTheReason(t *testing.T) {
+	// Only the old reason shows that an admin has rebooted the node with nextstate=DOWN.
+	for added, want := range map[string]bool{"": true, " : " + scontrol.RebootComplete: false} {
+		r := newRig(t, mi210(), "")
+		r.accept()
+		r.failReset()
+		r.expect(codes.AMDGPUFatal)
+		r.slurm.node.Reason += added
+		r.pullLast()
+		r.expect(codes.GPULost, codes.AMDGPUFatal)
+		if reason := r.slurm.node.Reason; strings.Contains(reason, codes.GPULost) != want {
+			t.Errorf("with %q added, the reason is %q", added, reason)
+		}
+	}
+}
+
+func TestReturnsCountOncePerGPUAndEndWithIt(t *testing.T) {
+	r := newRig(t, mi210(), "")
+	r.MaxReturns, r.DrainUncorrectable = 2, true
+	r.failReset()
+	r.Log("amdgpu " + sim.Address(1) + ": 1 new uncorrectable hardware errors detected in umc block")
+	r.Once(t.Context())
+	r.reboot(false)
+	if history := r.expect().History; len(history) != 1 || len(history[0].Faults) != 2 || len(history[0].Returns) != 1 {
+		t.Errorf("want two faults and one return: %+v", history)
+	}
+	r.replaceSecondGPU()
+	r.failReset()
+	r.expect(codes.AMDGPUFatal)
+	if strings.Contains(r.slurm.node.Reason, returned) {
+		t.Errorf("the old GPU's return counts against the new one: %s", r.slurm.node.Reason)
 	}
 }
 
@@ -214,7 +280,7 @@ func TestHistory(t *testing.T) {
 		}
 		r.reboot(false)
 	}
-	r.Put(sim.KFD(3, "properties"), regexp.MustCompile(`unique_id \d+`).ReplaceAllString(r.Get(sim.KFD(3, "properties")), "unique_id 77"))
+	r.replaceSecondGPU()
 	r.failReset()
 	r.expect(codes.AMDGPUFatal)
 	history := r.expect(codes.AMDGPUFatal).History

@@ -77,9 +77,10 @@ func (w *world) toggle(name string) {
 		return no
 	}
 	fail := func(suffix string) {
-		w.failing[suffix] = unix.EIO
-		if !on {
-			delete(w.failing, suffix)
+		if on {
+			w.failing.Store(suffix, unix.EIO)
+		} else {
+			w.failing.Delete(suffix)
 		}
 	}
 	switch name {
