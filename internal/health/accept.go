@@ -53,7 +53,7 @@ func (m *Monitor) Accept(ctx context.Context, n *gres.Node) (Acceptance, error) 
 		return Acceptance{}, err
 	}
 	o.Accepted, o.RecordErr = n, nil
-	o.Pass.Accept()
+	o.Accept()
 	result := Acceptance{Forgiven: s.forgiven(before, o.Findings)}
 	for _, f := range errorsOf(o.Findings) {
 		result.Standing = append(result.Standing, f.Summary())

@@ -25,7 +25,7 @@ func (l *library) Ask(context.Context, probe.Request) []probe.Attempt {
 
 func withNVML(t *testing.T, n sim.Node) (*rig, *library) {
 	r, l := newRig(t, n, ""), &library{}
-	r.Config.Machine.Libraries, r.Options.Source, r.Rules.Reboot = l, detect.Auto, true
+	r.Config.Machine.Libraries, r.Options.Source, r.Reboot = l, detect.Auto, true
 	return r, l
 }
 
@@ -86,7 +86,7 @@ func TestAFabricThatStaysPending(t *testing.T) {
 func TestFaultsThatTheDriverGetsOver(t *testing.T) {
 	const changed = "NVRM: Xid (PCI:0000:14:00): 154, GPU recovery action changed from "
 	r, _ := withNVML(t, sim.Fixtures["a100"]())
-	r.Rules.Reboot, r.Options.Source = false, detect.Kernel
+	r.Reboot, r.Options.Source = false, detect.Kernel
 	r.Log("NVRM: GPU 0000:14:00.0: RmInitAdapter failed! (0x24:0x72:1500)")
 	r.expect(codes.KernelFatal)
 	r.Options.Source = detect.Auto

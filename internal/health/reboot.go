@@ -61,7 +61,8 @@ func (a *actor) countReturn() {
 			counted[f.Device] = true
 			e := a.state.History.of(f.Device, a.seen.Pass)
 			recent := e.returnsSince(a.windowStart())
-			e.Returns = append(recent[max(len(recent)-max(a.MaxReturns, maxPastFaults), 0):], a.seen.Time.UTC().Truncate(time.Second))
+			e.Returns = recent[max(len(recent)-max(a.MaxReturns, maxPastFaults), 0):]
+			e.Returns = append(e.Returns, a.seen.Time.UTC().Truncate(time.Second))
 		}
 	}
 }

@@ -194,7 +194,7 @@ func TestTwoReturnsAndNoMore(t *testing.T) {
 	for _, stateless := range []bool{false, true} {
 		r := newRig(t, mi210(), "")
 		now := time.Now()
-		r.Rules.Reboot, r.MaxReturns, r.Now = true, 2, func() time.Time { return now }
+		r.Reboot, r.MaxReturns, r.Now = true, 2, func() time.Time { return now }
 		cycle := func(wantReboots int, wantDrained bool) {
 			t.Helper()
 			now = now.Add(24 * time.Hour)
@@ -248,7 +248,7 @@ func TestWhichFaultsGetAReboot(t *testing.T) {
 	} {
 		r := newRig(t, withCard(mi210()), "Gres=gpu:4")
 		r.accept()
-		r.Rules.Reboot, r.DrainNetwork, r.slurm.noReboots = true, true, true
+		r.Reboot, r.DrainNetwork, r.slurm.noReboots = true, true, true
 		c.spoil(r)
 		r.Once(t.Context())
 		r.slurm.noReboots = false // The request is made again.

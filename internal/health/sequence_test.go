@@ -284,7 +284,7 @@ func TestRandomSequences(t *testing.T) {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			w := &world{rig: newRig(t, withCard(mi210()), "Gres=gpu:4"), rng: rand.New(rand.NewPCG(uint64(seed), 0)), now: time.Now(),
 				on: map[string]bool{}, owed: map[string]bool{}, sent: map[string]bool{}, returns: map[string]int{}}
-			w.Rules.Reboot, w.MaxReturns, w.slurm.keepsReason = seed%2 == 0, 2, seed%3 == 0
+			w.Reboot, w.MaxReturns, w.slurm.keepsReason = seed%2 == 0, 2, seed%3 == 0
 			w.QuietPeriod, w.DrainUncorrectable, w.DrainNetwork = 3*time.Minute, true, true
 			w.Now, w.slurm.before = func() time.Time { return w.now }, w.judge
 			w.apply()
