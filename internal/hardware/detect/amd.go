@@ -34,8 +34,12 @@ func (amdSurveyor) vitals(fsys sysfs.FS, address string, _ Result) Vitals {
 }
 
 func (amdSurveyor) processes(fsys sysfs.FS, g gres.GPU, _ Result) (map[int]int, error) {
+	return sysfs.ReadKFDProcesses(fsys, renderMinor(g))
+}
+
+func renderMinor(g gres.GPU) int {
 	minor, _ := strconv.Atoi(strings.TrimPrefix(g.Files[0], "/dev/dri/renderD")) // renderFile made the name.
-	return sysfs.ReadKFDProcesses(fsys, minor)
+	return minor
 }
 
 // survey lists the GPUs in KFD's order. With source = rsmi, the library's devices and links replace KFD's.

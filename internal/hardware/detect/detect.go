@@ -51,8 +51,9 @@ type Result struct {
 	// Refusal is the [gres.ExclusionError] of a policy that would put jobs on the wrong GPUs, or nil.
 	Refusal error
 
-	found []gres.GPU
-	bus   sysfs.Bus
+	found  []gres.GPU
+	nvidia []nvml.Device
+	bus    sysfs.Bus
 }
 
 var (

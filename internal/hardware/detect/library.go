@@ -57,6 +57,7 @@ func (r *Result) addAttempts(request probe.Request, attempts []probe.Attempt) (f
 		if a.Fault != 0 {
 			findings = append(findings, faultFinding("", a.Fault))
 		}
+		r.nvidia = append(r.nvidia, a.NVIDIA...)
 		for _, d := range a.NVIDIA {
 			if r.Readings == nil {
 				r.Readings = map[string]nvml.Readings{}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/hardware/nvml"
 	"github.com/gresgen/gresgen/internal/hardware/probe"
 	"github.com/gresgen/gresgen/internal/hardware/sysfs"
 	"github.com/gresgen/gresgen/internal/vendors"
@@ -22,6 +23,8 @@ type surveyor interface {
 	confirm(s survey, answer probe.Attempt) []gres.Finding
 	// vitals reads the changing values of the GPU at an address, which is awake.
 	vitals(fsys sysfs.FS, address string, r Result) Vitals
+	// loads reads, by address, how hard some of the vendor's GPUs work. devices is NVML's answer.
+	loads(fsys sysfs.FS, gpus []gres.GPU, devices []nvml.Device) map[string]Load
 	// processes returns, by process id, the memory that each process has on a GPU. It fails if that cannot be told.
 	processes(fsys sysfs.FS, g gres.GPU, r Result) (map[int]int, error)
 }
@@ -118,6 +121,6 @@ func (s *survey) standBy(v vendors.Vendor) {
 	for i, g := range s.gpus {
 		s.gpus[i].Omitted = gres.OmitOtherVendor
 		s.report(gres.Info, codes.OtherVendor, g.PCI, "this "+v.Title+" GPU is left out, since the node has another vendor's",
-			"set vendor = "+v.Name+" to publish it instead, or vendor = all (needs ConstrainDevices=yes)")
+			"set vendor = "+v.Name+" to give Slurm that instead, or vendor = all (needs ConstrainDevices=yes)")
 	}
 }

@@ -40,6 +40,8 @@ type Instance struct {
 	UUID            string `json:"uuid,omitempty"`
 	MemoryMiB       int    `json:"memory_mib,omitempty"`
 	Multiprocessors int    `json:"multiprocessors,omitempty"`
+	// MemoryInUse is in bytes, or nil.
+	MemoryInUse *float64 `json:"memory_in_use,omitempty"`
 }
 
 // The layouts of nvmlPciInfo_t, nvmlMemory_t, nvmlMemory_v2_t and nvmlDeviceAttributes_t.
@@ -176,6 +178,7 @@ func (q query) mig(gpu uintptr) {
 			if match := profileInName().FindStringSubmatch(q.text("nvmlDeviceGetName", handle)); match != nil && match[1] != instance.Profile {
 				instance.Profile, instance.Rounded = match[1], instance.Profile
 			}
+			_, instance.MemoryInUse = q.memory(handle)
 			q.Instances = append(q.Instances, instance)
 		}
 	}

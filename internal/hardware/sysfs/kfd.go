@@ -3,7 +3,6 @@ package sysfs
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -155,29 +154,4 @@ func (p properties) lookup(key string) (uint64, bool) {
 func (p properties) get(key string) int {
 	value, _ := p.lookup(key)
 	return int(uint32(value))
-}
-
-// ReadKFDProcesses returns, by process id, the memory that each process has on the GPU with a render minor.
-func ReadKFDProcesses(fsys FS, renderMinor int) (map[int]int, error) {
-	const procDir = "/sys/class/kfd/kfd/proc"
-	names, err := List(fsys, procDir)
-	if len(names) == 0 {
-		return nil, ignoreAbsent(err)
-	}
-	kfd, err := ReadKFD(fsys)
-	i := slices.IndexFunc(kfd.GPUs, func(n KFDNode) bool { return n.RenderMinor == renderMinor })
-	if i < 0 {
-		return nil, cmp.Or(err, fmt.Errorf("KFD has no node for renderD%d", renderMinor))
-	}
-	id, first := readInt(fsys, kfdPath(kfd.GPUs[i].ID, "gpu_id"))
-	held := map[int]int{}
-	for _, name := range names {
-		pid, notNumber := strconv.Atoi(name)
-		bytes, err := readInt(fsys, fmt.Sprintf("%s/%s/vram_%d", procDir, name, id))
-		first = cmp.Or(first, ignoreAbsent(err)) // A process may end between the two reads.
-		if notNumber == nil && bytes > 0 {
-			held[pid] = bytes
-		}
-	}
-	return held, first
 }

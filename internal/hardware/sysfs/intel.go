@@ -1,0 +1,59 @@
+package sysfs
+
+import (
+	"fmt"
+	"slices"
+)
+
+// ReadIntelEnergy returns an Intel card's energy counter, in µJ. Some cards count only their chip, without memory and fans.
+func ReadIntelEnergy(fsys FS, address string) (count uint64, chipOnly, known bool) {
+	monitors, _ := List(fsys, pciPath(address, "hwmon")) // Without one, the energy is unknown.
+	for _, monitor := range monitors {
+		dir := pciPath(address, "hwmon/"+monitor)
+		if name, _ := readText(fsys, dir+"/name"); name != "i915" && name != "xe" { // i915 has another one for each tile.
+			continue
+		}
+		for _, channel := range []string{"/energy1", "/energy2"} {
+			value, err := readInt(fsys, dir+channel+"_input")
+			label, _ := readText(fsys, dir+channel+"_label") // i915 has no labels.
+			if err == nil && value >= 0 && (!known || label == "card") {
+				count, chipOnly, known = uint64(value), label == "pkg", true
+			}
+		}
+	}
+	return count, chipOnly, known
+}
+
+// ReadIntelSleep returns the seconds for which an Intel card has slept since its driver loaded, as the mean of its tiles.
+func ReadIntelSleep(fsys FS, address string) (seconds float64, known bool) {
+	paths := sleepCounters(fsys, address)
+	for _, path := range paths {
+		milliseconds, err := readInt(fsys, path)
+		if err != nil {
+			return 0, false
+		}
+		seconds += float64(milliseconds) / 1000 / float64(len(paths))
+	}
+	return seconds, seconds > 0 // Where sleep is turned off, the counters stay at 0.
+}
+
+// sleepCounters returns a file for each tile: xe's, or else i915's. Folders that are missing list nothing.
+func sleepCounters(fsys FS, address string) (paths []string) {
+	tiles, _ := numbered(fsys, pciPath(address, ""), "tile")
+	for _, tile := range tiles {
+		dir := pciPath(address, fmt.Sprint("tile", tile))
+		if units, _ := numbered(fsys, dir, "gt"); len(units) > 0 { // A second one is for video.
+			paths = append(paths, fmt.Sprintf("%s/gt%d/gtidle/idle_residency_ms", dir, slices.Min(units)))
+		}
+	}
+	cards, _ := numbered(fsys, pciPath(address, "drm"), "card")
+	if paths != nil || len(cards) == 0 {
+		return paths
+	}
+	dir := pciPath(address, fmt.Sprintf("drm/card%d/gt", cards[0]))
+	units, _ := numbered(fsys, dir, "gt")
+	for _, unit := range units {
+		paths = append(paths, fmt.Sprintf("%s/gt%d/rc6_residency_ms", dir, unit))
+	}
+	return paths
+}
