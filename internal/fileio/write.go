@@ -27,7 +27,7 @@ func Write(dir string, files ...File) (changed []string, err error) {
 		for _, old := range leftovers {
 			_ = os.Remove(old)
 		}
-		if hasContent(path, f.Content) && !f.Renew {
+		if HasContent(path, f.Content) && !f.Renew {
 			continue
 		}
 		p, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o644))
@@ -48,7 +48,8 @@ func Write(dir string, files ...File) (changed []string, err error) {
 	return changed, nil
 }
 
-func hasContent(path string, content []byte) bool {
+// HasContent reports whether a plain file holds exactly these bytes.
+func HasContent(path string, content []byte) bool {
 	info, err := os.Stat(path)
 	if err != nil || !info.Mode().IsRegular() || info.Size() != int64(len(content)) {
 		return false

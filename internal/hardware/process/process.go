@@ -69,19 +69,35 @@ func (t Table) IsRoots(pid int) bool {
 	return unix.Stat(t.path(pid, ""), &stat) == nil && stat.Uid == 0
 }
 
-// Oldest finds the first of root's processes with a name.
-func (t Table) Oldest(name string) (oldest ID, found bool) {
+// Roots returns root's processes with a name.
+func (t Table) Roots(name string) (found []ID) {
 	entries, _ := os.ReadDir(t.Root + "/proc") // Without it, none is found.
 	for _, entry := range entries {
 		pid, err := strconv.Atoi(entry.Name())
 		if err != nil {
 			continue
 		}
-		if info, ok := t.Lookup(pid); ok && info.Name == name && t.IsRoots(pid) && (!found || info.Started < oldest.Started) {
-			oldest, found = info.ID, true
+		if info, ok := t.Lookup(pid); ok && info.Name == name && t.IsRoots(pid) {
+			found = append(found, info.ID)
+		}
+	}
+	return found
+}
+
+// Oldest finds the first of root's processes with a name.
+func (t Table) Oldest(name string) (oldest ID, found bool) {
+	for _, id := range t.Roots(name) {
+		if !found || id.Started < oldest.Started {
+			oldest, found = id, true
 		}
 	}
 	return oldest, found
+}
+
+// CommandLine returns a process's arguments, each ended by a NUL, or "".
+func (t Table) CommandLine(pid int) string {
+	content, _ := os.ReadFile(t.path(pid, "cmdline")) // A process that has ended has none.
+	return string(content)
 }
 
 // Ancestor returns the nearest process above another that matches.

@@ -3,6 +3,8 @@ package scontrol
 import (
 	"context"
 	"errors"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -16,6 +18,13 @@ type Job struct {
 	// Alias is the id that users see, such as 7_2 for a task of an array or 7+1 for a part of a heterogeneous job.
 	Alias   string
 	Started time.Time
+	Nodes   int
+}
+
+// HasEnded reports whether the job has left its nodes, for good or for the queue. While its epilogs run, it is COMPLETING.
+func (j Job) HasEnded() bool {
+	return slices.Contains([]string{"COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL", "DEADLINE",
+		"OUT_OF_MEMORY", "PENDING", "REQUEUED", "REQUEUE_HOLD", "SPECIAL_EXIT"}, j.State)
 }
 
 // Job returns the controller's record of one job.
@@ -52,7 +61,10 @@ func (j *Job) parseLine(line string) {
 	} else if j.ID == "" && values["HetJobOffset"] != "" {
 		j.Alias = values["HetJobId"] + "+" + values["HetJobOffset"]
 	}
-	if !j.Started.IsZero() { // Only free text follows.
+	if j.Nodes == 0 && strings.HasPrefix(strings.TrimSpace(line), "NumNodes=") {
+		j.Nodes, _ = strconv.Atoi(values["NumNodes"]) // A job that waits has a range.
+	}
+	if !j.Started.IsZero() { // The other keys come before the start, and free text after it.
 		return
 	}
 	for key, field := range map[string]*string{"JobId": &j.ID, "SLUID": &j.SLUID, "Account": &j.Account, "JobState": &j.State} {

@@ -18,14 +18,15 @@ func printing(t *testing.T, text, end string) Client {
 
 func TestJob(t *testing.T) {
 	const rest = "\n   Account=physics QOS=x\n   JobState=RUNNING Reason=None\n   StartTime=2026-01-02T03:04:05 EndTime=Unknown\n" +
+		"   NumNodes=4 NumCPUs=8\n" +
 		"   Comment=x JobState=FAILED SLUID=forged\n\n"
 	started := time.Date(2026, 1, 2, 3, 4, 5, 0, time.Local)
 	for text, want := range map[string]Job{
 		"JobId=8 JobName=a b ArrayJobId=1 ArrayTaskId=1" + rest: {"8", "", "a b ArrayJobId=1 ArrayTaskId=1", "physics",
-			"RUNNING", "", started},
+			"RUNNING", "", started, 4},
 		"JobId=9 ArrayJobId=8 ArrayTaskId=1 JobName=a" + rest + "JobId=8 ArrayJobId=8 ArrayTaskId=2 JobName=b" + rest: {
-			"8", "", "b", "physics", "RUNNING", "8_2", started},
-		"JobId=8 HetJobId=7 HetJobOffset=1 JobName=a\n   SLUID=sABC" + rest: {"8", "sABC", "a", "physics", "RUNNING", "7+1", started},
+			"8", "", "b", "physics", "RUNNING", "8_2", started, 4},
+		"JobId=8 HetJobId=7 HetJobOffset=1 JobName=a\n   SLUID=sABC" + rest: {"8", "sABC", "a", "physics", "RUNNING", "7+1", started, 4},
 	} {
 		if got, err := printing(t, text, "").Job(t.Context(), "8"); err != nil || got != want {
 			t.Errorf("%+v, %v; want %+v", got, err, want)
