@@ -27,7 +27,7 @@ import (
 func (a *app) daemonCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "daemon",
-		Short: "To watch a node all the time: repeat health, and serve metrics",
+		Short: "To watch a node all the time: repeat health, serve metrics, and sample jobs",
 		Long:  "Repeat `gresgen health`. SIGHUP reloads the settings; SIGTERM stops.",
 		Example: `  gresgen daemon --drain
   gresgen daemon --interval 1m --listen :9842`,
@@ -48,6 +48,9 @@ type daemon struct {
 	monitor  health.Monitor
 	exporter *metrics.Exporter
 	server   *http.Server
+	// node is the node's name at the last pass.
+	node      string
+	stopUsage context.CancelFunc
 
 	// What has been logged, so that only changes are.
 	findings       []gres.Finding
@@ -94,6 +97,7 @@ func (d *daemon) run(ctx context.Context) error {
 	}
 	d.log.Infof("watching every %s; draining is %s", s.interval, draining)
 	d.pass(ctx)
+	d.watchUsage(ctx)
 	notify(systemd.SdNotifyReady)
 	ticker := time.NewTicker(s.interval)
 	defer ticker.Stop()
@@ -107,8 +111,11 @@ func (d *daemon) run(ctx context.Context) error {
 			notify(systemd.SdNotifyWatchdog)
 		case <-hangup:
 			notify(systemd.SdNotifyReloading)
-			if old := d.settings.interval; d.reload() && d.settings.interval != old {
-				ticker.Reset(d.settings.interval)
+			if old := d.settings.interval; d.reload() {
+				d.watchUsage(ctx)
+				if d.settings.interval != old {
+					ticker.Reset(d.settings.interval)
+				}
 			}
 			notify(systemd.SdNotifyReady)
 		case <-ticker.C:
@@ -182,6 +189,7 @@ func (d *daemon) pass(ctx context.Context) {
 	if ctx.Err() != nil {
 		return
 	}
+	d.node, r.Jobs = r.Node.Name, d.settings.recorder(r.Node.Name).WithAccounts(r.Jobs)
 	d.exporter.Update(r)
 	findings := r.Findings
 	if path := d.settings.textfile; path != "" {

@@ -20,11 +20,13 @@ nothing. Slurm drains a node whose Epilog fails, so call this through the packag
 		Example: "  Epilog=/usr/libexec/gresgen/epilog",
 	}
 	format := formatFlag(cmd, "json")
-	return a.jobCommand(cmd, func(ctx context.Context, _ *settings, monitor *health.Monitor) error {
+	return a.jobCommand(cmd, func(ctx context.Context, s *settings, monitor *health.Monitor) error {
 		after := health.JobView{Report: health.Report{Node: &gres.Node{}}}
 		var err error
 		if os.Getenv("SLURM_JOB_GPUS") != "" {
-			after, err = monitor.Epilog(ctx, os.LookupEnv, nil)
+			var awaitRecord func()
+			after, err = monitor.Epilog(ctx, os.LookupEnv, func(job health.JobView) { awaitRecord = a.closeRecord(ctx, s, job) })
+			awaitRecord()
 		}
 		if err != nil {
 			return withExitCode(err)

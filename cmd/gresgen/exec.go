@@ -69,7 +69,7 @@ If no plan can be made, say why and run the command unbound. With -v, print wher
 		case err != nil:
 			a.log.Warnf("running %s unbound: %v", args[0], err)
 		}
-		return execProgram(args)
+		return startProgram(args, replaceProcess)
 	}
 	return cmd
 }
@@ -97,18 +97,24 @@ func (a *app) bindSelf(ctx context.Context, b bind.Binder, flags bind.ExecFlags)
 	return nil
 }
 
-// execProgram replaces this process by the command. It returns only if the command cannot be started.
-func execProgram(args []string) error {
+func replaceProcess(path string, args []string) error { return syscall.Exec(path, args, os.Environ()) }
+
+// startProgram finds a command's program, and has it started. A failure has the exit code that a shell would give.
+func startProgram(args []string, start func(path string, args []string) error) error {
 	path, err := exec.LookPath(args[0])
 	if errors.Is(err, exec.ErrNotFound) { // Like srun, look in the working folder last.
 		path = "./" + args[0]
 	} else if err != nil && !errors.Is(err, exec.ErrDot) {
 		path = args[0] // The kernel gives the reason.
 	}
-	err = syscall.Exec(path, args, os.Environ())
+	err = start(path, args)
 	if errors.Is(err, syscall.ENOEXEC) { // Like env, take a file without #! for a shell script.
-		err = syscall.Exec("/bin/sh", slices.Concat([]string{"/bin/sh", "--", path}, args[1:]), os.Environ())
+		err = start("/bin/sh", slices.Concat([]string{"/bin/sh", "--", path}, args[1:]))
 	}
+	if err == nil {
+		return nil
+	}
+	err = cmp.Or(errors.Unwrap(err), err) // The message has the name already.
 	if errors.Is(err, fs.ErrNotExist) {
 		return exitError{exitNotFound, fmt.Errorf("%s: %w", args[0], err)}
 	}

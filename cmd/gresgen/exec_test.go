@@ -12,7 +12,7 @@ func TestExecHasAShellsExitCodes(t *testing.T) {
 		write(t, dir, "data", ""): exitCannotRun,
 	} {
 		var exit exitError
-		if err := execProgram([]string{command}); !errors.As(err, &exit) || exit.code != want {
+		if err := startProgram([]string{command}, replaceProcess); !errors.As(err, &exit) || exit.code != want {
 			t.Errorf("%s: got %v, code %d; want %d", command, err, exit.code, want)
 		}
 	}

@@ -26,6 +26,7 @@ var settingFlags = map[string]string{
 	"undrain":       "return a node that gresgen drained, after a quiet period",
 	"kernel-log":    "read the kernel's log from `FILE` (default /dev/kmsg)",
 	"network-cards": "choose among the network cards in this `LIST`; none chooses no card (default auto)",
+	"usage-dir":     "read the jobs' records from `DIR` (default /var/lib/gresgen/usage)",
 	"interval":      "`TIME` between passes (default 30s)",
 	"listen":        "serve /metrics on `ADDR`, such as :9842 (default: off)",
 	"textfile":      "write metrics to `FILE`, for node_exporter",

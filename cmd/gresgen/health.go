@@ -65,6 +65,7 @@ func (a *app) writeMetrics(s *settings, r health.Report) {
 	if s.textfile == "" {
 		return
 	}
+	r.Jobs = s.recorder(r.Node.Name).WithAccounts(r.Jobs)
 	exporter := metrics.New()
 	exporter.Update(r)
 	if err := exporter.WriteTextfile(s.textfile); err != nil {

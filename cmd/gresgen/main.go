@@ -13,6 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gresgen/gresgen/internal/hardware/probe"
+	"github.com/gresgen/gresgen/internal/job/usage/record"
+	"github.com/gresgen/gresgen/internal/job/usage/wrap"
 )
 
 // version is set by the Makefile.
@@ -35,9 +37,14 @@ type exitError struct {
 
 func (e exitError) Error() string { return fmt.Sprint(e.err) }
 
+// children are the parts of the program that it runs as processes of their own, by their hidden first argument.
+var children = map[string]func(args []string) error{
+	probe.ChildCommand: probe.Child, record.ChildCommand: record.Child, wrap.WitnessCommand: wrap.Witness,
+}
+
 func main() {
-	if len(os.Args) > 1 && os.Args[1] == probe.ChildCommand {
-		if err := probe.Child(os.Args[2:]); err != nil {
+	if len(os.Args) > 1 && children[os.Args[1]] != nil {
+		if err := children[os.Args[1]](os.Args[2:]); err != nil {
 			fmt.Fprintln(os.Stderr, err)
 			os.Exit(exitUsage)
 		}
@@ -76,7 +83,7 @@ takes a node with a failed GPU out of service, and binds a job's ranks.
 
 Exit status:
   0  success
-  1  check, doctor, verify, health or epilog found an error
+  1  check, doctor, verify, health or epilog found an error; usage found no record
   2  wrong usage or unreadable input
   3  --source rsmi was given, but the library was not found
   4  detection failed or timed out
@@ -97,7 +104,7 @@ Exit status:
 	flags.StringVar(&a.config, "config", "", "settings `FILE` (default "+defaultConfig+", then conf.d/*.conf beside it)")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log more, such as each path tried")
 	flags.StringVar(&a.logFormat, "log-format", "text", "log as `text|json`")
-	addGroup(root, "For a job's user:", a.topoCommand(), a.bindCommand(), a.execCommand(), a.verifyCommand())
+	addGroup(root, "For a job's user:", a.topoCommand(), a.bindCommand(), a.execCommand(), a.verifyCommand(), a.usageCommand())
 	addGroup(root, "For a node's admin:", a.detectCommand(), a.doctorCommand(), a.healthCommand(), a.daemonCommand(), a.acceptCommand())
 	addGroup(root, "For a cluster:", a.snapshotCommand(), a.mergeCommand(), a.checkCommand())
 	addGroup(root, "Called by Slurm, through the packaged unit and scripts:", a.applyCommand(), a.prologCommand(), a.epilogCommand())

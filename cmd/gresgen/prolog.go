@@ -28,6 +28,7 @@ Prolog fails for any reason, so call this through the packaged script.`,
 			return nil
 		}
 		arrival, err := monitor.Prolog(ctx, os.LookupEnv)
+		a.openRecord(ctx, s, arrival.JobView)
 		a.writeMetrics(s, arrival.Report)
 		if gres.HasError(arrival.Findings) {
 			a.logFindings(arrival.Findings...)

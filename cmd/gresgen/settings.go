@@ -29,6 +29,9 @@ type settings struct {
 	slurmTimeout, readTimeout time.Duration
 	interval                  time.Duration
 	listen, textfile          string
+	// usageDir is "" unless it was set, as its default follows state_dir.
+	usageDir                 string
+	usageInterval, usageKeep time.Duration
 
 	mistakes []settingError
 	// slurm follows from the settings above.
@@ -49,6 +52,7 @@ func defaultSettings() *settings {
 		scontrol: "scontrol", followSlurm: true,
 		Nodes:        stored.Nodes{RunDir: "/run/gresgen", StateDir: "/var/lib/gresgen"},
 		slurmTimeout: 3 * time.Second, readTimeout: time.Second, interval: 30 * time.Second,
+		usageInterval: 10 * time.Second, usageKeep: 90 * day,
 	}
 }
 
@@ -119,6 +123,9 @@ func (s *settings) runtimeKeys() parsers {
 		"interval":            duration(&s.interval, time.Millisecond),
 		"listen":              plain(&s.listen),
 		"textfile":            plain(&s.textfile),
+		"usage_dir":           orAuto(&s.usageDir, plain(&s.usageDir)),
+		"usage_interval":      duration(&s.usageInterval, 10*time.Millisecond),
+		"usage_keep":          duration(&s.usageKeep, time.Second),
 	}
 }
 
