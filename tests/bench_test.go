@@ -81,7 +81,7 @@ func report(b *testing.B, value, target float64, unit string) {
 	}
 }
 
-// ownPeakMiB is the peak memory of a command without its children, read while a full pipe holds up its last act.
+// ownPeakMiB is the peak memory of a command without its children. It is read while a full pipe blocks the command's last write.
 func ownPeakMiB(b *testing.B, h *sim.Host, command string) float64 {
 	status := h.Must("sh", "-c", "(head -c 65536 /dev/zero; exec "+command+" 2>/dev/null) | (sleep 4; cat /proc/$(pgrep -ox gresgen)/status; cat >/dev/null)")
 	return find(b, `VmHWM:\s*(\d+)`, status) / 1024

@@ -46,7 +46,7 @@ func places(h *sim.Host, command string, before ...string) string {
 	return strings.Join(lines, "; ")
 }
 
-// planned is what places gives if `gresgen bind` holds.
+// planned is what places returns if the ranks are where `gresgen bind` says.
 func planned(t *testing.T, h *sim.Host, command string) string {
 	t.Helper()
 	var table struct{ Ranks []bind.Row }

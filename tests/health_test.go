@@ -119,7 +119,7 @@ func TestDrainLifeCycle(t *testing.T) {
 
 	update("drain", "reason=fan [ticket 12]")
 	startDaemon(h, "--drain")
-	h.AwaitFile(daemonLog, "another's reason, which stays: fan [ticket 12]")
+	h.AwaitFile(daemonLog, "and gresgen keeps it: fan [ticket 12]")
 	contains(t, h.State(), "|fan [ticket 12]")
 	update("resume")
 	awaitDrain(h, "gresgen: gpu-lost "+sim.Address(1))

@@ -15,7 +15,7 @@ const hookFiles = "gres.conf\nnode.conf\nnode.json\nslurmd.env"
 func TestHookWritesOnlyChanges(t *testing.T) {
 	t.Parallel()
 	h := boot(t, "mi210")
-	h.Put(settings, "source = kernel") // So that a machine without rocm-smi gives no warning.
+	h.Put(settings, "source = kernel") // This avoids a warning on a machine without rocm-smi.
 	var wg sync.WaitGroup
 	results := make([]sim.Result, 6)
 	for i := range results {
@@ -171,7 +171,7 @@ func TestDoctor(t *testing.T) {
 	h.Must(words("setfacl -m g:users:rw /dev/dri/renderD129")...)
 	h.Must(words("chgrp video /dev/kfd")...)
 	h.Must(words("chmod 660 /dev/kfd")...)
-	h.Expect(0, doctor, "lets only group users (ACL) in", "/dev/kfd: mode 0660 lets only group video in")
+	h.Expect(0, doctor, "gives access only to group users (ACL)", "/dev/kfd: mode 0660 gives access only to group video")
 
 	h.Remove(sim.PCI(sim.Address(3), "driver"))
 	h.Remove(sim.KFD(5, ""))

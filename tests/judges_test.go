@@ -42,7 +42,7 @@ func TestBesideTorchrun(t *testing.T) {
 	r = h.Expect(0, words("srun -n1 -c2 --gpus=2 "+torchrun+"gresgen verify"), "rank 1 of 2 on c1: GPU 3, CPUs 0,", "ok: the runtime")
 	lacks(t, r.String(), "gresgen exec --`", "[ranks-crowded]")
 
-	// With one core each, only exec's mark tells whose the 1 is.
+	// With one core each, only exec's mark shows whether exec or torchrun set the thread count to 1.
 	h.Expect(0, words(job+torchrun+"printenv GRESGEN_BOUND"), `"Replaced":{"OMP_NUM_THREADS":"1"}`)
 	lacks(t, h.Must(words(job+"env OMP_NUM_THREADS=1 "+torchrun+"printenv GRESGEN_BOUND")...), "OMP_NUM_THREADS")
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/gresgen/gresgen/tests/sim"
 )
 
-// Under QEMU all is some twenty times slower.
+// Everything is about twenty times slower under QEMU.
 const emulated = "source = kernel\nread_timeout = 30s\nslurm_timeout = 50s\ntimeout = 50s\n"
 
 // request is a way to ask srun for GPUs.

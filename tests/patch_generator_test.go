@@ -9,7 +9,7 @@ import (
 	"github.com/gresgen/gresgen/tests/sim"
 )
 
-// habits is a site whose files work, and hold decisions and ways of writing that a patch could lose.
+// habits is a site with working files, whose choices and formatting a patch could lose.
 type habits struct {
 	*site
 	workingSite

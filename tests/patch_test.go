@@ -73,7 +73,7 @@ func (s workingSite) answers(t *testing.T, h *sim.Host) string {
 	return all.String()
 }
 
-// clusterLife is what the real Slurm makes of some files.
+// clusterLife is how the real Slurm behaves with some files.
 type clusterLife struct {
 	// nodes is from shownNodes. variables has, for each request that ran, the GPU variables that its job got.
 	nodes     map[string]string
@@ -111,7 +111,7 @@ func notesOn(node, stderr string) (notes string) {
 	return notes
 }
 
-// namedAs has the word by which stderr must name a change of what scontrol shows. Nothing else may change.
+// namedAs maps each field of scontrol's output to the word that stderr must use if the field changes. Nothing else may change.
 var namedAs = map[string]string{"Gres": "Gres", "RealMemory": "RealMemory", "CPUTot": "CPUs", "AvailableFeatures": "Features",
 	"MemSpecLimit": "MemSpecLimit", "CPUSpecList": "CpuSpecList", "CoreSpecCount": "CpuSpecList"}
 

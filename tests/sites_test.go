@@ -50,7 +50,7 @@ func TestGeneratedSites(t *testing.T) {
 	}
 }
 
-// checkAgrees demands that check fails where Slurm does, and foretells nothing that does not come about.
+// checkAgrees demands that check fails where Slurm does, and predicts no failure that does not happen.
 func checkAgrees(t *testing.T, h *sim.Host, outcome sim.Outcome) (problem string) {
 	code, findings := findingsOf(t, h, "check")
 	if outcome != sim.Idle && code != 1 {

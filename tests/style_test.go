@@ -11,7 +11,7 @@ import (
 	"testing"
 )
 
-// A head that changes an outer variable reads as a mere test.
+// An assignment in the head of an if or switch is easy to miss, because it looks like part of the condition.
 func TestHeadsAssignNothing(t *testing.T) {
 	files := token.NewFileSet()
 	checked := 0

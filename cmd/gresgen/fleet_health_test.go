@@ -81,7 +81,7 @@ func TestHealthAsItArrives(t *testing.T) {
 	}
 	for input, says := range map[string]string{
 		sick[:70] + "\n":                "stdin:1: the record of g2 is cut off",
-		"g2: " + sick[50:]:              "the record of g2 has lost its start",
+		"g2: " + sick[50:]:              "the record of g2 is missing its beginning",
 		sick + healthOf(t, "g2", 4, ""): "stdin:2: a second record of g2 differs",
 		strings.Replace(sick, `"version":1`, `"version":2`, 1): "health record of version 2",
 		strings.Replace(sick, `:3,`, `:"3",`, 1):               "the record of g2 is unusable",

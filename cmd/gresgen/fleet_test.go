@@ -220,8 +220,8 @@ func TestAnswersAsTheyArrive(t *testing.T) {
 	other := fleetOf(t, "c2", record)
 	for _, rest := range []string{record[1:], record[30:], record[1024:], record[len(record)-200:],
 		snap[strings.Index(snap, "\nfile ")+1:], indented.String()[900:]} {
-		gresgen(other+fleetOf(t, "c1", rest), "merge").expect(t, exitUsage, "stdin:", "the record of c1 has lost its start")
-		gresgen(rest+"\n"+other, "merge").expect(t, exitUsage, "has lost its start")
+		gresgen(other+fleetOf(t, "c1", rest), "merge").expect(t, exitUsage, "stdin:", "the record of c1 is missing its beginning")
+		gresgen(rest+"\n"+other, "merge").expect(t, exitUsage, "is missing its beginning")
 	}
 
 	dir := t.TempDir()

@@ -13,7 +13,7 @@ import (
 )
 
 // ErrFewer means that a node has fewer GPUs than are declared, which is most likely a fault that should not become normal.
-var ErrFewer = errors.New("mend it, or declare fewer; or give --force")
+var ErrFewer = errors.New("repair the node, declare fewer GPUs, or give --force")
 
 // CheckCount returns ErrFewer, with the numbers, if that applies.
 func CheckCount(n *gres.Node) error {
@@ -45,7 +45,7 @@ func (m *Monitor) Accept(ctx context.Context, n *gres.Node) (Acceptance, error) 
 	if o.Err != nil {
 		return Acceptance{}, o.Err
 	}
-	// Adopt a drain that the state has lost now. A later pass would take its faults for unrepaired ones.
+	// If the state has lost our drain, adopt it now. Otherwise a later pass would treat its faults as unrepaired.
 	_ = (&actor{Monitor: m, seen: o, state: s}).adopt(ctx) // The next pass tries again.
 	s.recordFaults(errorsOf(o.Findings), o.Pass)
 	before := o.Findings

@@ -35,7 +35,7 @@ func failed(err error) Action {
 }
 
 func left(node scontrol.Node) Action {
-	return Action{Left, "the node already has another's reason, which stays: " + wording.Printable(node.Reason)}
+	return Action{Left, "someone else has already set the node's reason, and gresgen keeps it: " + wording.Printable(node.Reason)}
 }
 
 // actor acts on the node for one pass, under the state's lock.
@@ -109,7 +109,7 @@ func (a *actor) drain(ctx context.Context, confirmed []gres.Finding) Action {
 	}
 	s.QuietSince = time.Time{}
 	a.forgetTest(false)
-	if len(s.Reasons) > 0 { // Whatever the controller says next, these too must end before the node returns.
+	if len(s.Reasons) > 0 { // These faults must also end before the node returns, even if the next call to the controller fails.
 		s.addFaults(fresh.Faults...)
 	}
 	if !a.Drain {

@@ -20,7 +20,7 @@ const fallingPatience = 35 * time.Second
 
 // Epilog waits for a finished job's processes and memory to leave its GPUs.
 // If they do not, or if the job has met a fault, it drains as the rules allow, so that the next job does not start.
-// ended, which may be nil, is told of the job's GPUs as soon as they are known.
+// ended, if not nil, is called with the job's GPUs as soon as they are known.
 func (m *Monitor) Epilog(ctx context.Context, env jobenv.Env, ended func(JobView)) (JobView, error) {
 	id := env.Get("SLURM_JOB_ID")
 	view := JobView{Job: m.RunDir.ForgetJob(id)}
@@ -54,7 +54,7 @@ func (m *Monitor) Epilog(ctx context.Context, env jobenv.Env, ended func(JobView
 	return view, errors.Join(err, o.Err)
 }
 
-// awaitRelease looks until the job has left nothing on its GPUs, or EpilogWait has passed in which nothing was freed.
+// awaitRelease polls until the job has left nothing on its GPUs, or nothing has been freed for EpilogWait.
 // It returns its last observation.
 func (m *Monitor) awaitRelease(ctx context.Context, o *observation, gpus []gres.GPU, blame *signal.Blame) (*observation, []gres.Finding, error) {
 	const step = 64 << 20 // Less than this is noise.
@@ -108,7 +108,7 @@ func (m *Monitor) leftovers(uses []detect.Use, blame signal.Blame) (findings []g
 		findings = append(findings, blame.Leftovers(m.Processes, use)...)
 		if use.Err != nil {
 			findings = append(findings, gres.Finding{Severity: gres.Warning, Code: codes.Unreadable, Device: use.GPU.PCI,
-				Message: "cannot tell what is left on the GPU: " + use.Err.Error()})
+				Message: "cannot read which processes still use the GPU: " + use.Err.Error()})
 		}
 		bytes += use.Unowned()
 		for _, held := range use.Processes {

@@ -26,7 +26,7 @@ type JobView struct {
 }
 
 // jobsGPUs returns the GPUs that the environment of a prolog or an epilog names, whether they are there or not.
-// unknown is set if one of them cannot be told at all.
+// unknown is set if one of them cannot be identified.
 func (m *Monitor) jobsGPUs(env jobenv.Env, o *observation) (gpus []gres.GPU, unknown bool, err error) {
 	indexes, err := env.Given()
 	if err != nil {
@@ -49,7 +49,7 @@ func (m *Monitor) jobsGPUs(env jobenv.Env, o *observation) (gpus []gres.GPU, unk
 	return gpus, len(gpus) < len(indexes), err
 }
 
-// present returns those of some GPUs that detection has found.
+// present filters the GPUs down to those that detection has found.
 func (o *observation) present(gpus []gres.GPU) []gres.GPU {
 	all := o.Node.All()
 	return slices.DeleteFunc(slices.Clone(gpus), func(g gres.GPU) bool { return jobenv.Count(all, g) == 0 })

@@ -25,7 +25,7 @@ type Arrival struct {
 	Requeued bool
 }
 
-// requeueDelay gives the controller's order to end the job time to reach slurmd, which would else start the script.
+// requeueDelay gives the controller's order to end the job time to reach slurmd, which would otherwise start the script.
 var requeueDelay = time.Second
 
 // Prolog notes a job's GPUs and checks the node. It keeps the job off a GPU for which the node is out of service.
@@ -65,7 +65,7 @@ func (m *Monitor) Prolog(ctx context.Context, env jobenv.Env) (Arrival, error) {
 	return arrival, err
 }
 
-// faultOn returns a confirmed fault that hits a job with these GPUs. unknown is set if the job has another, which is nowhere to be found.
+// faultOn returns a confirmed fault that hits a job with these GPUs. unknown means that one more cannot be identified.
 func faultOn(findings []gres.Finding, gpus []gres.GPU, unknown bool) (gres.Finding, bool) {
 	for _, f := range errorsOf(findings) {
 		ofNode := f.Device == "" && f.Code != codes.GPUCount
@@ -80,7 +80,7 @@ func faultOn(findings []gres.Finding, gpus []gres.GPU, unknown bool) (gres.Findi
 // unowned returns, by address, the memory that is in use and belongs to no process, such as a display's. The epilog allows for it.
 func (m *Monitor) unowned(ctx context.Context, o *observation, gpus []gres.GPU) map[string]int {
 	whole := slices.DeleteFunc(slices.Clone(gpus), func(g gres.GPU) bool { return g.MIG != nil || g.Mode() != "SPX" })
-	uses, _ := m.readUse(ctx, o, whole) // Without them, nothing is allowed for.
+	uses, _ := m.readUse(ctx, o, whole) // If the processes cannot be read, no memory is excused.
 	bytes := map[string]int{}
 	for _, use := range uses {
 		bytes[use.GPU.PCI] = use.Unowned()

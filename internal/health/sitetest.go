@@ -139,7 +139,7 @@ func runTest(ctx context.Context, program string) error {
 	go func() { ended <- cmd.Wait() }()
 	select {
 	case err = <-ended:
-		_ = cmd.Cancel() // What it has left running must not stay on the GPUs.
+		_ = cmd.Cancel() // Kill whatever the test left running, so that nothing stays on the GPUs.
 	case <-ctx.Done(): // A process that hangs in the driver outlives SIGKILL.
 		_ = cmd.Cancel()
 		return ctx.Err()

@@ -65,7 +65,7 @@ func (a *actor) giveUp(node scontrol.Node) Action {
 	if !node.OutOfService() {
 		return Action{Left, "the node is already back in service, so gresgen stops tracking its drain"}
 	}
-	return Action{Left, "gresgen will not return the node, because its reason is now another's: " + wording.Printable(node.Reason)}
+	return Action{Left, "gresgen will not return the node, because someone else has changed its reason: " + wording.Printable(node.Reason)}
 }
 
 func (a *actor) release() {

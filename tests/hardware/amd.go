@@ -38,7 +38,7 @@ type amdGPU struct {
 // amdNumber is 41, {"value": 41, "unit": "C"}, or unknown.
 type amdNumber struct{ Value *float64 }
 
-func (n *amdNumber) UnmarshalJSON(data []byte) error { //nolint:unparam // Package json demands the error.
+func (n *amdNumber) UnmarshalJSON(data []byte) error { //nolint:unparam // json.Unmarshaler requires the error result.
 	var plain float64
 	var withUnit struct{ Value *float64 }
 	if json.Unmarshal(data, &plain) == nil {

@@ -13,7 +13,7 @@ import (
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
-// facts describe one physical GPU. What is not told is empty, or not in its map.
+// facts describe one physical GPU. An unreported value is empty, or missing from its map.
 type facts struct {
 	pci, id string
 	numbers map[quantity]float64

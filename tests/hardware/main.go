@@ -1,4 +1,4 @@
-// Command hardware holds what gresgen finds on this machine against nvidia-smi or amd-smi, and saves a snapshot without ids.
+// Command hardware compares what gresgen finds on this machine with nvidia-smi or amd-smi, and saves a snapshot without ids.
 // It needs neither root nor Slurm, and writes only the file that it is given.
 package main
 

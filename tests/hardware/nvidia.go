@@ -50,7 +50,7 @@ func addTopology(list []facts, matrix string) {
 			continue
 		}
 		for _, cell := range cells[1 : 1+len(list)] {
-			count, _ := strconv.Atoi(strings.TrimPrefix(strings.TrimSpace(cell), "NV")) // Any other way is no link.
+			count, _ := strconv.Atoi(strings.TrimPrefix(strings.TrimSpace(cell), "NV")) // Any other connection is not an NVLink.
 			list[index].links = append(list[index].links, count)
 		}
 		if column := 1 + slices.Index(heading, "NUMA Affinity"); column > 0 && column < len(cells) {

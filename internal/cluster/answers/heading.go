@@ -10,7 +10,7 @@ import "bytes"
 type heading struct {
 	// hosts is the host list of the last heading, or "".
 	hosts string
-	// seen is how many lines of an unfinished heading have come.
+	// seen counts the lines of the current heading so far.
 	seen int
 }
 

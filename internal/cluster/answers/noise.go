@@ -29,7 +29,7 @@ func lazyPattern(expression string) func() *regexp.Regexp {
 }
 
 var (
-	// aboutHost is what pdsh, clush, srun and ssh say of a node. It starts with their own name.
+	// aboutHost matches a message about a node from pdsh, clush, srun or ssh, which starts with the program's name.
 	aboutHost = lazyPattern(`^(?:(?:pdsh@\S+|clush|srun: error): ([\w.,\[\]-]+)(?: \(\d+\))?: |` +
 		`ssh: (?:connect to host|Could not resolve hostname) ([\w.-]+))`)
 	message = lazyPattern(`^(?:[A-Za-z][^ ]*: .*[A-Za-z]|[A-Za-z][A-Za-z]+(?: +[^ ]+){2}|[@*=~-]{3}|@ )`)

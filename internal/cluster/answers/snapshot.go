@@ -21,7 +21,7 @@ type NoRecordError struct{ error }
 // Snapshot reads a file with one snapshot, whatever a mail or a terminal has put around it.
 func Snapshot(path string, r io.Reader) (*snapshot.Snapshot, error) {
 	buffered := bufio.NewReaderSize(r, 1<<20)
-	if start, err := buffered.Peek(buffered.Size()); err == nil && hasSeveral(start) { // A whole cluster's answers are not worth reading.
+	if start, err := buffered.Peek(buffered.Size()); err == nil && hasSeveral(start) { // Avoid reading a whole cluster's answers.
 		return nil, fmt.Errorf("%s: %w", path, ErrNotOneSnapshot)
 	}
 	file, err := fileio.ReadFrom(path, buffered, snapshot.MaxMiB)
@@ -56,6 +56,6 @@ func Snapshot(path string, r io.Reader) (*snapshot.Snapshot, error) {
 
 func hasSeveral(start []byte) bool {
 	count := 0
-	_ = Split("", bytes.NewReader(start), Sink{func(Record) { count++ }, func(Skipped) {}}) // Reading the whole will show any error again.
+	_ = Split("", bytes.NewReader(start), Sink{func(Record) { count++ }, func(Skipped) {}}) // The full read reports any error.
 	return count > 1
 }

@@ -52,7 +52,7 @@ type Defect string
 // The defects.
 const (
 	CutOff    Defect = "is cut off"
-	StartLost Defect = "has lost its start"
+	StartLost Defect = "is missing its beginning"
 	BareCR    Defect = "has lines that end in CR alone, where LF or CRLF is needed"
 )
 

@@ -23,7 +23,7 @@ const (
 // size is about the memory that a held line takes.
 func (l line) size() int { return len(l.label) + len(l.text) + 128 }
 
-// mender holds back the parts of torn records. Each part but the last ends in another host's line.
+// mender holds back the parts of torn records: those that another host's line has interrupted. Each part but the last ends in one.
 type mender struct {
 	// release takes the lines that were held back.
 	release func(line)

@@ -22,7 +22,7 @@ func (s *Site) mistakes(ctx context.Context, cluster *merge.Cluster) (folder Fol
 	err = s.Judge(ctx, cluster.Members(), func(v Verdict) {
 		types.AddNode(v.Node)
 		if IsUndeclared(v) {
-			v.Findings = []gres.Finding{undeclared(v.Node)} // The rest would only follow from it.
+			v.Findings = []gres.Finding{undeclared(v.Node)} // Any other finding would be a consequence of this one.
 		}
 		v.Findings = append(lacksGPUs(v), v.Findings...)
 		folder.addVerdict(s, v)
@@ -30,7 +30,7 @@ func (s *Site) mistakes(ctx context.Context, cluster *merge.Cluster) (folder Fol
 	return folder, types, err
 }
 
-// Check returns the Mistakes, those of the site as a whole, and what the answers cannot tell.
+// Check returns the nodes' Mistakes, the site-wide ones, and a note on what could not be checked.
 // With requireAnswers, a silent node that is declared with GPUs is an error.
 func (s *Site) Check(ctx context.Context, cluster *merge.Cluster, requireAnswers bool) ([]merge.Finding, error) {
 	folder, types, err := s.mistakes(ctx, cluster)

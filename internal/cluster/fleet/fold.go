@@ -55,7 +55,7 @@ func (f *Folder) addVerdict(s *Site, v Verdict) {
 	}
 }
 
-// Findings returns them with the gravest first.
+// Findings returns the folded findings, the most severe first.
 func (f *Folder) Findings() []merge.Finding {
 	list := []merge.Finding{}
 	for finding, occurrences := range f.groups.All() {

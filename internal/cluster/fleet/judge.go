@@ -21,7 +21,7 @@ import (
 type Verdict struct {
 	// Members are the nodes. Node, GresConf and Findings are those of the first.
 	Members []*merge.Member
-	// Node follows its declaration.
+	// Node has the types and geometry that slurm.conf declares for it.
 	Node *gres.Node
 	// GresConf has the fragment that the hook would write, if the file includes it.
 	GresConf *slurmconf.GresConf
@@ -145,7 +145,7 @@ func (s *Site) judge(ctx context.Context, m *merge.Member, n *gres.Node) (Verdic
 	return Verdict{Node: n, GresConf: conf, Findings: append(check.Background(view, s.Gres.IncludesFragment()), findings...)}, err
 }
 
-// judgeDeclaration holds a node against its line in slurm.conf alone, as if the hook wrote all of its gres.conf.
+// judgeDeclaration compares a node with its line in slurm.conf alone, as if the hook wrote all of its gres.conf.
 func (s *Site) judgeDeclaration(answer *gres.Node) Verdict {
 	n := s.Follow(answer, s.Config.Declared(answer.Name))
 	if n.Declared.Listed {

@@ -1,4 +1,4 @@
-// Package fleet holds a site's slurm.conf and gres.conf against many nodes' answers.
+// Package fleet checks a site's slurm.conf and gres.conf against many nodes' answers.
 package fleet
 
 import (
@@ -32,7 +32,7 @@ func Open(slurmConf, gresConf, fragment string, p gres.Policy) (*Site, error) {
 	var err error
 	switch {
 	case gresConf != "":
-		_, err = os.Stat(gresConf) // Only the file that nobody has named may be missing.
+		_, err = os.Stat(gresConf) // A file may be missing only if the user did not name it.
 	case slurmConf == "":
 		err = check.ErrNoGresConf
 	}

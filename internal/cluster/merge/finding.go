@@ -11,7 +11,7 @@ import (
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
-// Finding is one that holds for some nodes.
+// Finding is a finding that applies to a list of nodes.
 type Finding struct {
 	gres.Finding
 	// Nodes is a host list. It is "" for a finding about the whole site.

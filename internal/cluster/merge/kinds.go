@@ -10,7 +10,7 @@ import (
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
-// IsKind reports whether enough nodes share a variant for it to be a design and not a fault, given how many the commonest one has.
+// IsKind reports whether a variant is common enough, relative to the commonest one, to be intended rather than a fault.
 func IsKind(count, commonest int) bool {
 	const leastCount, leastShare = 4, 5
 	return count >= leastCount && count*leastShare >= commonest
@@ -39,7 +39,7 @@ func byFrequency[Key comparable](members []*Member, key func(*Member) Key) [][]*
 	return groups
 }
 
-// trait is something in which nodes of a kind agree. A value of "" is unknown, and never counts as a difference.
+// trait is a property that all nodes of a kind should share. A value of "" is unknown, and never counts as a difference.
 type trait struct {
 	name  string
 	value func(*Member) string

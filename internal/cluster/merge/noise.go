@@ -54,7 +54,7 @@ func (n *noise) add(line answers.Skipped) int64 {
 // settleExits counts the exit codes that no answer from health explains.
 func (c *Cluster) settleExits() {
 	for _, line := range c.noise.exits {
-		list, _ := slurmconf.ParseHostList(line.Host) // What is no host list explains nothing.
+		list, _ := slurmconf.ParseHostList(line.Host) // A source that is not a host list matches no node.
 		names, _ := list.Expand()
 		if len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { return c.healths[c.nodeName(name)] == nil }) {
 			c.noise.sample(line)

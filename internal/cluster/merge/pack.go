@@ -68,7 +68,7 @@ func (p *Profile) unpack() *gres.Node {
 	return &n
 }
 
-// DeviceFiles returns those that a snapshot has seen, in order. It is nil for a node that sent JSON.
+// DeviceFiles returns the device files in the node's snapshot, in order. It is nil for a node that sent JSON.
 func (p *Profile) DeviceFiles() []string {
 	if p.deviceFiles.Value() == "" {
 		return nil

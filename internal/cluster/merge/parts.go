@@ -9,7 +9,7 @@ import (
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
-// part is a port or a GPU, and one thing about it in which equal nodes agree.
+// part is one property of a port or GPU, which identical nodes should share.
 type part struct{ name, value string }
 
 // portsOf leaves out plain Ethernet, whose spare ports are up on one node and down on the next.
@@ -64,7 +64,7 @@ func values(parts []part) []string {
 // tally counts the parts of each value.
 func tally(parts []part) string { return wording.Printable(wording.Tally(values(parts))) }
 
-// valuesOf names each value once, so that a node with a GPU less does not differ in this too.
+// valuesOf lists each value once, so that a missing GPU is not reported as a second difference.
 func valuesOf(parts []part) string {
 	if len(parts) == 0 {
 		return ""

@@ -16,7 +16,7 @@ import (
 
 // Profile is everything about a node except its name, its memory and its GPUs' ids.
 type Profile struct {
-	// GPUMemoryMiB is that of [gres.Node].
+	// GPUMemoryMiB is copied from [gres.Node].
 	GPUMemoryMiB int
 
 	packed      []byte

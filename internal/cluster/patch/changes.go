@@ -31,7 +31,7 @@ func (c comparison) noteChanges(n *notes, names []string) {
 	c.noteErrors(n, names, nodeRuns)
 }
 
-// noteErrors passes on the errors of the patched files whose outcome is at least so bad.
+// noteErrors reports the errors in the patched files that lead to the given outcome or a worse one.
 func (c comparison) noteErrors(n *notes, names []string, least int) {
 	for _, f := range c.after.errors {
 		if outcomeOf(f) < least {

@@ -26,7 +26,7 @@ func (d *draft) compareDeclarations(after *reading) {
 		joined := after.groups.takingIn(featuresOf(is))
 		if was == nil {
 			d.remarks.change(names, "the patch declares the node, which had no line, and it joins "+partitions(joined),
-				"if it is not to run jobs, as a login node is not, make the patch without its answer")
+				"if it should not run jobs (a login node, for example), make the patch without its answer")
 			continue
 		}
 		d.compareLine(names, was, is, after.site.Declared[names[0]])

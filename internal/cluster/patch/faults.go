@@ -11,7 +11,7 @@ import (
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
-// build identifies a make of node by what stays the same when it loses GPUs.
+// build identifies a node model by the properties that do not change when it loses GPUs.
 type build struct {
 	model string
 	cpus  int
@@ -138,7 +138,7 @@ func (c census) shortfall(s inventory, declared int) string {
 	case usual > s.cards && usual%s.cards == 0 && (merge.IsKind(alike, counts[usual]) || s.gpus > declared && alike >= counts[usual]):
 		return ""
 	case usual > s.cards && s.gpus > declared && alike > counts[usual]:
-		return "" // The nodes with more are the odd ones.
+		return "" // The nodes with more GPUs are the exception.
 	case usual > s.cards && s.gpus > declared:
 		return fmt.Sprintf("it has %s, but similar nodes have %d", wording.Count(s.cards, "GPU"), usual)
 	case usual == s.cards && (s.gpus > declared || merge.IsKind(alike, alike) || alike > 1 && declared%s.gpus == 0):

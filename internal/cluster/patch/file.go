@@ -34,7 +34,7 @@ type files map[string]*file
 func (fs files) open(path string) (*file, error) {
 	resolved, err := realPath(path)
 	if err != nil {
-		resolved = path // Reading it tells what is wrong.
+		resolved = path // The read below reports the error.
 	}
 	if f := fs[resolved]; f != nil {
 		return f, nil
@@ -55,7 +55,7 @@ func (fs files) open(path string) (*file, error) {
 	for line := range strings.Lines(f.text) {
 		f.lineStarts, offset = append(f.lineStarts, offset), offset+len(line)
 	}
-	if strings.HasPrefix(f.text, byteOrderMark) { // Slurm dies of it.
+	if strings.HasPrefix(f.text, byteOrderMark) { // This is a fatal error in Slurm.
 		f.lineStarts[0] = len(byteOrderMark)
 		f.edits = append(f.edits, udiff.Edit{End: len(byteOrderMark)})
 	}
@@ -130,7 +130,7 @@ func (f *file) nameIn(folder string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if f.missing { // Only gres.conf can be.
+	if f.missing { // Only gres.conf can be missing.
 		return filepath.Base(f.path), nil
 	}
 	path, err := realPath(f.path)

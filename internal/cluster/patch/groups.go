@@ -45,7 +45,7 @@ func groupsOf(settings []conftext.Line) groups {
 	return g
 }
 
-// takingIn returns the partitions that take in any node with some features, without naming it. Each comes with its Nodes=.
+// takingIn returns the partitions that a node with these features joins without being named. Each comes with its Nodes=.
 func (g groups) takingIn(features []string) []string {
 	var found []string
 	for _, p := range g.partitions {

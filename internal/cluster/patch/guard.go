@@ -13,7 +13,7 @@ import (
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
-// guard refuses a draft that changes more than its plans ask for. The way that a file is written can defeat an edit.
+// guard refuses a draft that changes more than its plans ask for. Unusual syntax can make an edit go wrong.
 func (d *draft) guard(after *reading) error {
 	if at, differs := firstDifference(d.before.settings, after.settings); differs {
 		return sideEffect(at, "this line")

@@ -37,7 +37,7 @@ func (l perNodeList) only(places []int) change {
 		items[i] = l.items[place]
 	}
 	value := foldInOrder(items)
-	if l.key[0] == port[0] && len(items) > 1 { // Slurm dies of a bracket that does not start the value.
+	if l.key[0] == port[0] && len(items) > 1 { // A bracket that does not start the value is a fatal error in Slurm.
 		value = "[" + strings.NewReplacer("[", "", "]", "").Replace(value) + "]"
 	}
 	return change{l.key, value}

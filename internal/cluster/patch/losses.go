@@ -18,13 +18,13 @@ import (
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
-// loss is something of the site's making that a node would lose with the patch. The zero value is none.
+// loss is a part of the site's own configuration that the patch would take from a node. The zero value means no loss.
 type loss struct{ why, remedy string }
 
-// byHand is the remedy where the hook has no way to give the same.
+// byHand is the remedy when the hook has no equivalent.
 const byHand = "if jobs can do without that, take it out of your files, and make another patch"
 
-// loss returns the first reason to take a plan back. The plan may be nil.
+// loss returns the first reason to withdraw a plan. The plan may be nil.
 func (c comparison) loss(p *plan) (l loss, found bool) {
 	switch {
 	case p == nil:
@@ -73,7 +73,7 @@ func (c comparison) withheldGPUs() loss {
 			"correct the files in your lines, or remove the lines, and make another patch"}
 	}
 	return loss{"your lines leave out " + wording.List(labels) + ", which the hook would put into service",
-		"to hand the node over all the same, set `exclude = " + strings.Join(names, ", ") + "`" + force +
+		"to switch the node to the hook anyway, set `exclude = " + strings.Join(names, ", ") + "`" + force +
 			" in its gresgen.conf and ask it again; to use all its GPUs, take it out of your GPU lines; then make another patch"}
 }
 
@@ -116,7 +116,7 @@ func (c comparison) lostType() loss {
 }
 
 // isObsolete reports whether a type names hardware that the node no longer has, and no job can get all that is declared of it.
-// Any other type is the site's own, however broken the node is.
+// Any other type counts as the site's own choice, even on a broken node.
 func (c comparison) isObsolete(gpuType string) bool {
 	gpus, working := c.verdict.Node.GPUs, 0
 	for _, g := range gpus {

@@ -27,7 +27,7 @@ func (n *notes) change(nodes []string, what, remedy string) {
 	n.add(codes.PatchChanges, nodes, what, remedy)
 }
 
-// review notes something to think of before the patch is applied.
+// review notes something to check before the patch is applied.
 func (n *notes) review(nodes []string, what, remedy string) {
 	n.add(codes.PatchReview, nodes, what, remedy)
 }

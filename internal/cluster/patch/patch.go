@@ -67,7 +67,7 @@ func Make(ctx context.Context, slurmConf string, site *fleet.Site, cluster *merg
 	if silent := slices.Concat(cluster.Silent(site.Declared)); len(silent) > 0 {
 		m.notes.skip(silent, "did not answer", "if it has GPUs, ask it again and make another patch")
 	}
-	for { // Each further round has taken back a part of some plan, so this ends.
+	for { // Each round withdraws part of a plan, so the loop ends.
 		d := &draft{maker: m, files: files{}}
 		if err := d.edit(slurmConf); err != nil {
 			return Patch{}, err

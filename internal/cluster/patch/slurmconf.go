@@ -129,7 +129,7 @@ func (d *draft) nodeLine(s *statement, node conftext.NodeLine) *nodeLine {
 			}
 			if stale != nil {
 				d.remarks.review(l.names[i:i+1],
-					"it keeps the feature "+wording.List(stale)+", which no longer holds, because a NodeSet needs it",
+					"it keeps the feature "+wording.List(stale)+", which is no longer true, because a NodeSet needs it",
 					"change the node's Features and the NodeSet together, by hand")
 			}
 		}
@@ -239,7 +239,7 @@ func (m *maker) editGresTypes(statements []*statement, main *file, offset int) {
 		case !needed[name]:
 		case i < 0:
 			names = append(names, name)
-		case name == "gpu": // Slurm knows it in no other letter case.
+		case name == "gpu": // Slurm accepts only this spelling; case matters.
 			names[i] = name
 		}
 	}

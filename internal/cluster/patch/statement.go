@@ -83,7 +83,7 @@ func (s *statement) with(changes ...change) string {
 			edits = append(edits, udiff.Edit{Start: places[p.ValueStart], End: places[p.ValueStart+len(p.Value)-1] + 1, New: c.value})
 		}
 	}
-	text, _ := udiff.Apply(s.raw, edits) // Each key has a place of its own.
+	text, _ := udiff.Apply(s.raw, edits) // The edits never overlap.
 	return text
 }
 

@@ -73,7 +73,7 @@ func access(file string) (problem gres.Finding, ok bool) {
 		}
 	}
 	problem = gres.Finding{Severity: gres.Warning, Code: codes.DeviceMode,
-		Message: fmt.Sprintf("mode %04o lets only %s in", stat.Mode&0o777, strings.Join(who, ", ")),
+		Message: fmt.Sprintf("mode %04o gives access only to %s", stat.Mode&0o777, strings.Join(who, ", ")),
 		Remedy:  `make every GPU user a member, or set MODE="0666" in a udev rule`}
 	if who == nil {
 		problem.Severity = gres.Error

@@ -87,7 +87,7 @@ func (d Doctor) health(ctx context.Context, v inspect.View) Step {
 	for _, f := range r.Findings {
 		isSame := func(other gres.Finding) bool { return other.Code == f.Code && other.Device == f.Device }
 		known := slices.ContainsFunc(v.Node.Findings, isSame)
-		if !known && f.Code != codes.GPUCount && f.Code != codes.DetectionFailed { // The step before has those.
+		if !known && f.Code != codes.GPUCount && f.Code != codes.DetectionFailed { // The previous step has reported those.
 			step.Findings = append(step.Findings, f)
 		}
 	}

@@ -136,7 +136,7 @@ func (d Doctor) fragment(ctx context.Context, v inspect.View, conf *slurmconf.Gr
 		return step
 	}
 	best := check.Judge{View: v, Policy: d.Options.Policy, Devices: check.Live(d.Machine), Path: path}.Best(ctx)
-	wanted, _ := slurmconf.ReadGresConf(path, v.Node.Name, map[string]string{path: best.Fragment}) // It is our own text.
+	wanted, _ := slurmconf.ReadGresConf(path, v.Node.Name, map[string]string{path: best.Fragment}) // We wrote this text, so it parses.
 	upgraded := check.Upgraded(d.Dir.Node(nil), v)
 	const remedy = "restart slurmd, whose hook writes it again"
 	switch {

@@ -30,7 +30,7 @@ type Blame struct {
 // services are the names of root's processes that are taken to be older than a job whose start is unknown.
 var services = []string{"nvidia-cuda-mps", "nv-hostengine", "nvidia-persiste", "rdcd", "Xorg"}
 
-// isJobs reports whether a process that still runs is the job's. Its user can fake its name and environment.
+// isJobs reports whether a running process belongs to the job. Note that a user can fake a process's name and environment.
 func (b Blame) isJobs(processes process.Table, p process.Info) bool {
 	cgroup := jobenv.Cgroup(processes, p.PID)
 	id, byID := strings.CutPrefix(cgroup, "job_")

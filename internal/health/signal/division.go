@@ -80,7 +80,7 @@ func (p *Pass) compare(was, is []gres.GPU) {
 	}
 }
 
-// differs reports whether a GPU is divided otherwise than it was.
+// differs reports whether a GPU's partitioning has changed.
 func (p *Pass) differs(was, is []gres.GPU) bool {
 	switch {
 	case len(was) != len(is) || (was[0].MIG == nil) != (is[0].MIG == nil) || is[0].Omitted == gres.OmitNoInstances:
@@ -105,7 +105,7 @@ func profiles(instances []gres.GPU) []string {
 	return names
 }
 
-// roundedProfiles is profiles as a record from gresgen 0.1 has them.
+// roundedProfiles returns the profiles as gresgen 0.1 recorded them.
 func roundedProfiles(instances []gres.GPU) []string {
 	var names []string
 	for _, g := range instances {

@@ -34,7 +34,7 @@ func (fabric) Judge(p *Pass) {
 		case r.RouteUnhealthy:
 			p.add(fault("the GPU's route through the NVLink fabric is unhealthy"))
 		case r.BandwidthDegraded:
-			p.add(finding(gres.Warning, codes.FabricDegraded, v.PCI, remedy, "the GPU has less than its NVLink bandwidth"))
+			p.add(finding(gres.Warning, codes.FabricDegraded, v.PCI, remedy, "the GPU's NVLink bandwidth is degraded"))
 		}
 	}
 }

@@ -20,7 +20,7 @@ func (gpuLinks) Judge(p *Pass) {
 		return
 	}
 	before, now := cmp.Or(p.Accepted, p.InUse, &gres.Node{}).GPUs, p.Node.GPUs
-	place := make([]int, len(before)) // of each in now, or -1 if its links cannot be compared
+	place := make([]int, len(before)) // each GPU's index in now, or -1 if its links cannot be compared
 	for i, g := range before {
 		place[i] = slices.IndexFunc(now, func(other gres.GPU) bool { return other.PCI == g.PCI })
 		if g.Mode() != "SPX" || g.Links == nil || place[i] >= 0 && (now[place[i]].Links == nil || detect.Unreadable(p.Node, g.PCI)) {

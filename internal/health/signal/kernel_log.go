@@ -80,7 +80,7 @@ func (k *kernelLog) current(p *Pass) []kmsg.Tally {
 func (p *Pass) hasEnded(t kmsg.Tally, events []kmsg.Tally) bool {
 	switch {
 	case t.Name == kmsg.StartFailed || t.Xid == kmsg.XidStartFailed && !t.IsOfSwitch():
-		// A start that works logs nothing, so only NVML can tell.
+		// The driver does not log a successful start, so only NVML can confirm one.
 		if gres.At(p.Node.GPUs, t.Device) != nil && !p.lacksNVML(t.Device) && t.Last >= p.Known.StartedAt[t.Device] {
 			p.Known.StartedAt[t.Device] = max(p.Log.Next, t.Last+1)
 		}

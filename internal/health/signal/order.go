@@ -18,7 +18,7 @@ func (order) Judge(p *Pass) {
 	for i, g := range p.Node.GPUs {
 		if was := p.InUse.GPUs[i]; g.PCI != was.PCI && p.listed(g.PCI) != nil && gres.At(p.Node.GPUs, was.PCI) != nil {
 			p.add(finding(gres.Error, codes.OrderChanged, was.PCI, "restart slurmd",
-				"the runtime no longer counts the GPUs in the fragment's order"))
+				"the runtime no longer numbers the GPUs in the fragment's order"))
 			return
 		}
 	}

@@ -48,7 +48,7 @@ type Pass struct {
 	notForReboot []Fault
 }
 
-// Read has every signal read.
+// Read calls every signal's Read.
 func (p *Pass) Read(ctx context.Context) {
 	p.signals = all()
 	for _, s := range p.signals {
@@ -87,7 +87,7 @@ func (p *Pass) owner(code string) (Signal, Nature) {
 	return nil, Nature{}
 }
 
-// NatureOf tells what a fault means.
+// NatureOf says how a node recovers from a fault.
 func (p *Pass) NatureOf(f Fault) Nature {
 	_, nature := p.owner(f.Code)
 	nature.RebootCures = nature.RebootCures && !slices.ContainsFunc(p.notForReboot, f.Same)

@@ -50,7 +50,7 @@ func (ports) WhyNotOver(p *Pass, f Fault) string {
 	switch {
 	case card.Err != nil || len(card.Ports) == 0:
 		return "the card's ports cannot be read"
-	case p.Accepted == nil && (f.Code == codes.PortSlow || someDown): // Only the record tells which ports were in use.
+	case p.Accepted == nil && (f.Code == codes.PortSlow || someDown): // Only the accepted record says which ports were in use.
 		return "there is no accepted record to compare the ports with"
 	}
 	return ""

@@ -27,7 +27,7 @@ func (presence) Judge(p *Pass) {
 		wanted := gres.At(expected, f.Device) != nil || short && f.Severity != gres.Info
 		switch {
 		case f.Code == codes.IndexShift && gres.At(all, f.Device)[0].Omitted.Failed():
-			continue // It only follows from the failure.
+			continue // It is a consequence of the failure.
 		case f.Code == codes.LibraryMismatch:
 			f.Severity = faultIf(p.DrainMismatch)
 		case isFailure && (wanted || f.Severity == gres.Error && (p.Accepted == nil || f.Device == "")):
