@@ -55,7 +55,8 @@ func median(values []float64) float64 { return slices.Sorted(slices.Values(value
 // medians times some commands on a node.
 func medians(b *testing.B, h *sim.Host, rounds int, commands ...string) []timing {
 	self, _ := os.Executable()
-	out, err := h.Command(b.Context(), append([]string{stopwatchVariable + "=1", self, strconv.Itoa(rounds)}, commands...)...).CombinedOutput()
+	args := append([]string{stopwatchVariable + "=1", self, strconv.Itoa(rounds)}, commands...)
+	out, err := h.Command(b.Context(), args...).CombinedOutput()
 	var results []timing
 	if err != nil || json.Unmarshal(out, &results) != nil {
 		b.Fatalf("%v: %s", err, out)
@@ -83,7 +84,8 @@ func report(b *testing.B, value, target float64, unit string) {
 
 // ownPeakMiB is the peak memory of a command without its children. It is read while a full pipe blocks the command's last write.
 func ownPeakMiB(b *testing.B, h *sim.Host, command string) float64 {
-	status := h.Must("sh", "-c", "(head -c 65536 /dev/zero; exec "+command+" 2>/dev/null) | (sleep 4; cat /proc/$(pgrep -ox gresgen)/status; cat >/dev/null)")
+	status := h.Must("sh", "-c",
+		"(head -c 65536 /dev/zero; exec "+command+" 2>/dev/null) | (sleep 4; cat /proc/$(pgrep -ox gresgen)/status; cat >/dev/null)")
 	return find(b, `VmHWM:\s*(\d+)`, status) / 1024
 }
 
@@ -100,7 +102,8 @@ func BenchmarkAgainstAutoDetect(b *testing.B) {
 		b.Run(fixture, func(b *testing.B) {
 			h := boot(b, fixture)
 			h.Env = append(h.Env, "LD_LIBRARY_PATH="+strings.TrimSuffix(rsmiLib(b, "7.0.2"), "/librocm_smi64.so"))
-			h.Configure("AutoDetect=rsmi", regexp.MustCompile(`gpu:\w+:`).ReplaceAllString(h.Must(words("gresgen detect --format node")...), "gpu:"))
+			h.Configure("AutoDetect=rsmi",
+				regexp.MustCompile(`gpu:\w+:`).ReplaceAllString(h.Must(words("gresgen detect --format node")...), "gpu:"))
 			h.Expect(0, words("slurmd -G"), "GPU system device(s) detected")
 			h.Expect(0, words("gresgen detect"), "rocm-smi-7.0.2", "(ok)")
 			commands := []string{"slurmd -G", "gresgen detect --source kernel", "gresgen detect"}
@@ -134,7 +137,8 @@ func BenchmarkDaemon(b *testing.B) {
 		done = find(b, `(?m)^gresgen_passes_total (\S+)`, h.Must(words("curl -sS --noproxy * http://127.0.0.1:9842/metrics")...))
 		if done > warm {
 			open, _ := os.ReadDir(h.Root + proc + "/fd")
-			resident, descriptors = append(resident, find(b, `VmRSS:\s*(\d+)`, h.Get(proc+"/status"))/1024), append(descriptors, float64(len(open)))
+			resident = append(resident, find(b, `VmRSS:\s*(\d+)`, h.Get(proc+"/status"))/1024)
+			descriptors = append(descriptors, float64(len(open)))
 		}
 	}
 	growth := func(samples []float64) float64 { // from the median of the first quarter to that of the last

@@ -23,7 +23,8 @@ func TestDaemonAsAService(t *testing.T) {
 	h.Expect(0, append(get, "-XPOST", "http://127.0.0.1:9842/metrics"), "405")
 	h.Remove(sim.PCI(sim.Address(0), ""))
 	h.AwaitFile(metricsFile, `gresgen_finding{cause="gpu-lost",pci="0000:14:00.0",severity="error"} 1`)
-	contains(t, h.Get(metricsFile), `gresgen_gpu_healthy{pci="0000:14:00.0"} 0`, `gresgen_gpu_healthy{pci="0000:30:00.0"} 1`, "gresgen_gpus_present 3")
+	contains(t, h.Get(metricsFile), `gresgen_gpu_healthy{pci="0000:14:00.0"} 0`, `gresgen_gpu_healthy{pci="0000:30:00.0"} 1`,
+		"gresgen_gpus_present 3")
 	h.Must("sh", "-c", "promtool check metrics <"+metricsFile)
 
 	h.Put(settings, "intervall = 1s")
@@ -62,7 +63,8 @@ func TestDaemonInAHostileSpot(t *testing.T) {
 		t.Errorf("%d threads: blocked reads pile up", len(threads))
 	}
 
-	h.Start("/run/clients.log", "bash", "-c", `for i in $(seq 300); do exec {fd}<>/dev/tcp/127.0.0.1/9842; printf 'GET /met' >&$fd; done; echo all open; sleep 600`)
+	h.Start("/run/clients.log", "bash", "-c",
+		`for i in $(seq 300); do exec {fd}<>/dev/tcp/127.0.0.1/9842; printf 'GET /met' >&$fd; done; echo all open; sleep 600`)
 	h.AwaitFile("/run/clients.log", "all open")
 	awaitPasses(h, 2)
 	h.Expect(0, words("curl -sS --noproxy * http://127.0.0.1:9842/metrics"), "gresgen_last_pass_success 1", "gresgen_gpus_present 4")
@@ -78,7 +80,8 @@ func TestDashboardQueries(t *testing.T) {
 			Targets []struct{ Expr string }
 		}
 	}
-	if err := json.Unmarshal([]byte(read(t, repo+"/packaging/grafana/gresgen.json")), &dashboard); err != nil || len(dashboard.Panels) == 0 {
+	err := json.Unmarshal([]byte(read(t, repo+"/packaging/grafana/gresgen.json")), &dashboard)
+	if err != nil || len(dashboard.Panels) == 0 {
 		t.Fatal(err)
 	}
 	h := boot(t, "mi250x")
@@ -88,8 +91,10 @@ func TestDashboardQueries(t *testing.T) {
 	startDaemon(h, "--listen", "127.0.0.1:9842")
 	h.AwaitFile(metricsFile, "drain_action")
 	h.Must("sh", "-c", "promtool check metrics <"+metricsFile)
-	h.Put("/run/prometheus.yml", "scrape_configs:\n- job_name: gresgen\n  scrape_interval: 1s\n  static_configs:\n  - targets: ['127.0.0.1:9842']")
-	h.Start("/run/prometheus.log", words("prometheus --config.file=/run/prometheus.yml --storage.tsdb.path=/run/tsdb --web.listen-address=127.0.0.1:9090")...)
+	h.Put("/run/prometheus.yml",
+		"scrape_configs:\n- job_name: gresgen\n  scrape_interval: 1s\n  static_configs:\n  - targets: ['127.0.0.1:9842']")
+	h.Start("/run/prometheus.log",
+		words("prometheus --config.file=/run/prometheus.yml --storage.tsdb.path=/run/tsdb --web.listen-address=127.0.0.1:9090")...)
 	query := func(expr string) []string { return words("promtool query instant http://127.0.0.1:9090", expr) }
 	h.AwaitOutput("=> 8 ", query("gresgen_gpus_present")...)
 	for _, panel := range dashboard.Panels {

@@ -85,12 +85,14 @@ func readersNode(t *testing.T, fixture string, preinstalled bool) *sim.Host {
 	h.Configure("")
 	h.Replace(sim.SlurmDir+"/slurm.conf", "GresTypes=gpu\n", "")
 	h.Must("ln", "-s", sim.SlurmDir, "/etc/slurm")
-	h.Must("sh", "-c", `mkdir /run/work && cd "$0" && cp -r Makefile go.* cmd examples gres internal packaging rpm rsmi slurmconf /run/work`, repo)
+	h.Must("sh", "-c",
+		`mkdir /run/work && cd "$0" && cp -r Makefile go.* cmd examples gres internal packaging rpm rsmi slurmconf /run/work`, repo)
 	for _, name := range []string{"GOCACHE", "GOMODCACHE"} {
 		h.Env = append(h.Env, name+"="+strings.TrimSpace(run(t, repo, "go", "env", name)))
 	}
 	slurmctld, _ := exec.LookPath("slurmctld") // Configure has found it.
-	h.Put("/run/units/slurmctld.service", "[Unit]\nBefore=slurmd.service\n[Service]\nEnvironment=SLURM_CONF=/etc/slurm/slurm.conf\nExecStart="+slurmctld+" -D -i")
+	h.Put("/run/units/slurmctld.service",
+		"[Unit]\nBefore=slurmd.service\n[Service]\nEnvironment=SLURM_CONF=/etc/slurm/slurm.conf\nExecStart="+slurmctld+" -D -i")
 	linkUnits(t, h, "/usr/local")
 	if preinstalled {
 		h.Must("install", binDir+"/gresgen", "/usr/local/bin")
@@ -145,7 +147,9 @@ func TestLinksInTheManual(t *testing.T) {
 			}
 			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s: %v", path, err)
-			} else if m[2] != "" && !strings.Contains(strings.ReplaceAll(strings.ToLower(read(t, target)), "-", " "), "# "+strings.ReplaceAll(m[2], "-", " ")+"\n") {
+			} else if m[2] != "" &&
+				!strings.Contains(strings.ReplaceAll(strings.ToLower(read(t, target)), "-", " "),
+					"# "+strings.ReplaceAll(m[2], "-", " ")+"\n") {
 				t.Errorf("%s: %s has no heading %s", path, m[1], m[2])
 			}
 		}
@@ -157,7 +161,8 @@ func TestManualIsComplete(t *testing.T) {
 	for _, c := range []struct{ sources, pattern, pages string }{
 		{"internal/health/metrics", `s\.(?:send|reading)\("(\w+)"`, "docs/reference.md"},
 		{"cmd/gresgen", `Use: +"(\w+)`, "docs/reference.md packaging/man/gresgen.1"},
-		{"cmd/gresgen", `[fF]lags(?:\(\))?\.(?:Bool|String|Func|Var)\w*\((?:&?[\w.]+, )?"([a-z-]+)"`, "docs/reference.md packaging/man/gresgen.1"},
+		{"cmd/gresgen", `[fF]lags(?:\(\))?\.(?:Bool|String|Func|Var)\w*\((?:&?[\w.]+, )?"([a-z-]+)"`,
+			"docs/reference.md packaging/man/gresgen.1"},
 		{"cmd/gresgen", `(?m)^\t"([a-z-]+)": +"`, "docs/reference.md packaging/man/gresgen.1"},
 		{"cmd/gresgen", `(?m)^\s+"([a-z_]+)": +(?:\{|[a-z]\w+\()`, "docs/reference.md packaging/gresgen.conf packaging/man/gresgen.conf.5"},
 	} {

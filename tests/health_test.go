@@ -97,7 +97,8 @@ func TestHarmlessSignalsSendNothing(t *testing.T) {
 	h.Log("amdgpu " + sim.Address(2) + ": amdgpu: GPU reset begin!")
 	awaitPasses(h, 3)
 	log := h.Get(daemonLog)
-	contains(t, log, "[ecc-uncorrectable]", "[ecc-correctable]", "[ecc-deferred]", "[retired-pages]", "[link-narrow]", "[link-lost]", "[kernel-warning]", "timed out")
+	contains(t, log, "[ecc-uncorrectable]", "[ecc-correctable]", "[ecc-deferred]", "[retired-pages]", "[link-narrow]", "[link-lost]",
+		"[kernel-warning]", "timed out")
 	awaitPasses(h, 30)
 	equal(t, "the log after more passes", h.Get(daemonLog), log)
 	equal(t, "calls to scontrol", h.Get("/run/calls"), "")

@@ -125,7 +125,8 @@ func (j judge) onTheWholeNode(t *testing.T) {
 	t.Run("bind's flags for srun", func(t *testing.T) {
 		flags := j.Must(slices.Concat(asNobody, words("gresgen bind --format srun"))...)
 		j.Put("/run/batch", "#!/bin/sh\nsrun "+flags+" sh -c 'exec sh /run/bound >/run/out/flags.$SLURM_LOCALID 2>&1'")
-		j.Must(slices.Concat(asNobody, words("sbatch --wait --exclusive --gpus-per-node=4 --ntasks-per-node=4 -o /run/out/batch /run/batch"))...)
+		j.Must(slices.Concat(asNobody,
+			words("sbatch --wait --exclusive --gpus-per-node=4 --ntasks-per-node=4 -o /run/out/batch /run/batch"))...)
 		j.check(t, "flags", request{flags, 4, 4, 4, false})
 	})
 }

@@ -21,7 +21,8 @@ func bootNVIDIA(t *testing.T, n sim.Node) *sim.Host {
 	sim.Need(t, "gcc")
 	header := tool(t, nvmlTarget+"/include")
 	h := sim.Boot(t, n)
-	h.Must("gcc", "-Wall", "-Werror", "-shared", "-fPIC", "-isystem", header, "-o", "/usr/lib/libnvidia-ml.so.1", repo+"/tests/testdata/nvml.c")
+	h.Must("gcc", "-Wall", "-Werror", "-shared", "-fPIC", "-isystem", header, "-o", "/usr/lib/libnvidia-ml.so.1",
+		repo+"/tests/testdata/nvml.c")
 	return h
 }
 
@@ -44,11 +45,14 @@ func TestNVLinks(t *testing.T) {
 	t.Parallel()
 	h := bootNVIDIA(t, sim.Fixtures["a100"]())
 	h.Put(settings, "links = yes")
-	h.Expect(0, words("gresgen detect"), "Type=a100 File=/dev/nvidia2 Cores=0-7 Links=-1,4,4,4 Flags=nvidia_gpu_env", "Features=nvidia,sm_80,vram40g")
+	h.Expect(0, words("gresgen detect"), "Type=a100 File=/dev/nvidia2 Cores=0-7 Links=-1,4,4,4 Flags=nvidia_gpu_env",
+		"Features=nvidia,sm_80,vram40g")
 	h.Expect(0, words("gresgen health --textfile /run/m.prom"), "earlier uncorrectable errors (3)")
-	contains(t, h.Get("/run/m.prom"), `gresgen_gpu_power_watts{pci="0000:14:00.0"} 61.5`, `gresgen_library_status{library="nvml",status="ok",version="12.570.86.15"} 1`)
+	contains(t, h.Get("/run/m.prom"), `gresgen_gpu_power_watts{pci="0000:14:00.0"} 61.5`,
+		`gresgen_library_status{library="nvml",status="ok",version="12.570.86.15"} 1`)
 	h.Put("/run/snapshot", h.Must("gresgen", "snapshot"))
-	equal(t, "the replay", h.Must(words("gresgen detect --format json --from /run/snapshot")...), h.Must(words("gresgen detect --format json")...))
+	equal(t, "the replay", h.Must(words("gresgen detect --format json --from /run/snapshot")...),
+		h.Must(words("gresgen detect --format json")...))
 
 	switched := bootNVIDIA(t, sim.Fixtures["h100-nvswitch"]())
 	switched.Put(settings, "links = yes")
@@ -59,18 +63,22 @@ func TestJobOnAMIGSlice(t *testing.T) {
 	t.Parallel()
 	h := bootNVIDIA(t, sim.Fixtures["a100-mig"]())
 	h.Put(settings, "links = yes")
-	h.Expect(0, words("gresgen detect --format node"), "Gres=gpu:a100:2,gpu:a100_3g.20gb:1,gpu:a100_1c.3g.20gb:1,gpu:a100_1g.5gb:1 ", sim.Address(3)+": MIG mode is on")
-	h.Configure(include, "NodeName=c1 Sockets=2 CoresPerSocket=8 ThreadsPerCore=2 Gres=gpu:nvidia_a100:2,gpu:3g.20gb:1,gpu:1c.3g.20gb:1,gpu:1g.5gb:1")
+	h.Expect(0, words("gresgen detect --format node"), "Gres=gpu:a100:2,gpu:a100_3g.20gb:1,gpu:a100_1c.3g.20gb:1,gpu:a100_1g.5gb:1 ",
+		sim.Address(3)+": MIG mode is on")
+	h.Configure(include,
+		"NodeName=c1 Sockets=2 CoresPerSocket=8 ThreadsPerCore=2 Gres=gpu:nvidia_a100:2,gpu:3g.20gb:1,gpu:1c.3g.20gb:1,gpu:1g.5gb:1")
 	h.Must("gresgen", "apply")
 	sliced := h.Get(fragment)
 	contains(t, sliced, "Type=nvidia_a100 File=/dev/nvidia2 Cores=0-7 Links=-1,4,0,0,0 ",
-		"Type=1g.5gb MultipleFiles=/dev/nvidia0,/dev/nvidia-caps/nvidia-cap84,/dev/nvidia-caps/nvidia-cap85 Cores=8-15 Flags=nvidia_gpu_env")
+		"Type=1g.5gb MultipleFiles=/dev/nvidia0,/dev/nvidia-caps/nvidia-cap84,/dev/nvidia-caps/nvidia-cap85 "+
+			"Cores=8-15 Flags=nvidia_gpu_env")
 	h.StartController()
 	h.StartSlurmd()
 	h.Expect(0, words("srun --gres=gpu:1g.5gb:1 gresgen verify"), "nvidia-cap85", "a100_1g.5gb")
 	h.Expect(1, words("gresgen check"), "[needs-constrain]")
 
-	for script, says := range map[string]string{"init -2": "crashed (SIGABRT", "init 18": "another release than the driver", "init 9": "failed to initialise"} {
+	for script, says := range map[string]string{"init -2": "crashed (SIGABRT", "init 18": "another release than the driver",
+		"init 9": "failed to initialise"} {
 		h.Put(sim.NVMLScript, script)
 		h.Expect(0, words("gresgen apply"), says)
 		equal(t, "the fragment after "+script, h.Get(fragment), sliced)
@@ -78,7 +86,8 @@ func TestJobOnAMIGSlice(t *testing.T) {
 	}
 	// With nothing to remember, the slices lose their profiles and stay slices.
 	h.Expect(0, words("gresgen apply --dir /run/fresh"), "[mig-profile-unknown]")
-	if got := h.Get("/run/fresh/gres.conf"); strings.Count(got, "MultipleFiles=/dev/nvidia0,") != 3 || strings.Contains(got, "File=/dev/nvidia0") {
+	if got := h.Get("/run/fresh/gres.conf"); strings.Count(got, "MultipleFiles=/dev/nvidia0,") != 3 ||
+		strings.Contains(got, "File=/dev/nvidia0") {
 		t.Errorf("want three slices of nvidia0:\n%s", got)
 	}
 }
@@ -112,10 +121,11 @@ func TestNVIDIAHealth(t *testing.T) {
 		"reset required": {func(g []sim.NVIDIA) { g[0].Status = 16 }, sim.Address(0) + ": the GPU needs a reset"},
 		"remap failed":   {func(g []sim.NVIDIA) { g[0].Values = map[string]int{"remap_failed": 1} }, "[remap-failed]"},
 		"recovery":       {func(g []sim.NVIDIA) { g[0].Values = map[string]int{"recovery": 2} }, "asks for a reboot"},
-		"fabric":         {func(g []sim.NVIDIA) { g[0].Values = map[string]int{"fabric_state": 3, "fabric_status": 999} }, "[fabric-failed]"},
-		"fewer slices":   {func(g []sim.NVIDIA) { g[2].Instances = g[2].Instances[:1] }, "declare Gres=gpu:a100:2,gpu:a100_3g.20gb:1 "},
-		"other profile":  {func(g []sim.NVIDIA) { g[2].Instances[2].MiB = 9856 }, "[mig-changed]"},
-		"MIG turned on":  {func(g []sim.NVIDIA) { g[0].MIG = true }, "from a whole GPU to MIG mode without instances"},
+		"fabric": {func(g []sim.NVIDIA) { g[0].Values = map[string]int{"fabric_state": 3, "fabric_status": 999} },
+			"[fabric-failed]"},
+		"fewer slices":  {func(g []sim.NVIDIA) { g[2].Instances = g[2].Instances[:1] }, "declare Gres=gpu:a100:2,gpu:a100_3g.20gb:1 "},
+		"other profile": {func(g []sim.NVIDIA) { g[2].Instances[2].MiB = 9856 }, "[mig-changed]"},
+		"MIG turned on": {func(g []sim.NVIDIA) { g[0].MIG = true }, "from a whole GPU to MIG mode without instances"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -182,8 +192,10 @@ func TestGPUsThatNVMLCannotReach(t *testing.T) {
 
 func TestMIGProfilesComeFromTheName(t *testing.T) {
 	t.Parallel()
-	h := bootNVIDIA(t, sim.Node{CPU: sim.Fixtures["a100"]().CPU, NVIDIA: []sim.NVIDIA{{PCI: sim.Address(0), Model: "NVIDIA H200", Device: 0x2335, MIG: true, Instances: []sim.Instance{
-		{GI: 7, GISlices: 1, CISlices: 1, MiB: 16384, Profile: "1g.18gb"}, {GI: 8, GISlices: 1, CISlices: 1, MiB: 16384, Profile: "1g.18gb+me"}}}}})
+	h := bootNVIDIA(t, sim.Node{CPU: sim.Fixtures["a100"]().CPU,
+		NVIDIA: []sim.NVIDIA{{PCI: sim.Address(0), Model: "NVIDIA H200", Device: 0x2335, MIG: true, Instances: []sim.Instance{
+			{GI: 7, GISlices: 1, CISlices: 1, MiB: 16384, Profile: "1g.18gb"},
+			{GI: 8, GISlices: 1, CISlices: 1, MiB: 16384, Profile: "1g.18gb+me"}}}}})
 	h.Expect(0, words("gresgen detect --format node"), "Gres=gpu:h200_1g.18gb:1,gpu:h200_1g.18gb+me:1 ")
 	for _, declared := range []string{"gpu:h200_1g.16gb:2", "gpu:1g.16gb:2", "gpu:1g.18gb:2", "gpu:1g.18gb:1,gpu:1g.18gb+me:1"} {
 		h.Put("/run/slurm.conf", "NodeName=c1 Gres="+declared)
@@ -191,7 +203,8 @@ func TestMIGProfilesComeFromTheName(t *testing.T) {
 	}
 	h.Put("/run/slurm.conf", "GresTypes=gpu\nTaskPlugin=task/cgroup\nNodeName=c1 Gres=gpu:2g.35gb:2")
 	h.Put("/run/cgroup.conf", "ConstrainDevices=yes")
-	h.Put("/run/gres.conf", strings.NewReplacer("h200_1g.18gb+me", "2g.35gb", "h200_1g.18gb", "2g.35gb").Replace(h.Must(words("gresgen detect --format gres")...)))
+	wrongTypes := strings.NewReplacer("h200_1g.18gb+me", "2g.35gb", "h200_1g.18gb", "2g.35gb")
+	h.Put("/run/gres.conf", wrongTypes.Replace(h.Must(words("gresgen detect --format gres")...)))
 	h.Put(settings, "slurm_conf = /run/slurm.conf\ncores = no")
 	h.Expect(1, words("gresgen check"), "[mig-type]")
 }

@@ -27,7 +27,8 @@ func underSystemd(t *testing.T, p packages, fixture string, lines ...string) *si
 func linkUnits(t *testing.T, h *sim.Host, prefix string) {
 	t.Helper()
 	unit := existing(t, "/lib/systemd/system/slurmd.service")
-	h.Put("/etc/default/slurmd", "SLURM_CONF="+sim.SlurmDir+"/slurm.conf\nHWLOC_COMPONENTS=-x86\nSLURMD_OPTIONS=-f "+sim.SlurmDir+"/slurm.conf")
+	h.Put("/etc/default/slurmd",
+		"SLURM_CONF="+sim.SlurmDir+"/slurm.conf\nHWLOC_COMPONENTS=-x86\nSLURMD_OPTIONS=-f "+sim.SlurmDir+"/slurm.conf")
 	h.Mkdir(units)
 	h.Must("ln", "-s", unit, prefix+"/lib/systemd/system/slurmd.service.d", prefix+"/lib/systemd/system/gresgen.service", units)
 	// There is no journal, and the limits are more than a container may raise.
@@ -56,7 +57,8 @@ const (
 
 func hookUnderSystemd(t *testing.T, p packages) {
 	h := underSystemd(t, p, "mi210", mi210Line)
-	h.Must(words("env SYSTEMD_UNIT_PATH=/run/units:" + units + " systemd-analyze verify --man=no --recursive-errors=no slurmd.service gresgen.service")...)
+	h.Must(words("env SYSTEMD_UNIT_PATH=/run/units:" + units +
+		" systemd-analyze verify --man=no --recursive-errors=no slurmd.service gresgen.service")...)
 	restart := func() {
 		h.Remove("/run/slurmd.log")
 		h.Must("systemctl", "restart", "slurmd")
@@ -71,7 +73,8 @@ func hookUnderSystemd(t *testing.T, p packages) {
 	restart()
 	contains(t, h.Get("/run/slurmd.log"), "lib not found")
 
-	h.Must("sh", "-c", "mv /usr/bin/gresgen /usr/local/bin/ && printf '#!/bin/sh\ntrap \"\" TERM\nsleep 600' >/usr/bin/gresgen && chmod 755 /usr/bin/gresgen")
+	h.Must("sh", "-c", "mv /usr/bin/gresgen /usr/local/bin/ && "+
+		"printf '#!/bin/sh\ntrap \"\" TERM\nsleep 600' >/usr/bin/gresgen && chmod 755 /usr/bin/gresgen")
 	h.Put("/run/units/slurmd.service.d/60-limit.conf", "[Service]\nEnvironment=GRESGEN_HOOK_LIMIT=1")
 	h.Must("systemctl", "daemon-reload")
 	restart()
@@ -100,7 +103,8 @@ func dynamicUnderSystemd(t *testing.T, p packages) {
 
 func daemonUnderSystemd(t *testing.T, p packages) {
 	h := underSystemd(t, p, "mi210", mi210Line)
-	h.Put("/etc/gresgen/conf.d/site.conf", "drain = yes\ninterval = 200ms\ntextfile = /var/lib/node_exporter/gresgen.prom\nlisten = 127.0.0.1:9842")
+	h.Put("/etc/gresgen/conf.d/site.conf",
+		"drain = yes\ninterval = 200ms\ntextfile = /var/lib/node_exporter/gresgen.prom\nlisten = 127.0.0.1:9842")
 	h.Must(words("install -d -m 775 -o nobody -g nogroup /var/lib/node_exporter")...)
 	h.Put("/run/units/gresgen.service.d/test2.conf", "[Service]\nWatchdogSec=8\nRestartSec=0")
 	h.Must("systemctl", "daemon-reload")

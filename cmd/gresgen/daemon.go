@@ -194,7 +194,8 @@ func (d *daemon) pass(ctx context.Context) {
 	findings := r.Findings
 	if path := d.settings.textfile; path != "" {
 		if err := d.exporter.WriteTextfile(path); err != nil {
-			findings = append(slices.Clip(findings), gres.Finding{Severity: gres.Warning, Code: codes.Textfile, Message: "cannot write the metrics: " + err.Error(), Remedy: "let the service write there"})
+			findings = append(slices.Clip(findings), gres.Finding{Severity: gres.Warning, Code: codes.Textfile,
+				Message: "cannot write the metrics: " + err.Error(), Remedy: "let the service write there"})
 		}
 	}
 	d.logChanges(findings)

@@ -44,7 +44,8 @@ func defaultSettings() *settings {
 	return &settings{
 		Options: detect.Options{Source: detect.Auto, Policy: gres.Policy{Types: map[string]string{}}},
 		Rules: health.Rules{
-			Rules:       signal.Rules{Sightings: 2, UncorrectableLimit: 1, CorrectableLimit: 1, RetiredPageLimit: 1, KernelLog: "/dev/kmsg"},
+			Rules: signal.Rules{Sightings: 2, UncorrectableLimit: 1, CorrectableLimit: 1, RetiredPageLimit: 1,
+				KernelLog: "/dev/kmsg"},
 			QuietPeriod: 10 * time.Minute, MaxDrained: 10, Recheck: time.Second, EpilogWait: 5 * time.Second,
 			MaxReturns: 2, ReturnWindow: 7 * day, ReturnTestTimeout: 30 * time.Minute,
 		},

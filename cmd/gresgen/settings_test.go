@@ -26,7 +26,8 @@ func TestSampleSettingsAreTheDefaults(t *testing.T) {
 func TestSettings(t *testing.T) {
 	from := snapshotOf(t, "mi210")
 	detect := func(content string, args ...string) result {
-		return gresgen("", append([]string{"detect", "--from", from, "--config", write(t, t.TempDir(), "gresgen.conf", content)}, args...)...)
+		return gresgen("",
+			append([]string{"detect", "--from", from, "--config", write(t, t.TempDir(), "gresgen.conf", content)}, args...)...)
 	}
 	const clean = "exclude = 0000:68:00.0\nshards = 2\nfeatures = ib, liquid\ncores = no\n[types]\nmi210 = MI210\n"
 	want := detect(clean).expect(t, 0, "Gres=gpu:MI210:3,shard:6 Features=amd,gfx90a,vram64g,ib,liquid", "renderD128 Links=-1,1,1 ")
@@ -61,12 +62,14 @@ func TestSettings(t *testing.T) {
 		detect(content).expect(t, exitUsage, says)
 	}
 	detect("exclude = renderD128\nforce_exclude = yes").expect(t, 0, "error: 0000:14:00.0: is left out", "gpu:mi210:3")
-	for _, line := range []string{"exclude = 00000000:68:00.0", "exclude = 0000:68:00", "exclude = renderD131 ; its fan is broken", "exclude = renderD131 # a; b"} {
+	for _, line := range []string{"exclude = 00000000:68:00.0", "exclude = 0000:68:00", "exclude = renderD131 ; its fan is broken",
+		"exclude = renderD131 # a; b"} {
 		detect(line).expect(t, 0, "gpu:mi210:3")
 	}
 	detect("[types]\ntitan_xp = txp").expect(t, 0)
 	detect("node_name = a", "--node-name", "b").expect(t, 0, "NodeName=b ")
-	gresgen("", "detect", "--from", snapshotOf(t, "integrated-first"), "--config", write(t, t.TempDir(), "x", "include = 14:00.0")).expect(t, 0, "gpu:gfx1036_164e:1,gpu:w7900:1")
+	gresgen("", "detect", "--from", snapshotOf(t, "integrated-first"), "--config", write(t, t.TempDir(), "x", "include = 14:00.0")).
+		expect(t, 0, "gpu:gfx1036_164e:1,gpu:w7900:1")
 
 	dir := t.TempDir()
 	write(t, dir, "conf.d/20-b.conf", "features = second")
@@ -77,13 +80,16 @@ func TestSettings(t *testing.T) {
 
 func TestUsage(t *testing.T) {
 	for command, says := range map[string]string{
-		"detct": "detect", "detect now": "unknown command", "detect --format svg": "choose from text, gres", "topo --timeout soon": "--timeout soon: must be a time",
-		"detect --from /nonexistent": "no such file", "detect --config /nonexistent": "no such file", "detect --log-format xml": "text or json",
-		"apply --from x": "needs --dir", "detect --node-name a,b": "one node's name",
+		"detct": "detect", "detect now": "unknown command", "detect --format svg": "choose from text, gres",
+		"topo --timeout soon":        "--timeout soon: must be a time",
+		"detect --from /nonexistent": "no such file", "detect --config /nonexistent": "no such file",
+		"detect --log-format xml": "text or json",
+		"apply --from x":          "needs --dir", "detect --node-name a,b": "one node's name",
 	} {
 		gresgen("", strings.Fields(command)...).expect(t, exitUsage, says)
 	}
-	gresgen("", "detect", "--log-format", "json", "--from", snapshotOf(t, "integrated-last")).expect(t, 0, `{"code":"integrated","level":"warning"`)
+	gresgen("", "detect", "--log-format", "json", "--from", snapshotOf(t, "integrated-last")).
+		expect(t, 0, `{"code":"integrated","level":"warning"`)
 }
 
 func FuzzSettings(f *testing.F) {

@@ -34,7 +34,8 @@ func (m *Monitor) Epilog(ctx context.Context, env jobenv.Env, ended func(JobView
 	if err != nil {
 		return view, err
 	}
-	blame := signal.Blame{ID: id, SLUID: env.Get("SLURM_JOB_SLUID"), Started: view.Job.Started, Shared: o.sharesGPUs(), Before: view.Job.UnownedBefore}
+	blame := signal.Blame{ID: id, SLUID: env.Get("SLURM_JOB_SLUID"), Started: view.Job.Started, Shared: o.sharesGPUs(),
+		Before: view.Job.UnownedBefore}
 	if seconds := env.Number("SLURM_JOB_START_TIME"); blame.Started == 0 && seconds > 0 {
 		blame.Started = process.Ticks(time.Unix(int64(seconds), 0))
 	}
@@ -56,7 +57,8 @@ func (m *Monitor) Epilog(ctx context.Context, env jobenv.Env, ended func(JobView
 
 // awaitRelease polls until the job has left nothing on its GPUs, or nothing has been freed for EpilogWait.
 // It returns its last observation.
-func (m *Monitor) awaitRelease(ctx context.Context, o *observation, gpus []gres.GPU, blame *signal.Blame) (*observation, []gres.Finding, error) {
+func (m *Monitor) awaitRelease(ctx context.Context, o *observation, gpus []gres.GPU,
+	blame *signal.Blame) (*observation, []gres.Finding, error) {
 	const step = 64 << 20 // Less than this is noise.
 	began := time.Now()
 	lastFall, least, asked := began, math.MaxInt, false
@@ -121,7 +123,8 @@ func (m *Monitor) leftovers(uses []detect.Use, blame signal.Blame) (findings []g
 func stillFalling(findings []gres.Finding) []gres.Finding {
 	for i, f := range findings {
 		if f.Severity == gres.Error {
-			findings[i].Severity, findings[i].Message, findings[i].Remedy = gres.Warning, f.Message+", but the memory is still being freed", ""
+			findings[i].Severity, findings[i].Remedy = gres.Warning, ""
+			findings[i].Message = f.Message + ", but the memory is still being freed"
 		}
 	}
 	return findings

@@ -40,7 +40,8 @@ func (m *Monitor) Prolog(ctx context.Context, env jobenv.Env) (Arrival, error) {
 	}
 	id := env.Get("SLURM_JOB_ID")
 	if f, isHit := faultOn(arrival.Findings, gpus, unknown); isHit && slices.Contains([]string{Drained, Held, Left}, arrival.Action.Kind) {
-		arrival.Refusal = wording.Printable(fmt.Sprintf("gresgen: job %s was not started, because its GPU on %s has failed: %s", id, o.Node.Name, f.Summary()))
+		arrival.Refusal = wording.Printable(fmt.Sprintf("gresgen: job %s was not started, because its GPU on %s has failed: %s",
+			id, o.Node.Name, f.Summary()))
 		arrival.Requeued = m.Controller.Requeue(ctx, id) == nil
 		if arrival.Requeued {
 			time.Sleep(requeueDelay)

@@ -92,7 +92,8 @@ func compare(ours, theirs []facts) report {
 		check("address", their.pci != "", our.pci == their.pci, "the tool has "+their.pci)
 		// The ids themselves stay out of a report that may be published.
 		check("id", our.id != "" && their.id != "", strings.HasSuffix(strings.ToLower(their.id), strings.ToLower(our.id)), "they differ")
-		check("links", our.links != nil && their.links != nil, slices.Equal(our.links, their.links), fmt.Sprintf("%v, not %v", our.links, their.links))
+		check("links", our.links != nil && their.links != nil, slices.Equal(our.links, their.links),
+			fmt.Sprintf("%v, not %v", our.links, their.links))
 		for _, q := range quantities {
 			a, weKnow := our.numbers[q]
 			b, theyKnow := their.numbers[q]

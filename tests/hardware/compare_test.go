@@ -37,8 +37,10 @@ func TestAgainstNVIDIAsTables(t *testing.T) {
 }
 
 func TestWithoutIDs(t *testing.T) {
-	got := withoutIDs("| unique_id 987\n| hive_id 0\n| \"unique_id\": \"987\",\n| GPU UUID: GPU-0123abcd-0a0a-0b0b-0c0c-0d0d0d0d0d0d\n| hive_id 55")
-	if want := "| unique_id 1\n| hive_id 0\n| \"unique_id\": \"1\",\n| GPU UUID: GPU-00000002-0000-0000-0000-000000000000\n| hive_id 3"; got != want {
+	got := withoutIDs("| unique_id 987\n| hive_id 0\n| \"unique_id\": \"987\",\n" +
+		"| GPU UUID: GPU-0123abcd-0a0a-0b0b-0c0c-0d0d0d0d0d0d\n| hive_id 55")
+	want := "| unique_id 1\n| hive_id 0\n| \"unique_id\": \"1\",\n| GPU UUID: GPU-00000002-0000-0000-0000-000000000000\n| hive_id 3"
+	if got != want {
 		t.Errorf("got:\n%s", got)
 	}
 }

@@ -10,7 +10,8 @@ import (
 
 // readNVIDIA asks nvidia-smi, which lists the GPUs in PCI order.
 func readNVIDIA(ask func(args ...string) (string, error)) ([]facts, error) {
-	out, err := ask("--query-gpu=pci.bus_id,uuid,index,memory.total,memory.used,temperature.gpu,power.draw", "--format=csv,noheader,nounits")
+	out, err := ask("--query-gpu=pci.bus_id,uuid,index,memory.total,memory.used,temperature.gpu,power.draw",
+		"--format=csv,noheader,nounits")
 	if err != nil {
 		return nil, err
 	}

@@ -61,7 +61,8 @@ func RunUnderKernel(t *testing.T, kernelDir string, env ...string) {
 	files.Put("/start", guestScript(files, env))
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
 	defer cancel()
-	qemu := exec.CommandContext(ctx, "qemu-system-x86_64", "-accel", "tcg,thread=single", "-cpu", "Nehalem", "-smp", fmt.Sprint(KernelCPUs), "-m", "2G",
+	qemu := exec.CommandContext(ctx, "qemu-system-x86_64", "-accel", "tcg,thread=single", "-cpu", "Nehalem",
+		"-smp", fmt.Sprint(KernelCPUs), "-m", "2G",
 		"-nodefaults", "-display", "none", "-no-reboot", "-serial", "stdio",
 		"-kernel", images[0], "-initrd", initrd(files, kernelDir, images[0]),
 		"-append", "console=ttyS0 loglevel=1 panic=-1 mitigations=off nowatchdog",
@@ -118,7 +119,8 @@ func (h *Host) Printk(text string) {
 		h.t.Fatal("this would write to the machine's own log")
 	}
 	h.check(os.WriteFile("/proc/sys/net/netfilter/nf_log_all_netns", []byte("1"), 0))
-	h.Put("/run/log.nft", fmt.Sprintf("flush ruleset\ntable ip sim { chain out { type filter hook output priority 0; udp dport 9 log prefix %q; }; }", text))
+	h.Put("/run/log.nft",
+		fmt.Sprintf("flush ruleset\ntable ip sim { chain out { type filter hook output priority 0; udp dport 9 log prefix %q; }; }", text))
 	h.Must("bash", "-c", "nft -f /run/log.nft && echo >/dev/udp/127.0.0.1/9")
 }
 

@@ -22,10 +22,11 @@ func (t *Tree) AddNVIDIA(gpus []NVIDIA) {
 	for _, g := range gpus {
 		t.function(Function{PCI: g.PCI, Vendor: 0x10de, Device: g.Device, Class: 0x030200, NUMA: g.NUMA, Driver: "nvidia"})
 		t.Put(base+"/gpus/"+g.PCI+"/information", fmt.Sprintf("Model: \t\t %s\nIRQ:   \t\t 42\n"+
-"GPU UUID: \t GPU-%08x-0a0a-0b0b-0c0c-0d0d0d0d0d0d\nBus Location: \t %s\nDevice Minor: \t %d\nGPU Excluded:\t %s",
+			"GPU UUID: \t GPU-%08x-0a0a-0b0b-0c0c-0d0d0d0d0d0d\nBus Location: \t %s\nDevice Minor: \t %d\nGPU Excluded:\t %s",
 			g.Model, g.Minor, g.PCI, g.Minor, map[bool]string{true: "Yes", false: "No"}[g.Excluded]))
 		if node := 8 + g.Minor; g.CoherentMiB > 0 {
-			t.Put(base+"/gpus/"+g.PCI+"/numa_status", fmt.Sprintf("Node: %d\nStatus: online\nAddress: 400000000000\nSize: %x", node, (g.CoherentMiB+512)<<20))
+			t.Put(base+"/gpus/"+g.PCI+"/numa_status",
+				fmt.Sprintf("Node: %d\nStatus: online\nAddress: 400000000000\nSize: %x", node, (g.CoherentMiB+512)<<20))
 			dir := fmt.Sprint("/sys/devices/system/node/node", node)
 			t.cpuSet(dir+"/cpumap", dir+"/cpulist", nil)
 			t.Put(dir+"/meminfo", fmt.Sprintf("Node %d MemTotal:       %d kB\nNode %[1]d MemFree:        7 kB", node, g.CoherentMiB<<10))

@@ -43,7 +43,8 @@ func Build(t testing.TB, n Node) *Tree {
 func buildIn(t testing.TB, root string, n Node) *Tree {
 	t.Helper()
 	tree := &Tree{Root: root, t: t}
-	for _, dir := range []string{"/sys/bus/pci/devices", "/sys/class/drm", "/sys/class/hwmon", "/sys/fs/cgroup", "/sys/module", "/dev/shm", "/dev/pts", "/proc/driver"} {
+	for _, dir := range []string{"/sys/bus/pci/devices", "/sys/class/drm", "/sys/class/hwmon", "/sys/fs/cgroup", "/sys/module", "/dev/shm",
+		"/dev/pts", "/proc/driver"} {
 		tree.Mkdir(dir)
 	}
 	tree.Put("/proc/meminfo", "MemTotal:       528000000 kB\nMemFree:        500000000 kB")
@@ -175,7 +176,8 @@ func (t *Tree) function(f Function) string {
 	route := append(append([]string{}, f.Bridges...), f.PCI)
 	dir := "/sys/devices/pci" + route[0][:strings.LastIndex(route[0], ":")] + "/" + strings.Join(route, "/")
 	if last := len(f.Bridges) - 1; last >= 0 {
-		t.function(Function{PCI: f.Bridges[last], Vendor: 0x1000, Device: 0xc030, Class: 0x060400, NUMA: f.NUMA, Driver: "pcieport", Bridges: f.Bridges[:last]})
+		t.function(Function{PCI: f.Bridges[last], Vendor: 0x1000, Device: 0xc030, Class: 0x060400, NUMA: f.NUMA, Driver: "pcieport",
+			Bridges: f.Bridges[:last]})
 	}
 	local := t.numa[f.NUMA]
 	if f.NUMA < 0 {
@@ -186,8 +188,9 @@ func (t *Tree) function(f Function) string {
 	t.cpuSet(dir+"/local_cpus", dir+"/local_cpulist", local)
 	for name, value := range map[string]string{
 		"vendor": fmt.Sprintf("%#04x", f.Vendor), "device": fmt.Sprintf("%#04x", f.Device), "class": fmt.Sprintf("%#06x", f.Class),
-		"subsystem_vendor": fmt.Sprintf("%#04x", f.Vendor), "subsystem_device": "0x0b0c", "revision": "0x00", "numa_node": fmt.Sprint(f.NUMA),
-		"current_link_width": "16", "max_link_width": "16", "current_link_speed": "16.0 GT/s PCIe", "max_link_speed": "16.0 GT/s PCIe",
+		"subsystem_vendor": fmt.Sprintf("%#04x", f.Vendor), "subsystem_device": "0x0b0c", "revision": "0x00",
+		"numa_node": fmt.Sprint(f.NUMA), "current_link_width": "16", "max_link_width": "16",
+		"current_link_speed": "16.0 GT/s PCIe", "max_link_speed": "16.0 GT/s PCIe",
 		"power/runtime_status": "active", "uevent": "PCI_SLOT_NAME=" + f.PCI,
 		"config": string([]byte{byte(f.Vendor), byte(f.Vendor >> 8), byte(f.Device), byte(f.Device >> 8)}) + strings.Repeat("\x00", 60),
 	} {

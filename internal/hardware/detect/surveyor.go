@@ -65,7 +65,8 @@ func (s *survey) report(severity gres.Severity, code, device, message, remedy st
 // unreadable reports a fact that detection can do without.
 func (s *survey) unreadable(device, fact string, err error) {
 	if err != nil {
-		s.report(gres.Warning, codes.Unreadable, device, fmt.Sprintf("cannot tell %s: %v", fact, err), "if this lasts, look at `dmesg` for a GPU reset")
+		s.report(gres.Warning, codes.Unreadable, device, fmt.Sprintf("cannot tell %s: %v", fact, err),
+			"if this lasts, look at `dmesg` for a GPU reset")
 	}
 }
 

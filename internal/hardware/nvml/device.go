@@ -175,7 +175,8 @@ func (q query) mig(gpu uintptr) {
 		if ok1 && ok2 && ok3 {
 			instance := Instance{GI: int(gi), CI: int(ci), Profile: a.profile(), UUID: q.text("nvmlDeviceGetUUID", handle),
 				MemoryMiB: int(a.memoryMiB), Multiprocessors: int(a.multiprocessors)}
-			if match := profileInName().FindStringSubmatch(q.text("nvmlDeviceGetName", handle)); match != nil && match[1] != instance.Profile {
+			match := profileInName().FindStringSubmatch(q.text("nvmlDeviceGetName", handle))
+			if match != nil && match[1] != instance.Profile {
 				instance.Profile, instance.Rounded = match[1], instance.Profile
 			}
 			_, instance.MemoryInUse = q.memory(handle)

@@ -101,7 +101,8 @@ func (n KFDNode) ReadLinks(fsys FS) ([]IOLink, error) {
 	for _, id := range ids {
 		p, err := readProperties(fsys, kfdPath(n.ID, "io_links/"+strconv.Itoa(id)+"/properties"), "type", "node_to", "weight")
 		if err == nil {
-			links = append(links, IOLink{p.get("node_to"), p.get("type") == xgmi, p.get("weight"), p.get("min_bandwidth"), p.get("max_bandwidth")})
+			links = append(links,
+				IOLink{p.get("node_to"), p.get("type") == xgmi, p.get("weight"), p.get("min_bandwidth"), p.get("max_bandwidth")})
 		} else if !Confined(err) { // A link to a hidden GPU is hidden too.
 			first = cmp.Or(first, err)
 		}

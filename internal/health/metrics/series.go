@@ -24,7 +24,8 @@ func (e *Exporter) collect(s sink, r *health.Report) {
 	s.send("gpus_expected", "GPUs, partitions and instances that the node should have.", float64(r.Expected))
 	for _, f := range r.Findings {
 		if f.Severity != gres.Info {
-			s.send("finding", "A current finding; severity error is a confirmed fault.", 1, "pci", f.Device, "cause", f.Code, "severity", string(f.Severity))
+			s.send("finding", "A current finding; severity error is a confirmed fault.", 1,
+				"pci", f.Device, "cause", f.Code, "severity", string(f.Severity))
 		}
 	}
 	if r.Action.Kind != "" {
@@ -35,7 +36,8 @@ func (e *Exporter) collect(s sink, r *health.Report) {
 		events[[2]string{t.Device, t.Name}] += t.Count
 	}
 	for key, count := range events {
-		s.send("kernel_events_total", "The GPU drivers' records in the kernel's log since the boot.", float64(count), "pci", key[0], "code", key[1])
+		s.send("kernel_events_total", "The GPU drivers' records in the kernel's log since the boot.", float64(count),
+			"pci", key[0], "code", key[1])
 	}
 	if r.Blind {
 		return
@@ -67,7 +69,8 @@ func (e *Exporter) collect(s sink, r *health.Report) {
 func (s sink) job(job stored.Job, n *gres.Node) {
 	for i, g := range n.GPUs {
 		if slices.Contains(job.GPUs, render.FileName(g)) {
-			s.send("gpu_job_info", "A job that holds a GPU, as the prolog has noted it.", 1, "index", strconv.Itoa(i), "pci", g.PCI, "job_id", job.ID)
+			s.send("gpu_job_info", "A job that holds a GPU, as the prolog has noted it.", 1,
+				"index", strconv.Itoa(i), "pci", g.PCI, "job_id", job.ID)
 		}
 	}
 	if job.User != "" {
@@ -80,14 +83,16 @@ func (s sink) inventory(n *gres.Node) {
 		s.send("gpu_info", "A GPU that jobs can use.", 1, "index", strconv.Itoa(i), "pci", g.PCI, "vendor", string(g.Vendor),
 			"type", g.Type, "file", g.Files[len(g.Files)-1], "unique_id", g.UniqueID)
 		if g.MemoryMiB > 0 {
-			s.send("gpu_memory_bytes", "Memory of a GPU, partition or instance.", float64(g.MemoryMiB)*(1<<20), "index", strconv.Itoa(i), "pci", g.PCI)
+			s.send("gpu_memory_bytes", "Memory of a GPU, partition or instance.", float64(g.MemoryMiB)*(1<<20),
+				"index", strconv.Itoa(i), "pci", g.PCI)
 		}
 	}
 	for _, d := range n.Drivers {
 		s.send("driver_info", "A loaded GPU driver; the kernel's own has no version.", 1, "driver", d.Name, "version", d.Version)
 	}
 	for _, l := range n.Libraries {
-		s.send("library_status", "How the last call to a vendor library ended.", 1, "library", l.Name, "status", l.Status, "version", l.Version)
+		s.send("library_status", "How the last call to a vendor library ended.", 1,
+			"library", l.Name, "status", l.Status, "version", l.Version)
 	}
 }
 
@@ -97,7 +102,8 @@ func (s sink) vitals(v detect.Vitals) {
 	s.reading("gpu_power_watts", "Power draw.", v.Watts, v.PCI)
 	s.reading("gpu_memory_used_bytes", "Memory in use.", v.MemoryInUse, v.PCI)
 	for block, counts := range v.Blocks {
-		for kind, count := range map[string]int{"correctable": counts.Correctable, "uncorrectable": counts.Uncorrectable, "deferred": counts.Deferred} {
+		kinds := map[string]int{"correctable": counts.Correctable, "uncorrectable": counts.Uncorrectable, "deferred": counts.Deferred}
+		for kind, count := range kinds {
 			s.send("gpu_ecc_errors_total", "Errors since the driver loaded.", float64(count), "pci", v.PCI, "block", block, "kind", kind)
 		}
 	}

@@ -46,7 +46,8 @@ func (s sink) text() []byte {
 			kind = "counter"
 		}
 		slices.Sort(s.series[name])
-		text = fmt.Appendf(text, "# HELP %[1]s %[2]s\n# TYPE %[1]s %[3]s\n%[4]s\n", name, s.help[name], kind, strings.Join(s.series[name], "\n"))
+		text = fmt.Appendf(text, "# HELP %[1]s %[2]s\n# TYPE %[1]s %[3]s\n%[4]s\n", name, s.help[name], kind,
+			strings.Join(s.series[name], "\n"))
 	}
 	return text
 }
