@@ -44,7 +44,7 @@ func (n *Node) assignCores(d *Declared, omit bool) {
 		n.GPUs[i].Cores = ""
 	}
 	found := n.Slurm.Geometry
-	// With CPUs= alone, Slurm makes a socket of each CPU.
+	// With CPUs= alone, Slurm treats each CPU as a socket.
 	fits := d.Geometry.Cores() == n.CPU.Cores() && (d.Geometry.CoresPerSocket > 1 || n.CPU.CoresPerSocket == 1)
 	if d.Listed && fits {
 		n.Slurm.Geometry = d.Geometry

@@ -19,9 +19,9 @@ type Setup struct {
 	// GresConf may be nil, which is checked as an empty file.
 	GresConf         *GresConf
 	ConstrainDevices bool
-	// Exists reports whether the node has a file. Nil takes every file to be there.
+	// Exists reports whether the node has a file. If nil, every file is assumed to exist.
 	Exists func(path string) bool
-	// Resolve returns the file to which a path leads, or "" if that cannot be told. Nil takes every path as it is.
+	// Resolve returns the file to which a path leads, or "" if that is unknown. If nil, paths are used as written.
 	Resolve func(path string) string
 }
 
@@ -35,11 +35,11 @@ type checker struct {
 	release  gres.Release
 	// ownLines is set when GresConf is the node's own fragment, and not the site's file.
 	ownLines bool
-	// right holds the lines that the node should have.
+	// right holds the correct lines for the node.
 	right []Record
 
 	findings []gres.Finding
-	// repeats holds, for each kind of mistake, where it was first reported and where else it stands.
+	// repeats holds, for each kind of mistake, where it was first reported and where else it occurs.
 	repeats map[string]*repeat
 }
 
@@ -55,8 +55,8 @@ func newChecker(n *gres.Node, setup Setup) *checker {
 		right: Records(n), repeats: map[string]*repeat{}}
 }
 
-// Check holds a configuration against a node's hardware, by the rules of the node's SlurmRelease, or else of the newest Slurm.
-// The node has been through [gres.Node.Follow], so that its own records are the right lines. The gravest finding comes first.
+// Check checks a configuration against a node's hardware, by the rules of the node's SlurmRelease, or else of the newest Slurm.
+// The node has been through [gres.Node.Follow], so its own records are the correct lines. The most severe finding comes first.
 func Check(n *gres.Node, setup Setup) []gres.Finding {
 	c := newChecker(n, setup)
 	if c.Config != nil {
@@ -75,7 +75,7 @@ func Check(n *gres.Node, setup Setup) []gres.Finding {
 func (c *checker) checkGresConf() {
 	c.findings = append(c.findings, c.GresConf.Problems...)
 	c.checkLines()
-	// A line that could not be parsed is missing from the records, so whatever is said of their number would be noise.
+	// A line that could not be parsed is missing from the records, so any finding about their number would be misleading.
 	unread := func(f gres.Finding) bool { return isFatal(f) || f.Code == codes.Include }
 	if slices.ContainsFunc(c.GresConf.Problems, unread) || !c.checkConsistency() {
 		return
@@ -89,7 +89,7 @@ func (c *checker) checkGresConf() {
 	c.checkDevices(gpus, c.checkCounts(gpus))
 }
 
-// CheckDeclared holds what is declared against the node's own fragment.
+// CheckDeclared compares the declaration with the node's own fragment.
 func CheckDeclared(n *gres.Node) []gres.Finding {
 	c := newChecker(n, Setup{GresConf: &GresConf{Records: Records(n)}})
 	if !c.declared.Listed {
@@ -137,7 +137,7 @@ func (c *checker) fail(effect gres.Effect, code string, pos gres.Position, remed
 	}
 }
 
-// warn is fail for a warning.
+// warn is like fail, but reports a warning.
 func (c *checker) warn(code string, pos gres.Position, remedy, format string, args ...any) {
 	if !c.isRepeat(code+format, pos) {
 		c.findings = append(c.findings, gres.Finding{Severity: gres.Warning, Code: code, Position: pos,
@@ -181,7 +181,7 @@ func (c *checker) rightLine(r Record) string {
 	return "the GPUs are " + Fold(files) + "; `gresgen detect --format gres` prints their lines"
 }
 
-// replacing says how to put a line in the place of one, without losing that line's other GPUs or its NodeName.
+// replacing says how to replace a line without losing its other GPUs or its NodeName.
 func (c *GresConf) replacing(at gres.Position, right Record) string {
 	remedy := "write " + right.String()
 	i := slices.IndexFunc(c.Records, func(r Record) bool { return r.Position == at })

@@ -57,7 +57,7 @@ func (c *checker) ifDetected(g gres.GPU, r Record) gres.Effect {
 
 func (c *checker) checkDetectedCores(g gres.GPU, mode string, pos gres.Position, remedy string) {
 	const noWholeSocket = "AutoDetect=%s takes Cores from NUMA nodes, which are not Slurm's sockets here"
-	cores, _ := ranges.Parse(g.LocalCores) // gresgen has written it.
+	cores, _ := ranges.Parse(g.LocalCores) // gresgen wrote this value, so it parses.
 	geometry := c.checkedGeometry()
 	if len(cores) == 0 || len(cores) == geometry.Cores() || geometry.Cores() == 0 {
 		return

@@ -58,7 +58,7 @@ func (c *checker) checkDevices(gpus, kept []Record) {
 			complete = c.reportNotAGPU(r) && complete
 		case twin < 0:
 			listed = append(listed, match{c.resolved(r), g})
-		case firstRepeat(kept) < 0 || r.Multiple: // Otherwise checkKept has said that slurmd dies of it.
+		case firstRepeat(kept) < 0 || r.Multiple: // Otherwise checkKept has reported it as fatal.
 			c.fail(noEffect, codes.FileTwice, r.Position, "list each GPU once", "%s is also listed at %s", g.Label(), listed[twin].Position)
 		}
 	}
@@ -144,7 +144,7 @@ func (c *checker) checkIndexes(listed []match) {
 		switch {
 		case m.gpu.MIG != nil:
 			c.fail(noEffect, codes.NeedsConstrain, m.Position, constrain,
-				"without ConstrainDevices=yes a job cannot be held to its MIG instance")
+				"without ConstrainDevices=yes a job cannot be confined to its MIG instance")
 		case m.gpu.Vendor != listed[0].gpu.Vendor:
 			c.fail(noEffect, codes.NeedsConstrain, m.Position, constrain,
 				"with two vendors and without ConstrainDevices=yes, jobs land on the wrong GPUs")
@@ -213,7 +213,7 @@ func (c *checker) checkProfile(m match) {
 
 // overlap reports whether two lists of cores share one.
 func overlap(a, b string) bool {
-	first, _ := ranges.Parse(a) // gresgen has written both.
+	first, _ := ranges.Parse(a) // gresgen wrote both lists, so they parse.
 	second, _ := ranges.Parse(b)
 	return slices.ContainsFunc(first, func(core int) bool {
 		_, found := slices.BinarySearch(second, core)

@@ -81,7 +81,7 @@ func (c *checker) checkFlagsAgree(r Record, last *inheritedFlags) {
 	setsEnv, noEnv := slices.ContainsFunc(flags, isEnvFlag), slices.Contains(flags, "no_gpu_env")
 	switch {
 	case setsEnv && noEnv:
-		c.fail(gres.SlurmdDies, codes.FlagsDiffer, r.Position, c.rightLine(r), "no_gpu_env excludes the other flags")
+		c.fail(gres.SlurmdDies, codes.FlagsDiffer, r.Position, c.rightLine(r), "no_gpu_env cannot be combined with the other flags")
 	case (setsEnv || noEnv) && last.from.Name == r.Name && !slices.Equal(flags, last.flags):
 		c.fail(gres.SlurmdDies, codes.FlagsDiffer, r.Position, "give all the lines the same Flags",
 			"Flags=%.80s differs from the line at %s", r.Flags, last.from.Position)
@@ -108,10 +108,10 @@ func (c *checker) checkConsistency() (gpusAgree bool) {
 			continue
 		case (len(r.Files) == 0) != (len(first.Files) == 0):
 			c.fail(gres.SlurmdDies, codes.NoFile, r.Position, "give all of them a File",
-				"this %s line and the one at %s differ in having a File", r.Name, first.Position)
+				"of this %s line and the one at %s, only one has a File", r.Name, first.Position)
 		case (r.Type == "") != (first.Type == ""):
 			c.fail(gres.SlurmdDies, codes.TypeMixed, r.Position, "give all of them a Type, or none",
-				"this %s line and the one at %s differ in having a Type", r.Name, first.Position)
+				"of this %s line and the one at %s, only one has a Type", r.Name, first.Position)
 		case len(r.Files) == 0 && r.Type == "":
 			c.fail(gres.SlurmdDies, codes.Count, r.Position, "keep one line",
 				"%s is also counted at %s, with no File or Type to tell them apart", r.Name, first.Position)

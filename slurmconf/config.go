@@ -108,7 +108,7 @@ func (c *Config) addNodes(s *source, l conftext.NodeLine) error {
 		if value := l.Setting(key).Value; value != "" {
 			number, err := strconv.ParseUint(value, 10, 31)
 			if err != nil || key != "realmemory" && number > 65535 {
-				s.Report(gres.SlurmdDies, l.Position, codes.Syntax, fmt.Sprintf("%s=%.40s is not a number that Slurm takes", key, value),
+				s.Report(gres.SlurmdDies, l.Position, codes.Syntax, fmt.Sprintf("%s=%.40s is not a number that Slurm accepts", key, value),
 					"write a plain number")
 				continue
 			}
@@ -281,7 +281,7 @@ func (s *source) checkNodeKeys(l line) {
 		if !slices.Contains(numberKeys, p.Key) && !slices.Contains(otherNodeKeys, p.Key) && !slices.Contains(settingKeys, p.Key) {
 			s.Report(gres.SlurmdDies, l.Position, codes.Syntax,
 				fmt.Sprintf("Slurm does not know the key %.40q on a node's line", asWritten(l, p.Key)),
-				"the nearest that it knows is "+wording.Nearest(p.Key, slices.Concat(numberKeys, otherNodeKeys)))
+				"the closest valid key is "+wording.Nearest(p.Key, slices.Concat(numberKeys, otherNodeKeys)))
 		}
 	}
 }

@@ -11,7 +11,7 @@ func isFatal(f gres.Finding) bool {
 	return f.Effect == gres.SlurmdDies || f.Effect == gres.ControllerDies
 }
 
-// weight sorts the gravest findings first, since the others may be mere consequences of them.
+// weight sorts the most severe findings first, since the others may be mere consequences of them.
 func weight(f gres.Finding) int {
 	switch {
 	case isFatal(f):

@@ -141,7 +141,7 @@ func readRecord(s *source, l line, room int) (r Record, ok bool, err error) {
 	key := "file"
 	switch {
 	case l.Get("multiplefiles") != "" && l.Get("file", "files") != "":
-		s.Report(gres.SlurmdDies, l.Position, codes.Syntax, "File and MultipleFiles exclude each other", "keep one of the two")
+		s.Report(gres.SlurmdDies, l.Position, codes.Syntax, "a line cannot have both File and MultipleFiles", "keep one of the two")
 		return r, false, nil
 	case l.Get("multiplefiles") != "":
 		key, r.Multiple = "multiplefiles", true

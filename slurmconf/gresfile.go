@@ -33,7 +33,7 @@ func ReadGresFile(path, fragmentPath string) (*GresFile, error) {
 	}
 	room := 16 * maxExpansion
 	for i, l := range f.source.Lines {
-		// A line that Slurm cannot parse concerns every node, since every slurmd dies of it.
+		// A line that Slurm cannot parse concerns every node, since it is fatal to every slurmd.
 		var trial source
 		_, err := new(GresConf).applies(&trial, l, "")
 		list, _ := ParseHostList(l.Get("nodename"))

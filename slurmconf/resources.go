@@ -81,7 +81,7 @@ func SetParameters(d *gres.Declared, slurmdParameters, slurmctldParameters strin
 	d.SocketUnit = SocketUnit(slurmdParameters)
 	d.ConfigOverrides = strings.Contains(strings.ToLower(slurmdParameters), "config_overrides")
 	if match := memoryPercent().FindStringSubmatch(slurmctldParameters); match != nil {
-		percent, _ := strconv.ParseFloat(match[1], 64) // What Slurm cannot read leaves its default too.
+		percent, _ := strconv.ParseFloat(match[1], 64) // Slurm also keeps its default for a value that it cannot parse.
 		d.MemoryPercent = cmp.Or(percent, d.MemoryPercent)
 		if match[1] == "0" {
 			d.MemoryPercent = math.SmallestNonzeroFloat32 // 0 itself stands for the default.

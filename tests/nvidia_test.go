@@ -77,7 +77,7 @@ func TestJobOnAMIGSlice(t *testing.T) {
 	h.Expect(0, words("srun --gres=gpu:1g.5gb:1 gresgen verify"), "nvidia-cap85", "a100_1g.5gb")
 	h.Expect(1, words("gresgen check"), "[needs-constrain]")
 
-	for script, says := range map[string]string{"init -2": "crashed (SIGABRT", "init 18": "another release than the driver",
+	for script, says := range map[string]string{"init -2": "crashed (SIGABRT", "init 18": "does not match the driver's version",
 		"init 9": "failed to initialise"} {
 		h.Put(sim.NVMLScript, script)
 		h.Expect(0, words("gresgen apply"), says)

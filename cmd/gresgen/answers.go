@@ -37,7 +37,7 @@ func (a *app) inputs(ctx context.Context, names []string) func(*merge.Cluster) e
 
 // readCluster fills a cluster, and logs the records and lines that it skipped.
 func (a *app) readCluster(cluster *merge.Cluster, read func(*merge.Cluster) error) error {
-	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), 900<<20)) // Near that, garbage is collected more often.
+	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), 900<<20)) // Near this limit, garbage is collected more often.
 	stop := a.showProgress(cluster)
 	err := read(cluster)
 	stop()

@@ -105,7 +105,7 @@ func (s *settings) replay(path string, askSlurm bool) (inspect.Inspector, error)
 func (s *settings) replaySnapshot(snap *snapshot.Snapshot, askSlurm bool) inspect.Inspector {
 	snap.Name = cmp.Or(s.nodeName, snap.Name)
 	if askSlurm {
-		s.slurm.LastKnown = func() *site.LastKnown { return nil } // This machine's is not the snapshot's.
+		s.slurm.LastKnown = func() *site.LastKnown { return nil } // This machine's Slurm is not the snapshot's.
 		return inspect.ReplayAgainst(snap, s.Options, s.slurm)
 	}
 	return inspect.Replay(snap, s.Options)

@@ -23,7 +23,7 @@ func TestBindFromASnapshot(t *testing.T) {
 	bind("--ranks 100").expect(t, 0, "[cores-shared]")
 	bind("--reserve-cores 8").expect(t, 0, "none is reserved")
 	for flags, says := range map[string]string{
-		"--ranks 0": "from 1 to 4096", "--gpus 9": "which are 0-7", "--cpus 5-1": "rising range", "--cpus=": "empty",
+		"--ranks 0": "from 1 to 4096", "--gpus 9": "available (0-7)", "--cpus 5-1": "rising range", "--cpus=": "empty",
 	} {
 		bind(flags).expect(t, exitUsage, says)
 	}

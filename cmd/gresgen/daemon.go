@@ -66,7 +66,7 @@ func (d *daemon) run(ctx context.Context) error {
 	hangup := make(chan os.Signal, 1)
 	signal.Notify(hangup, syscall.SIGHUP)
 	defer signal.Stop(hangup)
-	debug.SetGCPercent(200) // 4 MiB more halve the collections, which were a tenth of a pass.
+	debug.SetGCPercent(200) // Another 4 MiB of heap halves the garbage collections, which cost a tenth of a pass.
 	d.log.SetLevel(max(d.log.Level, logrus.InfoLevel))
 
 	s, err := d.load()
@@ -88,7 +88,7 @@ func (d *daemon) run(ctx context.Context) error {
 
 	// The loop itself feeds the watchdog, so that a stuck pass starves it.
 	var watchdog <-chan time.Time
-	if period, _ := systemd.SdWatchdogEnabled(false); period > 0 { // A malformed value is none.
+	if period, _ := systemd.SdWatchdogEnabled(false); period > 0 { // A malformed value means no watchdog.
 		watchdog = time.Tick(period / 3)
 	}
 	draining := "off"
@@ -133,7 +133,7 @@ func (d *daemon) reload() bool {
 		err = d.adopt(s)
 	}
 	if err != nil {
-		d.log.Error("the new settings are refused, and the old ones stay: ", err)
+		d.log.Error("the new settings are invalid, so the old ones stay: ", err)
 		return false
 	}
 	d.log.Info("reloaded the settings")
@@ -149,7 +149,7 @@ func (d *daemon) adopt(s *settings) error {
 	}
 	config := s.health()
 	config.Interval = s.interval
-	if d.settings != nil { // The machine knows which reads and children are still stuck.
+	if d.settings != nil { // Keep the old Machine, which tracks the reads and children that are still stuck.
 		config.Machine = d.monitor.Machine
 		config.Machine.Files.Patience = s.readTimeout
 	}
@@ -195,7 +195,7 @@ func (d *daemon) pass(ctx context.Context) {
 	if path := d.settings.textfile; path != "" {
 		if err := d.exporter.WriteTextfile(path); err != nil {
 			findings = append(slices.Clip(findings), gres.Finding{Severity: gres.Warning, Code: codes.Textfile,
-				Message: "cannot write the metrics: " + err.Error(), Remedy: "let the service write there"})
+				Message: "cannot write the metrics: " + err.Error(), Remedy: "give the service write access to the textfile's folder"})
 		}
 	}
 	d.logChanges(findings)

@@ -90,7 +90,7 @@ func (a *app) bindSelf(ctx context.Context, b bind.Binder, flags bind.ExecFlags)
 		_ = os.Unsetenv(name)
 	}
 	for name, value := range move.Set {
-		_ = os.Setenv(name, value) // It refuses only a NUL, which none of these has.
+		_ = os.Setenv(name, value) // Setenv fails only on a NUL, which none of these has.
 	}
 	a.logFindings(move.Findings...)
 	a.log.Info(move.Line)
@@ -99,7 +99,7 @@ func (a *app) bindSelf(ctx context.Context, b bind.Binder, flags bind.ExecFlags)
 
 func replaceProcess(path string, args []string) error { return syscall.Exec(path, args, os.Environ()) }
 
-// startProgram finds a command's program, and has it started. A failure has the exit code that a shell would give.
+// startProgram finds a command's program and starts it. A failure has the exit code that a shell would give.
 func startProgram(args []string, start func(path string, args []string) error) error {
 	path, err := exec.LookPath(args[0])
 	if errors.Is(err, exec.ErrNotFound) { // Like srun, look in the working folder last.

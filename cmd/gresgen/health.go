@@ -44,7 +44,7 @@ Slurm passes no arguments and sets no PATH, so give it the packaged scripts, whi
 		}
 		monitor := s.monitor()
 		defer monitor.Close()
-		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, syscall.SIGINT) // The site's test must end with us.
+		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, syscall.SIGINT) // Stop return_test when we exit.
 		defer stop()
 		r := monitor.Once(ctx)
 		if ctx.Err() != nil {

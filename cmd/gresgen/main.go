@@ -29,7 +29,7 @@ const (
 	exitRefused   = 5 // prolog must fail the job
 )
 
-// exitError ends the program with a code. Any other error is one of usage.
+// exitError ends the program with a code. Any other error is a usage error.
 type exitError struct {
 	code int
 	err  error // nil if the output has already explained the failure

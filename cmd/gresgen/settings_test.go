@@ -48,7 +48,7 @@ func TestSettings(t *testing.T) {
 		"drain = maybe":                    "gresgen.conf:1: drain = maybe: must be yes or no",
 		"[health]\ndrain = yes":            "gresgen.conf:1: unknown section",
 		"timeout = -1s":                    "must be a time",
-		"features = a$b":                   `cannot hold "a$b"`,
+		"features = a$b":                   `cannot contain "a$b"`,
 		"[types]\nmi210 = a b":             "gresgen.conf:2: mi210 = a b: must be a word",
 		"[types]\nmi210 = 8k":              "must be a word",
 		"[types]\ndrian = yes":             `gresgen.conf:2: unknown key "drian"; the nearest is "drain"`,

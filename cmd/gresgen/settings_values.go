@@ -47,7 +47,7 @@ func orAuto[T comparable](target *T, parse parser) parser {
 	}
 }
 
-// optional is for a setting whose zero is a value of its own, so that nil has to stand for "auto".
+// optional is for a setting where zero is a valid value, so nil stands for "auto".
 func optional[T int | time.Duration](target **T, parse func(*T, T) parser) parser {
 	return orAuto(target, func(value string) error {
 		var parsed T
@@ -138,7 +138,7 @@ func list(target *[]string, valid func(string) bool) parser {
 	return func(value string) error {
 		items := splitList(value)
 		if i := slices.IndexFunc(items, func(item string) bool { return !valid(item) }); i >= 0 {
-			return fmt.Errorf("cannot hold %.40q, as a name has only ASCII letters, digits and _.-+/()", items[i])
+			return fmt.Errorf("cannot contain %.40q: a name may have only ASCII letters, digits and _.-+/()", items[i])
 		}
 		*target = items
 		return nil
@@ -147,7 +147,7 @@ func list(target *[]string, valid func(string) bool) parser {
 
 func isDeviceName(s string) bool { return gres.IsWord(strings.ReplaceAll(s, ":", ".")) }
 
-// networkCards makes nil of auto, and an empty list of none.
+// networkCards turns "auto" into nil, and "none" into an empty list.
 func networkCards(target *[]string) parser {
 	return func(value string) error {
 		switch strings.ToLower(value) {

@@ -45,7 +45,7 @@ const (
 	Optional Class = "optional"
 )
 
-// Table has a row for every code. A test holds docs/findings.md against it.
+// Table has a row for every code. A test checks docs/findings.md against it.
 var Table = map[string]Facts{
 	// Hardware.
 	GPULost:           {StepBus, Failure},

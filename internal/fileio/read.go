@@ -20,7 +20,7 @@ const MaxNodeMiB = 8
 // Decode strips a byte-order mark from r, and turns UTF-16 that has one into UTF-8.
 func Decode(r io.Reader) (decoded io.Reader, hadBOM bool) {
 	buffered := bufio.NewReader(r)
-	start, _ := buffered.Peek(3) // A short or failing read shows again later.
+	start, _ := buffered.Peek(3) // The next read repeats any error.
 	for _, mark := range []string{"\xef\xbb\xbf", "\xff\xfe", "\xfe\xff"} {
 		if bytes.HasPrefix(start, []byte(mark)) {
 			return transform.NewReader(buffered, unicode.BOMOverride(transform.Nop)), true

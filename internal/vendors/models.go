@@ -2,7 +2,7 @@ package vendors
 
 import "strings"
 
-// Model is what a PCI device id tells. The id is used because product names are often blank, and their spelling varies.
+// Model is what is known about a PCI device id. The id is used because product names are often blank, and their spelling varies.
 type Model struct {
 	// Name is the short name that becomes Slurm's Type. Sites declare it, so a released one must not change.
 	Name    string

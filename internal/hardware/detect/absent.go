@@ -37,7 +37,7 @@ func (s *survey) checkBinding(fsys sysfs.FS, p sysfs.PCIGPU) gres.Omission {
 			fmt.Sprintf("bind it to %s, or set exclude = %s", driver, p.Address))
 		return gres.OmitOtherDriver
 	}
-	if off, _ := sysfs.OffBus(fsys, p.Address); off { // An error proves nothing.
+	if off, _ := sysfs.OffBus(fsys, p.Address); off { // A failed read does not prove that the GPU is gone.
 		return s.lost(p.Address, "the GPU has fallen off the bus")
 	}
 	return ""
@@ -50,7 +50,7 @@ func (s *survey) lost(address, message string) gres.Omission {
 
 // fail marks a GPU whose state is unknown. Detection then fails, since listing only the others could put jobs on the wrong GPUs.
 func (s *survey) fail(address string, err error) gres.Omission {
-	s.report(gres.Error, codes.Unreadable, address, "cannot tell the state of the GPU: "+err.Error(),
+	s.report(gres.Error, codes.Unreadable, address, "cannot read the GPU's state: "+err.Error(),
 		"look at `dmesg`, then reset the GPU or reboot")
 	s.failure = cmp.Or(s.failure, fmt.Errorf("%s: %w", address, err))
 	return gres.OmitUnreadable

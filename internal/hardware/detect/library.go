@@ -77,7 +77,7 @@ func libraryFinding(library probe.Library, a probe.Attempt, explicit string) gre
 	f := gres.Finding{Severity: gres.Warning, Code: statusCodes[a.Status], Remedy: "reinstall " + install}
 	what := map[probe.Status]string{
 		probe.Untrusted: "is not safe for root to load", probe.Unloadable: "cannot be loaded", probe.Crashed: "crashed",
-		probe.Hung: "hangs", probe.InitFailed: "failed to initialise", probe.Mismatch: "is of another release than the driver",
+		probe.Hung: "hangs", probe.InitFailed: "failed to initialise", probe.Mismatch: "does not match the driver's version",
 	}[a.Status]
 	f.Message = fmt.Sprintf("%s %s (%s); %s", cmp.Or(a.Path, string(library)), what, a.Detail, loss)
 	switch a.Status {

@@ -25,7 +25,7 @@ type surveyor interface {
 	vitals(fsys sysfs.FS, address string, r Result) Vitals
 	// loads reads, by address, how hard some of the vendor's GPUs work. devices is NVML's answer.
 	loads(fsys sysfs.FS, gpus []gres.GPU, devices []nvml.Device) map[string]Load
-	// processes returns, by process id, the memory that each process has on a GPU. It fails if that cannot be told.
+	// processes returns, by process id, the memory that each process has on a GPU. It fails if that is unknown.
 	processes(fsys sysfs.FS, g gres.GPU, r Result) (map[int]int, error)
 }
 
@@ -65,7 +65,7 @@ func (s *survey) report(severity gres.Severity, code, device, message, remedy st
 // unreadable reports a fact that detection can do without.
 func (s *survey) unreadable(device, fact string, err error) {
 	if err != nil {
-		s.report(gres.Warning, codes.Unreadable, device, fmt.Sprintf("cannot tell %s: %v", fact, err),
+		s.report(gres.Warning, codes.Unreadable, device, fmt.Sprintf("cannot determine %s: %v", fact, err),
 			"if this lasts, look at `dmesg` for a GPU reset")
 	}
 }

@@ -72,7 +72,7 @@ func sonames(dir, name string) []string {
 		return nil
 	}
 	defer f.Close()
-	names, _ := f.Readdirnames(-1) // What could be read is enough.
+	names, _ := f.Readdirnames(-1) // A partial listing will do.
 	var paths []string
 	for _, entry := range names {
 		if version, ok := strings.CutPrefix(entry, name); ok && strings.Trim(version, ".0123456789") == "" {

@@ -32,7 +32,7 @@ type Event struct {
 	Action int `json:"action,omitempty"`
 }
 
-// The names of events that others need to tell apart.
+// The event names that other packages test for.
 const (
 	StartFailed  = "start-failed"
 	BadPageLimit = "bad-page-limit"
@@ -49,7 +49,7 @@ func (e Event) Meaning() string {
 	case e.Name == StartFailed:
 		return "the GPU failed to start"
 	case e.Name == uvmFatal:
-		return "a fatal error in NVIDIA's unified memory driver, which only a reboot ends"
+		return "a fatal error in NVIDIA's unified memory driver, which needs a reboot"
 	case e.Action != 0:
 		return number + " (the driver asks for " + RecoveryAction(e.Action) + ")"
 	case known != "" && !e.IsOfSwitch():

@@ -62,7 +62,7 @@ const RecoverIMEX = 5
 // RecoveryAction says what the driver asks for, by the number that Xid 154 and NVML give.
 func RecoveryAction(number int) string {
 	known := map[int]string{
-		1: "a reset of the GPU", 2: "a reboot", 3: "an end to the GPU's peer traffic", 4: "a drain, and then a reset of the GPU",
+		1: "a reset of the GPU", 2: "a reboot", 3: "a halt to the GPU's peer-to-peer traffic", 4: "a drain, and then a reset of the GPU",
 		RecoverIMEX: "a restart of nvidia-imex",
 	}
 	return cmp.Or(known[number], "recovery action "+strconv.Itoa(number))

@@ -46,13 +46,13 @@ var texts = []text{
 
 	{intel, "wedged", Fatal,
 		`CRITICAL: Xe has declared device \S+ as wedged|Failed to reset chip|Failed to initialize GPU, declaring it wedged`,
-		"the GPU takes no more work"},
+		"the GPU no longer accepts work"},
 	{intel, "probe-failed", Fatal, `Device initialization failed|probe with driver \w+ failed`, "the GPU failed to start"},
 	{intel, "hang", Suspect, `GPU HANG|Timedout job`, "a program hung on the GPU"},
 	{intel, "engine-reset", Suspect, `Engine reset|Resetting \w+ for|reset (?:started|failed)`, "a part of the GPU was reset"},
 	{intel, "memory-fault", Harmless, `Engine memory (?i:cat) error|Fault response: Unsuccessful`, "a program's page fault"},
 
-	{anyDriver, "needs-recovery", Fatal, `device wedged, needs recovery`, "the GPU takes no more work"},
+	{anyDriver, "needs-recovery", Fatal, `device wedged, needs recovery`, "the GPU no longer accepts work"},
 	{anyDriver, "pcie-unrecovered", Fatal, `(?:AER: )?can't recover \(no error_detected callback\)`,
 		"a PCIe error that the driver cannot recover from"},
 }

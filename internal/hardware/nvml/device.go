@@ -22,10 +22,10 @@ type Device struct {
 	// Peers has the far end of each active NVLink that leads to a GPU.
 	Peers       []string `json:"peers,omitempty"`
 	SwitchLinks int      `json:"switch_links,omitempty"`
-	// MIG is nil if NVML failed to tell the mode.
+	// MIG is nil if NVML did not report the mode.
 	MIG       *bool      `json:"mig,omitempty"`
 	Instances []Instance `json:"instances,omitempty"`
-	// Persistent is nil if NVML failed to tell whether persistence mode is on.
+	// Persistent is nil if NVML did not report whether persistence mode is on.
 	Persistent *bool    `json:"persistent,omitempty"`
 	Readings   Readings `json:"readings,omitzero"`
 }
@@ -140,7 +140,7 @@ func (q query) links(gpu uintptr) {
 		if !q.ok(status) || active == 0 {
 			continue
 		}
-		// Drivers before 470 cannot tell the kind of the far end, and leave it at "GPU".
+		// Drivers before 470 do not report the far end's device type, and leave it as "GPU".
 		switch kind, _ := get[uint32](q, "nvmlDeviceGetNvLinkRemoteDeviceType", gpu, link); kind {
 		case remoteSwitch:
 			q.SwitchLinks++
@@ -188,7 +188,7 @@ func (q query) mig(gpu uintptr) {
 // An instance is named like "NVIDIA H200 MIG 1g.18gb+me".
 var profileInName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`MIG ([0-9][0-9a-z.+-]{1,30})$`) })
 
-// profile is the fallback for an instance without a name. It makes 1g.16gb of H200's 1g.18gb, and knows nothing of +me.
+// profile is the fallback for an instance without a name. It gives 1g.16gb for H200's 1g.18gb, and cannot detect +me.
 func (a attributes) profile() string {
 	profile := fmt.Sprintf("%dg.%dgb", a.giSlices, (a.memoryMiB+1023)/1024)
 	if a.ciSlices != a.giSlices {

@@ -47,7 +47,7 @@ func Child(args []string) error {
 }
 
 func askRSMI(path string, ownMounts bool, report func(progress)) Attempt {
-	lib, err := rsmi.Open(path) // before /tmp is hidden, where it may be
+	lib, err := rsmi.Open(path) // Load it before hiding /tmp, since the library may be there.
 	if err != nil {
 		return Attempt{Status: Unloadable, Detail: err.Error()}
 	}

@@ -44,7 +44,7 @@ func Pin(cpus []int) error {
 	return os.NewSyscallError("sched_setaffinity", set.call(unix.SYS_SCHED_SETAFFINITY))
 }
 
-// Permitted returns those of some CPUs that the cpuset allows. It asks the kernel, and so needs no cgroup files.
+// Permitted filters the CPUs down to those that the cpuset allows. It asks the kernel, and so needs no cgroup files.
 func Permitted(cpus []int) []int {
 	answer := make(chan []int)
 	go func() {

@@ -21,7 +21,7 @@ type Table struct{ Root string }
 // Self stands for the calling process, where a method takes a process id.
 const Self = 0
 
-// ID tells one process from a later one that has been given the same number.
+// ID distinguishes a process from a later one that reuses its pid.
 type ID struct {
 	PID int `json:"pid"`
 	// Started is in clock ticks since the boot.
@@ -42,7 +42,7 @@ func (t Table) path(pid int, name string) string {
 	return t.Root + "/proc/" + strconv.Itoa(pid) + "/" + name
 }
 
-// Lookup finds a process. One that has ended and only waits for its parent is not found.
+// Lookup finds a process. A zombie is not found.
 func (t Table) Lookup(pid int) (Info, bool) {
 	const state, parent, started = 0, 1, 19     // among the fields after the name
 	stat, _ := os.ReadFile(t.path(pid, "stat")) // Without the file there is no such process.
@@ -69,9 +69,9 @@ func (t Table) IsRoots(pid int) bool {
 	return unix.Stat(t.path(pid, ""), &stat) == nil && stat.Uid == 0
 }
 
-// Roots returns root's processes with a name.
+// Roots returns the processes of this name that root runs.
 func (t Table) Roots(name string) (found []ID) {
-	entries, _ := os.ReadDir(t.Root + "/proc") // Without it, none is found.
+	entries, _ := os.ReadDir(t.Root + "/proc") // If /proc cannot be read, no process is found.
 	for _, entry := range entries {
 		pid, err := strconv.Atoi(entry.Name())
 		if err != nil {
@@ -84,7 +84,7 @@ func (t Table) Roots(name string) (found []ID) {
 	return found
 }
 
-// Oldest finds the first of root's processes with a name.
+// Oldest returns the earliest started of [Table.Roots].
 func (t Table) Oldest(name string) (oldest ID, found bool) {
 	for _, id := range t.Roots(name) {
 		if !found || id.Started < oldest.Started {

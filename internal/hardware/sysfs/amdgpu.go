@@ -41,7 +41,7 @@ func ReadAMDPackage(fsys FS, address string) (AMDPackage, error) {
 
 // ReadVBIOS returns the version of an AMD GPU's firmware, or "".
 func ReadVBIOS(fsys FS, address string) string {
-	version, _ := readText(fsys, pciPath(address, "vbios_version")) // It is only shown.
+	version, _ := readText(fsys, pciPath(address, "vbios_version")) // The version is only displayed, so an error is harmless.
 	return version
 }
 

@@ -100,7 +100,7 @@ type blockedError struct{}
 func (blockedError) Error() string { return "timed out" }
 func (blockedError) Unwrap() error { return unix.ETIMEDOUT }
 
-// Cause returns the error that a read which failed with errno gives.
+// Cause returns the error for a read that failed with errno.
 func Cause(errno unix.Errno) error {
 	if errno == unix.ETIMEDOUT {
 		return blockedError{}

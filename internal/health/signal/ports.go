@@ -22,7 +22,7 @@ func (ports) Judge(p *Pass) {
 	for _, card := range p.Vitals.Cards {
 		if card.Err != nil {
 			p.add(finding(gres.Warning, codes.Unreadable, card.PCI, "if this lasts, look at `dmesg`",
-				"cannot tell the state of %s: %v", card.Name, card.Err))
+				"cannot read the state of %s: %v", card.Name, card.Err))
 		}
 	}
 	for _, was := range cmp.Or(p.Accepted, &gres.Node{}).Ports {

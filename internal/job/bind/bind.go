@@ -1,4 +1,4 @@
-// Package bind finds a job's GPUs and CPUs on a node, has them divided among the ranks, and says what a rank must set to be bound.
+// Package bind finds a job's GPUs and CPUs on a node, asks plan to divide them among the ranks, and says what each rank must set.
 package bind
 
 import (
@@ -103,7 +103,7 @@ func (s *share) narrow(b Binder) error {
 		}
 		kept := ranges.Common(*n.have, n.wanted)
 		if len(kept) == 0 {
-			return fmt.Errorf("%s %s names none of the available ones, which are %s",
+			return fmt.Errorf("%s %s matches nothing that is available (%s)",
 				n.flag, ranges.Format(n.wanted), ranges.Format(*n.have))
 		}
 		*n.have = kept

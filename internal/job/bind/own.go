@@ -144,7 +144,7 @@ func (s *share) stepGPUs(env jobenv.Env) []plan.GPU {
 			devices = listed.Number(s.published().All(), s.listed)
 		}
 		for index, g := range devices {
-			g.Links = nil // With one rank for each GPU they play no part.
+			g.Links = nil // With one rank for each GPU, links do not matter.
 			devices[index] = g
 		}
 		if devices.Has(indexes) {

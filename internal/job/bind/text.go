@@ -62,7 +62,7 @@ func (t Table) Text(s render.Style) string {
 
 // Srun returns the flags with which srun alone binds the ranks to their CPUs and GPUs.
 func (t Table) Srun() (string, error) {
-	const slurmsMaskBits = 31 // It reads a GPU mask into an int.
+	const slurmsMaskBits = 31 // srun reads a GPU mask into an int.
 	if t.onlyRank != nil {
 		return "", errors.New("this task sees only its own GPUs; run `gresgen bind` in the batch script, or with --gpu-bind=none")
 	}

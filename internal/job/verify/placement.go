@@ -38,7 +38,7 @@ func (t Task) plannedGPUs(given []int) []int {
 	return p.Ranks[t.Rank.Index].Indexes()
 }
 
-// hasShare reports whether the rank sees just those of the given GPUs that exec or torchrun means it to have.
+// hasShare reports whether the rank sees exactly the GPUs that exec or torchrun has assigned to it.
 func (t Task) hasShare(given, visible []int) bool {
 	if t.Rank.WorkersGPUs != "" {
 		return len(visible) == 1

@@ -47,7 +47,7 @@ func (v Verifier) Run(ctx context.Context) (inspect.View, Result, error) {
 	}
 	t := Task{Env: v.Env, Node: view.Node, Layout: view.Layout, Confined: view.Partial,
 		Published: cmp.Or(published, &gres.Node{}), Listed: records}
-	t.CPUs, _ = v.Processes.Affinity(process.Self) // Without them, the cores are not judged.
+	t.CPUs, _ = v.Processes.Affinity(process.Self) // Without the CPUs, the cores are not checked.
 	t.Rank, err = v.Rank()
 	if err != nil {
 		t.Rank = jobenv.Rank{Count: 1} // The GPUs can be verified all the same.

@@ -37,7 +37,7 @@ func lostGPUs(before []gres.GPU, now *gres.Node, p gres.Policy) []gres.GPU {
 		}
 	}
 	for i := range lost {
-		lost[i].Links = nil // They refer to the old list.
+		lost[i].Links = nil // The Links refer to the old list.
 	}
 	return lost
 }

@@ -15,10 +15,10 @@ import (
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
-// SiteSource tells what Slurm declares for a node: a [site.Source], or what a snapshot has recorded.
+// SiteSource reports what Slurm declares for a node: a [site.Source], or what a snapshot has recorded.
 type SiteSource interface {
 	Learn(context.Context, site.Query) (site.Site, error)
-	// ControllerRelease is "" if the controller does not tell.
+	// ControllerRelease is "" if the controller does not report it.
 	ControllerRelease(context.Context) gres.Release
 }
 

@@ -17,7 +17,7 @@ func FoldDevices(findings []gres.Finding) []gres.Finding {
 	for i, f := range findings {
 		key := general(f)
 		if f.Device == "" {
-			key = gres.Finding{Position: gres.Position{Line: i}} // It joins no other.
+			key = gres.Finding{Position: gres.Position{Line: i}} // It is never folded with another finding.
 		}
 		groups.Add(key, f)
 	}

@@ -227,7 +227,7 @@ func (p *picture) links(list []card, floor int) (bottom int, legend string) {
 	most := slices.MaxFunc(arcs, func(a, b arc) int { return a.count - b.count }).count
 	uniform := !slices.ContainsFunc(arcs, func(a arc) bool { return a.count != most })
 	unit := min(1.8, 8/float64(most))
-	if len(arcs) > 16 { // A mesh of thick arcs would be one blot.
+	if len(arcs) > 16 { // A full mesh of thick arcs would be unreadable.
 		unit = min(unit, 4/float64(most))
 	}
 	var counts canvas

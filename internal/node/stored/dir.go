@@ -63,7 +63,7 @@ func (d Dir) Node(cache *NodeCache) *gres.Node {
 	if !d.fromThisBoot() {
 		return nil
 	}
-	n, _ := readNode(filepath.Join(string(d), nodeName), cache) // A damaged file is as good as none; the next run replaces it.
+	n, _ := readNode(filepath.Join(string(d), nodeName), cache) // A damaged file counts as missing; the next run replaces it.
 	return n
 }
 

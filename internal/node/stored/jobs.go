@@ -49,7 +49,7 @@ func (d Dir) NoteJob(job Job) error {
 	}
 	for name, other := range new(JobCache).notes(d) {
 		if !job.Shared && slices.ContainsFunc(other.GPUs, func(gpu string) bool { return slices.Contains(job.GPUs, gpu) }) {
-			_ = os.Remove(filepath.Join(d.jobsDir(), name)) // Its own epilog may have been quicker.
+			_ = os.Remove(filepath.Join(d.jobsDir(), name)) // The job's epilog may have removed it already.
 		}
 	}
 	job.Format, job.Version = jobFormat, jobVersion
@@ -60,7 +60,7 @@ func (d Dir) NoteJob(job Job) error {
 	return err
 }
 
-// ForgetJob undoes NoteJob, and returns the note. Without one, that has only the id.
+// ForgetJob undoes NoteJob, and returns the note. If there was none, the result has only the id.
 func (d Dir) ForgetJob(id string) Job {
 	found := Job{ID: id}
 	for name, job := range new(JobCache).notes(d) {
@@ -72,7 +72,7 @@ func (d Dir) ForgetJob(id string) Job {
 	return found
 }
 
-// JobCache spares the daemon the reading of unchanged notes. The zero value is ready.
+// JobCache keeps the daemon from reading unchanged notes again. The zero value is ready.
 type JobCache struct{ known map[string]cachedJob }
 
 type cachedJob struct {

@@ -7,7 +7,7 @@ import (
 	"github.com/gresgen/gresgen/internal/fileio"
 )
 
-// NodeCache spares the daemon the decoding of an unchanged file, which would be a third of a pass.
+// NodeCache keeps the daemon from decoding an unchanged file again, which would cost a third of a pass.
 type NodeCache struct {
 	text string
 	node *gres.Node

@@ -14,7 +14,7 @@ var consequences = map[gres.Effect]string{
 	gres.NodeInvalid:    ", so the node is invalid",
 }
 
-// NoEffect is for a mistake that Slurm lives with, or whose outcome is not certain.
+// NoEffect is for a mistake that Slurm tolerates, or whose outcome is not certain.
 const NoEffect gres.Effect = ""
 
 // Mistake returns an error in Slurm's files. Its message ends in what Slurm does about it.
@@ -23,7 +23,7 @@ func Mistake(effect gres.Effect, code string, at gres.Position, message, remedy 
 		Message: wording.Printable(message) + consequences[effect], Remedy: remedy}
 }
 
-// WithoutEffect takes back what a Mistake says that Slurm does.
+// WithoutEffect removes the predicted effect from a Mistake.
 func WithoutEffect(f gres.Finding) gres.Finding {
 	f.Message, f.Effect = strings.Replace(f.Message, consequences[f.Effect], "", 1), NoEffect
 	return f

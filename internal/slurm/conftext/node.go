@@ -33,7 +33,7 @@ func NodeLines(lines []Line) []NodeLine {
 		switch {
 		case l.Key() != "nodename" || l.Junk != "":
 		case l.IsDefault():
-			defaults = maps.Clone(defaults) // The earlier nodes keep theirs.
+			defaults = maps.Clone(defaults) // The earlier nodes keep their own defaults.
 			for _, p := range l.Pairs[1:] {
 				defaults[p.Key] = &lines[i]
 			}

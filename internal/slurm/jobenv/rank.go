@@ -94,5 +94,5 @@ func number(text string) int {
 	return int(n)
 }
 
-// Number returns a variable's value, or -1 if it is no whole number.
+// Number returns a variable's value, or -1 if it is not a whole number.
 func (env Env) Number(name string) int { return number(env.Get(name)) }

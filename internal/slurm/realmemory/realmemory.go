@@ -12,7 +12,7 @@ type Fit int
 
 // The cases, from good to bad.
 const (
-	// Accepted is a RealMemory that the node has, or that the site tells Slurm to let pass.
+	// Accepted is a RealMemory that the node has, or that the site has told Slurm not to enforce.
 	Accepted Fit = iota
 	// CountsGPUs is one that the node reaches only with its GPUs' memory.
 	CountsGPUs

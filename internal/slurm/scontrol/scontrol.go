@@ -136,7 +136,7 @@ func (c Client) Alias(ctx context.Context) (string, error) {
 	return name, err
 }
 
-// Config is what matters to us of the controller's configuration.
+// Config is the part of the controller's configuration that gresgen needs.
 type Config struct {
 	Release                               gres.Release
 	SlurmdParameters, SlurmctldParameters string
@@ -157,7 +157,7 @@ func (c Client) Config(ctx context.Context) (Config, error) {
 			*target = strings.TrimSpace(value)
 		}
 	}, "show", "config")
-	config.Release, _ = gres.ParseRelease(version) // A version of another form is an unknown one.
+	config.Release, _ = gres.ParseRelease(version) // A version in another format counts as unknown.
 	return config, err
 }
 

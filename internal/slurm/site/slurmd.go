@@ -28,7 +28,7 @@ func (s Source) runSlurmd(ctx context.Context, args ...string) (string, error) {
 	return string(out), err
 }
 
-// installedRelease returns the release of slurmd or, on a machine without it, of scontrol. It is "" if neither tells.
+// installedRelease returns the release of slurmd or, on a machine without it, of scontrol. It is "" if neither reports one.
 func (s Source) installedRelease(ctx context.Context) gres.Release {
 	if release := releaseIn(slurmdPath()); release != "" {
 		return release
