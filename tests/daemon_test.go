@@ -86,7 +86,22 @@ func TestDashboardQueries(t *testing.T) {
 	}
 	h := boot(t, "mi250x")
 	h.Put(settings, "interval = 100ms\ntextfile = "+metricsFile)
-	h.Must(words("SLURM_JOB_ID=5 SLURM_JOB_GPUS=0,1 gresgen prolog")...)
+	h.Put("/run/slurm.conf", "NodeName=c1 Gres=gpu:8,shard:16")
+	for i := range 2 {
+		h.Put(sim.PCI(sim.Address(i), "gpu_busy_percent"), "0")
+	}
+	// GPUs 0 and 1 are idle, and three jobs share the first.
+	for _, job := range [][3]string{{"5", "ann", "0,1"}, {"6", "ann", "0"}, {"7", "bob", "0,3"}} {
+		h.Must("SLURM_JOB_ID="+job[0], "SLURM_JOB_USER="+job[1], "SLURM_JOB_ACCOUNT=lab", "SLURM_JOB_GPUS="+job[2],
+			"gresgen", "prolog", "--slurm-conf", "/run/slurm.conf")
+	}
+	shows := map[string][]string{
+		"GPUs held by jobs":  {"{} => 3 "},
+		"Utilisation by job": {`{job_id="5"} => 0 `, `{job_id="7"} => 0.125 `},
+		"Idle GPUs by job": {`{account="lab", job_id="5", user="ann"} => 2 `, `{account="lab", job_id="6", user="ann"} => 1 `,
+			`{account="lab", job_id="7", user="bob"} => 1 `},
+		"Idle GPUs by user": {`{user="ann"} => 2 `, `{user="bob"} => 1 `},
+	}
 	h.Log("amdgpu " + sim.Address(2) + ": amdgpu: GPU reset(1) failed")
 	startDaemon(h, "--listen", "127.0.0.1:9842")
 	h.AwaitFile(metricsFile, "drain_action")
@@ -99,10 +114,16 @@ func TestDashboardQueries(t *testing.T) {
 	h.AwaitOutput("=> 8 ", query("gresgen_gpus_present")...)
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
-			// A scrape that is late empties every query until the next one.
-			h.Await("=>", func() string {
-				return "the panel " + panel.Title + " shows: " + h.Must(query(strings.ReplaceAll(target.Expr, "$node", ".*"))...)
-			})
+			for _, want := range append(shows[panel.Title], "=>") {
+				// A scrape that is late empties every query until the next one.
+				h.Await(want, func() string {
+					return "the panel " + panel.Title + " shows: " + h.Must(query(strings.ReplaceAll(target.Expr, "$node", ".*"))...)
+				})
+			}
 		}
+		delete(shows, panel.Title)
+	}
+	if len(shows) > 0 {
+		t.Errorf("the dashboard lacks these panels: %v", shows)
 	}
 }

@@ -62,8 +62,21 @@ groups:
         annotations:
           summary: "{{ $labels.instance }}: gresgen cannot read the kernel's log"
       - alert: JobLeavesGPUIdle
-        expr: max_over_time(gresgen_gpu_utilization_ratio[1h]) == 0 and on (instance, pci) gresgen_gpu_job_info
-        for: 1h
+        # A job is spared by any GPU, on any node, that is not known to be idle: its reading is at least 1%,
+        # is absent or is out of date, or its node's metrics have vanished. If one Prometheus watches
+        # several clusters, add the label that tells them apart wherever job_id stands.
+        expr: |-
+          max by (job_id, user, account) (gresgen_job_info and on (instance, job_id) gresgen_gpu_job_info)
+          unless on (job_id) (
+            gresgen_gpu_job_info unless on (instance, pci) (
+              gresgen_gpu_utilization_ratio and max_over_time(gresgen_gpu_utilization_ratio[5m]) < 0.01
+              unless on (instance) time() - gresgen_last_pass_timestamp_seconds > 600
+            )
+            or last_over_time(gresgen_gpu_job_info[1d]) unless on (instance) gresgen_gpu_utilization_ratio
+          )
+        for: 2h
         labels: {severity: info}
         annotations:
-          summary: "{{ $labels.instance }}: a job has held GPU {{ $labels.pci }} for an hour without using it"
+          summary: >-
+            Job {{ $labels.job_id }} of {{ $labels.user }}{{ with $labels.account }} (account {{ . }}){{ end }}
+            has left all its GPUs idle for two hours

@@ -50,12 +50,8 @@ tests:
       - {series: 'gresgen_kernel_events_total{instance="c2",pci="0000:07:00.0",code="xid-13"}', values: 1+1x130}
       - {series: 'gresgen_kernel_events_total{instance="c2",pci="0000:0f:00.0",code="page-fault"}', values: _x10 1+1x120}
       - {series: 'gresgen_kernel_events_total{instance="c2",pci="0000:3a:00.0",code="memory-fault"}', values: _x10 1+1x120}
-      - {series: 'gresgen_gpu_utilization_ratio{instance="c2",pci="0000:07:00.0"}', values: 0x130}
-      - {series: 'gresgen_gpu_utilization_ratio{instance="c2",pci="0000:0f:00.0"}', values: 0x130}
-      - {series: 'gresgen_gpu_job_info{instance="c2",pci="0000:07:00.0",index="0",job_id="7"}', values: 1x130}
     alert_rule_test:
       - {eval_time: 120m, alertname: GPUKernelEvents}
-      - {eval_time: 20m, alertname: JobLeavesGPUIdle}
       - eval_time: 20m
         alertname: NetworkPortFailed
         exp_alerts:
@@ -76,11 +72,6 @@ tests:
         exp_alerts:
           - exp_labels: {instance: c2, cause: log-unreadable, severity: warning}
             exp_annotations: {summary: "c2: gresgen cannot read the kernel's log"}
-      - eval_time: 70m
-        alertname: JobLeavesGPUIdle
-        exp_alerts:
-          - exp_labels: {instance: c2, pci: "0000:07:00.0", severity: info}
-            exp_annotations: {summary: "c2: a job has held GPU 0000:07:00.0 for an hour without using it"}
   - interval: 1m
     input_series:
       - {series: 'gresgen_last_pass_success{instance="stays"}', values: 1x1500}
@@ -94,3 +85,138 @@ tests:
         exp_alerts:
           - exp_labels: {instance: vanishes, severity: warning}
             exp_annotations: {summary: "vanishes: gresgen's metrics have vanished"}
+  - name: an idle job on two nodes fires once, until it ends
+    interval: 1m
+    input_series:
+      - {series: 'gresgen_gpu_utilization_ratio{instance="c1",pci="a"}', values: 0x300}
+      - {series: 'gresgen_gpu_utilization_ratio{instance="c1",pci="b"}', values: 0.009x300}
+      - {series: 'gresgen_gpu_utilization_ratio{instance="c1",pci="c"}', values: 1x300}
+      - {series: 'gresgen_gpu_utilization_ratio{instance="c2",pci="a"}', values: 0x300}
+      - {series: 'gresgen_job_info{instance="c1",job_id="7",user="ann",account="lab"}', values: 1x130 stale}
+      - {series: 'gresgen_gpu_job_info{instance="c1",pci="a",index="0",job_id="7"}', values: 1x130 stale}
+      - {series: 'gresgen_gpu_job_info{instance="c1",pci="b",index="1",job_id="7"}', values: 1x130 stale}
+      - {series: 'gresgen_job_info{instance="c2",job_id="7",user="ann",account="lab"}', values: 1x130 stale}
+      - {series: 'gresgen_gpu_job_info{instance="c2",pci="a",index="0",job_id="7"}', values: 1x130 stale}
+    alert_rule_test:
+      - {eval_time: 119m, alertname: JobLeavesGPUIdle}
+      - eval_time: 121m
+        alertname: JobLeavesGPUIdle
+        exp_alerts:
+          - exp_labels: {job_id: "7", user: ann, account: lab, severity: info}
+            exp_annotations: {summary: Job 7 of ann (account lab) has left all its GPUs idle for two hours}
+      - {eval_time: 132m, alertname: JobLeavesGPUIdle}
+  - name: a young job on a GPU that has long been idle
+    interval: 1m
+    input_series:
+      - {series: 'gresgen_gpu_utilization_ratio{instance="c1",pci="a"}', values: 0x300}
+      - {series: 'gresgen_job_info{instance="c1",job_id="7",user="ann",account="lab"}', values: _x150 1x150}
+      - {series: 'gresgen_gpu_job_info{instance="c1",pci="a",index="0",job_id="7"}', values: _x150 1x150}
+    alert_rule_test:
+      - {eval_time: 151m, alertname: JobLeavesGPUIdle}
+      - {eval_time: 269m, alertname: JobLeavesGPUIdle}
+      - eval_time: 271m
+        alertname: JobLeavesGPUIdle
+        exp_alerts:
+          - exp_labels: {job_id: "7", user: ann, account: lab, severity: info}
+            exp_annotations: {summary: Job 7 of ann (account lab) has left all its GPUs idle for two hours}
+  - name: a moment of work starts the two hours again
+    interval: 1m
+    input_series:
+      - {series: 'gresgen_gpu_utilization_ratio{instance="c1",pci="a"}', values: 0x59 0.01 0x240}
+      - {series: 'gresgen_job_info{instance="c1",job_id="7",user="ann",account="lab"}', values: 1x300}
+      - {series: 'gresgen_gpu_job_info{instance="c1",pci="a",index="0",job_id="7"}', values: 1x300}
+    alert_rule_test:
+      - {eval_time: 121m, alertname: JobLeavesGPUIdle}
+      - {eval_time: 179m, alertname: JobLeavesGPUIdle}
+      - eval_time: 186m
+        alertname: JobLeavesGPUIdle
+        exp_alerts:
+          - exp_labels: {job_id: "7", user: ann, account: lab, severity: info}
+            exp_annotations: {summary: Job 7 of ann (account lab) has left all its GPUs idle for two hours}
+  - name: a job that is busy on another GPU or another node
+    interval: 1m
+    input_series:
+      - {series: 'gresgen_gpu_utilization_ratio{instance="c1",pci="a"}', values: 0x300}
+      - {series: 'gresgen_gpu_utilization_ratio{instance="c1",pci="b"}', values: 0.5x300}
+      - {series: 'gresgen_gpu_utilization_ratio{instance="c2",pci="a"}', values: 0x300}
+      - {series: 'gresgen_gpu_utilization_ratio{instance="c3",pci="a"}', values: 0.5x300}
+      - {series: 'gresgen_job_info{instance="c1",job_id="7",user="ann",account="lab"}', values: 1x300}
+      - {series: 'gresgen_gpu_job_info{instance="c1",pci="a",index="0",job_id="7"}', values: 1x300}
+      - {series: 'gresgen_gpu_job_info{instance="c1",pci="b",index="1",job_id="7"}', values: 1x300}
+      - {series: 'gresgen_job_info{instance="c2",job_id="8",user="ann",account="lab"}', values: 1x300}
+      - {series: 'gresgen_gpu_job_info{instance="c2",pci="a",index="0",job_id="8"}', values: 1x300}
+      - {series: 'gresgen_job_info{instance="c3",job_id="8",user="ann",account="lab"}', values: 1x300}
+      - {series: 'gresgen_gpu_job_info{instance="c3",pci="a",index="0",job_id="8"}', values: 1x300}
+    alert_rule_test:
+      - {eval_time: 121m, alertname: JobLeavesGPUIdle}
+      - {eval_time: 300m, alertname: JobLeavesGPUIdle}
+  - name: a GPU without a reading, or whose reading has gone
+    interval: 1m
+    input_series:
+      - {series: 'gresgen_gpu_utilization_ratio{instance="c1",pci="a"}', values: 0x300}
+      - {series: 'gresgen_gpu_utilization_ratio{instance="c2",pci="a"}', values: 0x118 stale}
+      - {series: 'gresgen_gpu_utilization_ratio{instance="c2",pci="b"}', values: 0x300}
+      - {series: 'gresgen_job_info{instance="c1",job_id="7",user="ann",account="lab"}', values: 1x300}
+      - {series: 'gresgen_gpu_job_info{instance="c1",pci="a",index="0",job_id="7"}', values: 1x300}
+      - {series: 'gresgen_gpu_job_info{instance="c1",pci="b",index="1",job_id="7"}', values: 1x300}
+      - {series: 'gresgen_job_info{instance="c2",job_id="8",user="ann",account="lab"}', values: 1x300}
+      - {series: 'gresgen_gpu_job_info{instance="c2",pci="a",index="0",job_id="8"}', values: 1x300}
+    alert_rule_test:
+      - {eval_time: 121m, alertname: JobLeavesGPUIdle}
+      - {eval_time: 300m, alertname: JobLeavesGPUIdle}
+  - name: a reading that a stopped daemon has left in its text file
+    interval: 1m
+    input_series:
+      - {series: 'gresgen_gpu_utilization_ratio{instance="c1",pci="a"}', values: 0x300}
+      - {series: 'gresgen_last_pass_timestamp_seconds{instance="c1"}', values: 0+60x30 1800x270}
+      - {series: 'gresgen_job_info{instance="c1",job_id="7",user="ann",account="lab"}', values: 1x300}
+      - {series: 'gresgen_gpu_job_info{instance="c1",pci="a",index="0",job_id="7"}', values: 1x300}
+    alert_rule_test:
+      - {eval_time: 121m, alertname: JobLeavesGPUIdle}
+      - {eval_time: 300m, alertname: JobLeavesGPUIdle}
+  - name: the metrics of the job's busy node have vanished
+    interval: 1m
+    input_series:
+      - {series: 'gresgen_gpu_utilization_ratio{instance="c1",pci="a"}', values: 0x300}
+      - {series: 'gresgen_gpu_utilization_ratio{instance="c2",pci="a"}', values: 1x10 stale}
+      - {series: 'gresgen_job_info{instance="c1",job_id="7",user="ann",account="lab"}', values: 1x300}
+      - {series: 'gresgen_gpu_job_info{instance="c1",pci="a",index="0",job_id="7"}', values: 1x300}
+      - {series: 'gresgen_job_info{instance="c2",job_id="7",user="ann",account="lab"}', values: 1x10 stale}
+      - {series: 'gresgen_gpu_job_info{instance="c2",pci="a",index="0",job_id="7"}', values: 1x10 stale}
+    alert_rule_test:
+      - {eval_time: 150m, alertname: JobLeavesGPUIdle}
+      - {eval_time: 300m, alertname: JobLeavesGPUIdle}
+  - name: a job that was requeued to another node
+    interval: 1m
+    input_series:
+      - {series: 'gresgen_gpu_utilization_ratio{instance="c1",pci="a"}', values: 1x300}
+      - {series: 'gresgen_gpu_utilization_ratio{instance="c2",pci="a"}', values: 0x300}
+      - {series: 'gresgen_last_pass_timestamp_seconds{instance="c2"}', values: 0+60x300}
+      - {series: 'gresgen_job_info{instance="c1",job_id="7",user="ann",account="lab"}', values: 1x10 stale}
+      - {series: 'gresgen_gpu_job_info{instance="c1",pci="a",index="0",job_id="7"}', values: 1x10 stale}
+      - {series: 'gresgen_job_info{instance="c2",job_id="7",user="ann",account="lab"}', values: _x20 1x280}
+      - {series: 'gresgen_gpu_job_info{instance="c2",pci="a",index="0",job_id="7"}', values: _x20 1x280}
+    alert_rule_test:
+      - {eval_time: 139m, alertname: JobLeavesGPUIdle}
+      - eval_time: 141m
+        alertname: JobLeavesGPUIdle
+        exp_alerts:
+          - exp_labels: {job_id: "7", user: ann, account: lab, severity: info}
+            exp_annotations: {summary: Job 7 of ann (account lab) has left all its GPUs idle for two hours}
+  - name: several jobs on one GPU, and several partitions at one address
+    interval: 1m
+    input_series:
+      - {series: 'gresgen_gpu_utilization_ratio{instance="c1",pci="a"}', values: 0x300}
+      - {series: 'gresgen_job_info{instance="c1",job_id="7",user="ann",account="lab"}', values: 1x300}
+      - {series: 'gresgen_gpu_job_info{instance="c1",pci="a",index="0",job_id="7"}', values: 1x300}
+      - {series: 'gresgen_gpu_job_info{instance="c1",pci="a",index="1",job_id="7"}', values: 1x300}
+      - {series: 'gresgen_job_info{instance="c1",job_id="8",user="bob"}', values: 1x300}
+      - {series: 'gresgen_gpu_job_info{instance="c1",pci="a",index="0",job_id="8"}', values: 1x300}
+    alert_rule_test:
+      - eval_time: 121m
+        alertname: JobLeavesGPUIdle
+        exp_alerts:
+          - exp_labels: {job_id: "7", user: ann, account: lab, severity: info}
+            exp_annotations: {summary: Job 7 of ann (account lab) has left all its GPUs idle for two hours}
+          - exp_labels: {job_id: "8", user: bob, severity: info}
+            exp_annotations: {summary: Job 8 of bob has left all its GPUs idle for two hours}

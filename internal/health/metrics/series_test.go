@@ -1,0 +1,73 @@
+package metrics
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/hardware/detect"
+	"github.com/gresgen/gresgen/internal/hardware/kmsg"
+	"github.com/gresgen/gresgen/internal/hardware/sysfs"
+	"github.com/gresgen/gresgen/internal/health"
+	"github.com/gresgen/gresgen/internal/node/stored"
+)
+
+// samples returns the sorted lines of the metrics whose names start with a prefix, without "gresgen_".
+func samples(e *Exporter, prefix string) (lines []string) {
+	for line := range strings.SplitSeq(string(e.exposition()), "\n") {
+		if strings.HasPrefix(line, "gresgen_"+prefix) {
+			lines = append(lines, strings.TrimPrefix(line, "gresgen_"))
+		}
+	}
+	return lines
+}
+
+func TestSeries(t *testing.T) {
+	node := &gres.Node{GPUs: []gres.GPU{
+		{PCI: "a", Files: []string{"/dev/dri/renderD128"}, MemoryMiB: 1},
+		{PCI: "b", Files: []string{"/dev/dri/renderD129"}},
+		{PCI: "b", Files: []string{"/dev/dri/renderD130"}},
+	}}
+	jobs := func(jobs ...stored.Job) health.Report { return health.Report{Jobs: jobs} }
+	on := func(id string, gpus ...string) stored.Job { return stored.Job{ID: id, GPUs: gpus} }
+	vitals := func(v ...detect.Vitals) health.Report { return health.Report{Readings: detect.Readings{GPUs: v}} }
+	zero := 0.0
+	for name, c := range map[string]struct {
+		report health.Report
+		prefix string
+		want   []string
+	}{
+		"jobs that share a GPU": {jobs(on("7", "renderD128"), on("8", "renderD128")), "gpu_job_info", []string{
+			`gpu_job_info{index="0",job_id="7",pci="a"} 1`, `gpu_job_info{index="0",job_id="8",pci="a"} 1`}},
+		"partitions at one address": {jobs(on("7", "renderD129", "renderD130"), on("8", "renderD130")), "gpu_job_info", []string{
+			`gpu_job_info{index="1",job_id="7",pci="b"} 1`, `gpu_job_info{index="2",job_id="7",pci="b"} 1`,
+			`gpu_job_info{index="2",job_id="8",pci="b"} 1`}},
+		"a job whose GPU is gone": {jobs(on("7", "renderD131")), "gpu_job_info", nil},
+		"a job's user and account": {jobs(stored.Job{ID: "7", User: "ann", Account: "lab"}, stored.Job{ID: "8", User: "bob"}), "job_info",
+			[]string{`job_info{account="",job_id="8",user="bob"} 1`, `job_info{account="lab",job_id="7",user="ann"} 1`}},
+		"a note without a user": {jobs(on("7", "renderD128")), "job_info", nil},
+		"hostile label text": {jobs(stored.Job{ID: "7", User: "\xff\\", Account: "\"} 1\ngresgen_job_info 2"}), "job_info",
+			[]string{`job_info{account="\"} 1\ngresgen_job_info 2",job_id="7",user="?\\"} 1`}},
+		"a use of 0 and an unknown one": {vitals(detect.Vitals{PCI: "a", Sensors: sysfs.Sensors{Busy: &zero}}, detect.Vitals{PCI: "b"}),
+			"gpu_utilization", []string{`gpu_utilization_ratio{pci="a"} 0`}},
+		"unknown power":       {vitals(detect.Vitals{PCI: "a"}), "gpu_power", nil},
+		"unknown temperature": {vitals(detect.Vitals{PCI: "a"}), "gpu_temperature", nil},
+		"unknown memory": {vitals(detect.Vitals{PCI: "a"}), "gpu_memory",
+			[]string{`gpu_memory_bytes{index="0",pci="a"} 1.048576e+06`}},
+		"findings that differ only in their message": {health.Report{Findings: []gres.Finding{
+			{Severity: gres.Error, Code: "x", Message: "one"}, {Severity: gres.Error, Code: "x", Message: "two"},
+			{Severity: gres.Info, Code: "y"}}}, "finding", []string{`finding{cause="x",pci="",severity="error"} 1`}},
+		"events of one name": {health.Report{Events: []kmsg.Tally{
+			{Event: kmsg.Event{Device: "a", Name: "xid-154", Action: 1}, Count: 2},
+			{Event: kmsg.Event{Device: "a", Name: "xid-154"}, Count: 3}}},
+			"kernel_events", []string{`kernel_events_total{code="xid-154",pci="a"} 5`}},
+	} {
+		e := New()
+		c.report.Node = node
+		e.Update(c.report)
+		if got := samples(e, c.prefix); !slices.Equal(got, c.want) {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
