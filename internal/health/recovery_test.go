@@ -109,6 +109,9 @@ func TestWhenAFaultDrains(t *testing.T) {
 		"a lost GPU at the cap": {func(c *controller) { c.others = 3 }, true, Drained},
 		"an admin's drain":      {admin, false, Left},
 		"an admin is quicker":   {func(c *controller) { c.whileCounting = func() { admin(c) } }, false, Left},
+		"an admin sets it down meanwhile": {func(c *controller) {
+			c.whileCounting = func() { c.node = scontrol.Node{State: []string{"DOWN"}, Reason: "fan"} }
+		}, false, Left},
 		"the count fails":       {func(c *controller) { c.countErr = errLate }, false, Failed},
 		"the second read fails": {func(c *controller) { c.whileCounting = func() { c.nodeErr = errLate } }, false, Failed},
 		"a pending reboot": {func(c *controller) {

@@ -32,6 +32,7 @@ func TestSeries(t *testing.T) {
 	jobs := func(jobs ...stored.Job) health.Report { return health.Report{Jobs: jobs} }
 	on := func(id string, gpus ...string) stored.Job { return stored.Job{ID: id, GPUs: gpus} }
 	vitals := func(v ...detect.Vitals) health.Report { return health.Report{Readings: detect.Readings{GPUs: v}} }
+	finding := func(s gres.Severity) health.Report { return health.Report{Findings: []gres.Finding{{Severity: s}}} }
 	zero := 0.0
 	for name, c := range map[string]struct {
 		report health.Report
@@ -58,6 +59,17 @@ func TestSeries(t *testing.T) {
 		"findings that differ only in their message": {health.Report{Findings: []gres.Finding{
 			{Severity: gres.Error, Code: "x", Message: "one"}, {Severity: gres.Error, Code: "x", Message: "two"},
 			{Severity: gres.Info, Code: "y"}}}, "finding", []string{`finding{cause="x",pci="",severity="error"} 1`}},
+		"only an error makes a GPU unhealthy": {health.Report{Watched: []string{"a", "b", "gone"}, Findings: []gres.Finding{
+			{Severity: gres.Warning, Device: "a"}, {Severity: gres.Error, Device: "gone"}}}, "gpu_healthy",
+			[]string{`gpu_healthy{pci="a"} 1`, `gpu_healthy{pci="b"} 1`, `gpu_healthy{pci="gone"} 0`}},
+		"a node with a warning":               {finding(gres.Warning), "node_", []string{"node_healthy 1"}},
+		"a node with a fault":                 {finding(gres.Error), "node_", []string{"node_healthy 0"}},
+		"an unread node is not healthy":       {health.Report{Blind: true}, "node_", nil},
+		"an unread node has no count of GPUs": {health.Report{Blind: true, Expected: 3}, "gpu", []string{"gpus_expected 3"}},
+		"a port that is down has no rate": {health.Report{Readings: detect.Readings{Cards: []detect.Card{{Ports: []gres.Port{
+			{NIC: "n", PCI: "c", Number: 1, Up: true, Mbps: 8}, {NIC: "n", PCI: "c", Number: 2, Mbps: 8}}}}}}, "port_", []string{
+			`port_speed_bytes{nic="n",pci="c",port="1"} 1e+06`,
+			`port_up{nic="n",pci="c",port="1"} 1`, `port_up{nic="n",pci="c",port="2"} 0`}},
 		"events of one name": {health.Report{Events: []kmsg.Tally{
 			{Event: kmsg.Event{Device: "a", Name: "xid-154", Action: 1}, Count: 2},
 			{Event: kmsg.Event{Device: "a", Name: "xid-154"}, Count: 3}}},

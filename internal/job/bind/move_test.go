@@ -90,6 +90,7 @@ func TestVariables(t *testing.T) {
 		"slingshot": {
 			{mpi(2, 8), plain, "FI_CXI_DEVICE_NAME=cxi1 , !UCX"},
 			{mpi(2, 8) + "MPICH_OFI_NIC_POLICY=GPU", plain, "!CXI"},
+			{mpi(2, 8) + "MPICH_OFI_NIC_MAPPING=0:0-7", plain, "!CXI"},
 		},
 		"integrated-first": {
 			{"SLURM_STEP_GPUS=0 ROCR_VISIBLE_DEVICES=0", all, "ROCR_VISIBLE_DEVICES=1 "},
