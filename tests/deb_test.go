@@ -102,12 +102,7 @@ func TestDebsInstallUpgradeAndRemove(t *testing.T) {
 	equal(t, "the fragment's size", h.Must("stat", "-c", "%s", fragment), "0")
 	contains(t, h.Must("systemd-analyze", "unit-paths"), "/usr/lib/systemd/system")
 	h.Expect(1, words("systemctl --root=/ is-enabled gresgen"), "disabled")
-	h.Configure(include, mi210Line)
-	h.Put("/etc/slurm/slurm.conf", "") // for the unit's condition
-	linkUnits(t, h, "/usr")
-	h.StartController()
-	h.Must("systemctl", "start", "slurmd")
-	h.AwaitState("idle|gpu:mi210:4")
+	startPackagedSlurmd(t, h)
 	h.Expect(0, words("srun --gpus=2 gresgen verify"), "ok: the runtime")
 	slurm := func() string {
 		return property(h, "slurmd", "MainPID") + "\n" + h.Must("sh", "-c", "cat "+sim.SlurmDir+"/*.conf "+fragment)

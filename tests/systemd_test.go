@@ -23,6 +23,17 @@ func underSystemd(t *testing.T, p packages, fixture string, lines ...string) *si
 	return h
 }
 
+// startPackagedSlurmd takes an mi210 node, on which the packages are installed, to an idle slurmd under systemd.
+func startPackagedSlurmd(t *testing.T, h *sim.Host) {
+	t.Helper()
+	h.Configure(include, mi210Line)
+	h.Put("/etc/slurm/slurm.conf", "") // for the unit's condition
+	linkUnits(t, h, "/usr")
+	h.StartController()
+	h.Must("systemctl", "start", "slurmd")
+	h.AwaitState("idle|gpu:mi210:4")
+}
+
 // linkUnits gives systemd Debian's own slurmd.service, and our units under a prefix.
 func linkUnits(t *testing.T, h *sim.Host, prefix string) {
 	t.Helper()

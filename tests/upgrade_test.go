@@ -21,12 +21,7 @@ func upgradeFrom(t *testing.T, p packages, version, old string) {
 	const own, site = "drain = yes\nundrain = yes\ndrain_uncorrectable = yes", "source = kernel\ninterval = 200ms\nquiet_period = 0"
 	h.Put(settings, own)
 	h.Put("/etc/gresgen/conf.d/site.conf", site)
-	h.Configure(include, mi210Line)
-	h.Put("/etc/slurm/slurm.conf", "") // for the unit's condition
-	linkUnits(t, h, "/usr")
-	h.StartController()
-	h.Must("systemctl", "start", "slurmd")
-	h.AwaitState("idle|gpu:mi210:4")
+	startPackagedSlurmd(t, h)
 	counter := sim.PCI(sim.Address(0), "ras/umc_err_count")
 	h.Put(counter, "ue: 5\nce: 0")
 	h.Must("gresgen", "accept")
