@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gresgen/gresgen/internal/fileio"
 	"github.com/gresgen/gresgen/internal/job/usage"
 )
 
@@ -193,7 +194,8 @@ func (r *Reader) scan(from file, wanted func(head []byte) bool, extent extent, v
 	if r.buffer == nil {
 		r.buffer = make([]byte, maxLineBytes)
 	}
-	lines := bufio.NewScanner(f)
+	decoded, _ := fileio.Decode(f)
+	lines := bufio.NewScanner(decoded)
 	lines.Buffer(r.buffer, maxLineBytes)
 	number, warned := 1, false
 	for ; lines.Scan(); number++ {

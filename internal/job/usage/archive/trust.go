@@ -77,11 +77,11 @@ func lstatOrMake(path string) (fs.FileInfo, error) {
 		return nil, fmt.Errorf("%w; if the file system squashes root, export it with no_root_squash", err)
 	case err != nil:
 		return nil, err
-	case !isOurs(info) && isNew:
-		_ = os.Remove(path) // It is of no use to anyone.
-		return nil, fmt.Errorf("%s: the file system squashes root; export it with no_root_squash", path)
 	case !isOurs(info):
-		return nil, fmt.Errorf("%s belongs to user %d, and not to root", path, owner(info))
+		if isNew {
+			_ = os.Remove(path) // It is of no use to anyone.
+		}
+		return nil, fmt.Errorf("%s belongs to user %d; make it root's, and on NFS export it with no_root_squash", path, owner(info))
 	}
 	return info, nil
 }

@@ -65,11 +65,11 @@ func startRelay() *relay {
 }
 
 func (r *relay) to(command *os.Process) {
-	pass(r.caught, r.witnessed, time.After, func(sig os.Signal) { _ = command.Signal(sig) }) // It may have just ended.
+	pass(r.caught, r.witnessed, func(sig os.Signal) { _ = command.Signal(sig) }) // It may have just ended.
 }
 
 // pass sends on each caught signal that is not witnessed at about the same time. It ends when caught is closed.
-func pass(caught, witnessed <-chan os.Signal, after func(time.Duration) <-chan time.Time, send func(os.Signal)) {
+func pass(caught, witnessed <-chan os.Signal, send func(os.Signal)) {
 	var pending, seen []os.Signal
 	var settled <-chan time.Time
 	for {
@@ -91,7 +91,7 @@ func pass(caught, witnessed <-chan os.Signal, after func(time.Duration) <-chan t
 			continue
 		}
 		if settled == nil {
-			settled = after(witnessDelay)
+			settled = time.After(witnessDelay)
 		}
 	}
 }
