@@ -12,6 +12,7 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/job/bind"
+	"github.com/gresgen/gresgen/internal/job/usage"
 	"github.com/gresgen/gresgen/internal/ranges"
 	"github.com/gresgen/gresgen/tests/sim"
 )
@@ -63,6 +64,7 @@ func TestUnderARealKernel(t *testing.T) {
 			j := startConfined(t, fixture)
 			j.onTheWholeNode(t)
 			j.onASharedNode(t)
+			j.measured(t)
 			j.aroundJobs(t)
 		})
 	}
@@ -200,6 +202,25 @@ func (j judge) visible(t *testing.T, open []string, variable string) []int {
 		indexes = append(indexes, slices.IndexFunc(j.node.GPUs, func(g gres.GPU) bool { return g.Files[0] == open[i] }))
 	}
 	return indexes
+}
+
+// measured has ranks that each can open only their own GPU make one report. It must name the GPUs of the node's record.
+func (j judge) measured(t *testing.T) {
+	const command = "srun --chdir=/ -n3 --gpus-per-task=1 gresgen usage --output /run/out/usage -- gresgen exec --strict -- true"
+	r := j.Expect(0, slices.Concat(asNobody, words(command)))
+	devices := func(job usage.Job) (names []string) {
+		for _, g := range job.GPUs {
+			names = append(names, g.PCI+" "+g.Device)
+		}
+		return names
+	}
+	own := parseJobs(t, j.Get("/run/out/usage"))[0]
+	records := recording{j.Host, t}
+	records.await(own.ID, " finished")
+	if recorded := devices(records.jobs(own.ID)[0]); strings.Count(r.Err, "MEAN USE") != 1 || !slices.Equal(devices(own), recorded) {
+		t.Errorf("want one report on %q, got %s", recorded, r)
+	}
+	j.AwaitState("idle|")
 }
 
 // aroundJobs tries what needs the kernel's own log and a job's real cgroup.
