@@ -23,7 +23,7 @@ func (a *app) acceptCommand() *cobra.Command {
 that are up. Errors that have been counted or logged so far are listed, and ignored from
 now on. Run it on a healthy node, and again after changing the node on purpose.
 
-With --from, the record stands for every node of the snapshot's kind, as in an image.`,
+With --from, the record applies to every node with the snapshot's hardware, as in an image.`,
 		Example: `  gresgen accept
   gresgen accept --from g001.snapshot --state-dir /images/gpu/var/lib/gresgen`,
 	}

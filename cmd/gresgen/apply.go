@@ -21,8 +21,8 @@ func (a *app) applyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "apply",
 		Short: "Before slurmd starts: write this node's gres.conf (the hook)",
-		Long: `Wait for GPUs that are still coming up, then write this node's files, each by rename
-and only if it changes. Whatever fails, slurmd finds a gres.conf that it can read.`,
+		Long: `Wait for GPUs that are still coming up, then replace those of this node's files that
+have changed, each atomically. Whatever fails, slurmd finds a gres.conf that it can read.`,
 		Example: `  gresgen apply
   gresgen apply --dir /tmp/try --wait 0`,
 		Args: cobra.NoArgs,

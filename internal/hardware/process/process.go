@@ -157,7 +157,7 @@ func (t Table) Service(pid int) string {
 	return ""
 }
 
-// Ticks returns a time as [ID.Started] counts it, or 0 for one before the boot.
+// Ticks converts a time to clock ticks since the boot, as in [ID.Started]. A time before the boot is 0.
 func Ticks(when time.Time) uint64 {
 	const tick = 10 * time.Millisecond // USER_HZ is 100 on x86_64 and arm64.
 	var uptime unix.Timespec
