@@ -29,6 +29,7 @@ version:
 
 demo: build
 	bin/gresgen detect --from examples/mi250x.snapshot
+	bin/gresgen usage --from examples/usage.json
 
 # NO_SKIPS=1 makes a skipped test a failure.
 test:

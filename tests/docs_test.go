@@ -116,7 +116,7 @@ func transcript(t *testing.T, h *sim.Host, block string) {
 	t.Helper()
 	for _, step := range strings.Split("\n"+block, "\n$ ")[1:] {
 		command, shown, _ := strings.Cut(step, "\n")
-		printed := h.Expect(0, []string{"PATH=/run/bin:" + os.Getenv("PATH"), "sh", "-c", "cd /run/work && " + command}).Out
+		printed := h.Expect(0, []string{"PATH=/run/bin:" + os.Getenv("PATH"), "sh", "-c", "cd /run/work && " + command}).String()
 		for line := range strings.Lines(shown) {
 			pattern := strings.ReplaceAll(regexp.QuoteMeta(strings.TrimSpace(line)), `\.\.\.`, ".*")
 			if !regexp.MustCompile(`(?m)^ *` + pattern + `$`).MatchString(printed) {
