@@ -49,8 +49,8 @@ func ReadJSON(path string) ([]usage.Job, error) {
 		return nil, fmt.Errorf("%s:%d: %w", path, lineAt(syntax.Offset), err)
 	case file.Format != format:
 		return nil, fmt.Errorf("%s: not the JSON of `gresgen usage`", path)
-	case file.Version != version:
-		return nil, fmt.Errorf("%s: version %d needs another gresgen", path, file.Version)
+	case file.Version > version:
+		return nil, fmt.Errorf("%s: version %d needs a later gresgen", path, file.Version)
 	case errors.As(err, &mistyped):
 		return nil, fmt.Errorf("%s:%d: %s cannot be a %s", path, lineAt(mistyped.Offset), mistyped.Field, mistyped.Value)
 	case err != nil:

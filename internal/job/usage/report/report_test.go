@@ -88,6 +88,7 @@ func TestReadJSON(t *testing.T) {
 	sim.Match(t, good, `"busy":null,"memory_peak_bytes":null,"memory_bytes":null,"energy_joules":null`)
 	for content, want := range map[string]string{
 		good: "<nil>", "\ufeff\r\n" + good + "\r\n": "<nil>", "\n\n" + good[:50]: "usage.json:3: unexpected end", "": "usage.json:1: ",
+		`{"format":"gresgen-usage","version":"1"}`:                      "usage.json:1: version cannot be a string",
 		`{"format":"gresgen-node"}`:                                     "not the JSON of `gresgen usage`",
 		strings.Replace(good, `"version":1`, `"version":2`, 1):          "version 2 needs",
 		"\n" + strings.Replace(good, `"busy":0.5`, `"busy":"a lot"`, 1): "usage.json:2: jobs.total.busy cannot be a string",
