@@ -119,13 +119,22 @@ func (c *checker) checkGPUCounts(gpus []Record) (kept []Record) {
 		kept = append(kept, s.taken...)
 		switch {
 		case s.found > s.Count && firstRepeat(gpus) < 0:
-			c.fail(noEffect, codes.Count, pos, right, "%s is declared and %s has %d, so Slurm drops the rest", s, holder, s.found)
+			c.fail(noEffect, codes.Count, pos, c.surplusRemedy(right),
+				"%s is declared and %s has %d, so Slurm drops the rest", s, holder, s.found)
 		case s.found < s.Count && !explained:
 			c.fail(gres.NodeInvalid, codes.Count, pos, c.shortRemedy(right),
 				`%s is declared and %s has %d ("count reported lower than configured")`, s, holder, s.found)
 		}
 	}
 	return kept
+}
+
+// surplusRemedy is for lines that list more GPUs than are declared. Where Gres= has the node's number, the lines are at fault.
+func (c *checker) surplusRemedy(right string) string {
+	if count := len(c.node.GPUs); gres.Total(c.declared.Gres, "gpu") == count && len(c.GresConf.GPUs(nil)) > count {
+		return "list only the GPUs that `gresgen detect --format gres` prints; for the fragment, `gresgen apply` does that, or says why not"
+	}
+	return right
 }
 
 func (c *checker) shortRemedy(right string) string {

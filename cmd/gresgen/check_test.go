@@ -37,6 +37,7 @@ func TestCheck(t *testing.T) {
 			"gpu-unlisted index-shift", ""},
 		"unlisted behind":    {"mi210", node + "Gres=gpu:2", first, "", "gpu-unlisted", "renderD130"},
 		"more than declared": {"mi210", node + "Gres=gpu:2", all, "", "count", "write Gres=gpu:mi210:4"},
+		"more than it has":   {"mi210", line, all + "\nName=gpu Type=mi210 File=/dev/dri/card0", "", "count not-a-gpu", "list only"},
 		"substring":          {"mi210", node + "Gres=gpu:mi2:4", all, "", "type-mismatch", "write Type=mi2"},
 		"no type":            {"mi210", line, strings.Replace(all, "Type=mi210", "", 1), "", "type-mismatch", ""},
 		"half typed":         {"mi210", node + "Gres=gpu:2,gpu:mi210:2", all, "", "type-mixed", ""},
