@@ -209,7 +209,7 @@ func TestNHCCheck(t *testing.T) {
 	check := nhcCheck()
 	h.Expect(0, check)
 	h.Log("amdgpu " + sim.Address(0) + ": GPU reset(1) failed")
-	died := h.Expect(1, check, "died: check_gresgen: "+sim.Address(0)+": the kernel has logged")
+	died := h.Expect(1, check, "died: check_gresgen: "+sim.Address(0)+": the kernel has logged: a reset of the GPU failed\n")
 
 	h.Put(settings, "a typo")
 	h.Expect(0, check)
