@@ -102,7 +102,8 @@ func manyRecords(b *testing.B, count int) (dir string) {
 		}
 		for uid, lines := range byUser {
 			user := fmt.Sprint(dir, "/", uid)
-			if err := errors.Join(os.MkdirAll(user, 0o755), os.WriteFile(user+"/"+record.End.Format(time.DateOnly), lines, 0o644)); err != nil {
+			path := user + "/" + record.End.Format(time.DateOnly)
+			if err := errors.Join(os.MkdirAll(user, 0o755), os.WriteFile(path, lines, 0o644)); err != nil {
 				b.Fatal(err)
 			}
 		}

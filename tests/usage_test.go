@@ -123,7 +123,8 @@ func TestRecordOfAJob(t *testing.T) {
 	h.Put(sim.PCI(sim.Address(0), "mem_info_vram_used"), "8000000000")
 	r.await(id, "1 running\nc1 renderD128 busy=0.25 peak=8000000000")
 	h.Put(sim.PCI(sim.Address(0), "mem_info_vram_used"), "11534336")
-	h.Expect(0, slices.Concat(asNobody, words("srun --chdir=/ --jobid=1 --overlap gresgen usage")), "Job 1 (=train) of nobody: running on 2 GPUs")
+	h.Expect(0, slices.Concat(asNobody, words("srun --chdir=/ --jobid=1 --overlap gresgen usage")),
+		"Job 1 (=train) of nobody: running on 2 GPUs")
 	count(h, 360, 40)
 	h.Log("amdgpu " + sim.Address(0) + ": amdgpu: [gfxhub0] no-retry page fault (src_id:0 ring:0 vmid:3)")
 	r.end(id)
@@ -247,7 +248,8 @@ func TestJobsOnTwoNodes(t *testing.T) {
 	r.expect(id, "1 finished\nc1"+gpu+"70 []\nc2"+gpu+"70 []")
 	sim.Match(t, h.Must(words("gresgen usage --by node")...), "c1 ", "c2 ")
 
-	reports := h.Expect(0, slices.Concat(asNobody, words("srun --chdir=/ -N2 -n4 --gpus-per-node=2 gresgen usage --output /run/out/json -- true")))
+	reports := h.Expect(0, slices.Concat(asNobody,
+		words("srun --chdir=/ -N2 -n4 --gpus-per-node=2 gresgen usage --output /run/out/json -- true")))
 	if jobs := parseJobs(t, h.Get("/run/out/json")); strings.Count(reports.Err, "Job 2 ") != 2 || len(jobs) != 1 || len(jobs[0].GPUs) != 4 {
 		t.Errorf("want a report from each node, and one file with all GPUs:\n%s%s", reports, figures(jobs))
 	}

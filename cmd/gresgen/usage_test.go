@@ -86,7 +86,8 @@ func TestUsageReadsRecords(t *testing.T) {
 func TestUsageArguments(t *testing.T) {
 	for args, want := range map[string]string{
 		"--": "name a command", "python train.py": "put -- before it", "7 -- true": "only one of them", "--by user 7": "only one of them",
-		"--by day": "user", "--since 1d": "--since needs --by", "--by user --since soon": "soon", "--output f 7": "--output is for a command",
+		"--by day": "user", "--since 1d": "--since needs --by", "--by user --since soon": "soon",
+		"--output f 7":    "--output is for a command",
 		"--from /nowhere": "no such file", "--format svg": "csv",
 	} {
 		gresgen("", append([]string{"usage"}, strings.Fields(args)...)...).expect(t, exitUsage, want)

@@ -20,7 +20,7 @@ func TestHeld(t *testing.T) {
 		n := build(t, sim.Fixtures[c.fixture]())
 		b := n.binder(sim.Variables(c.env))
 		if c.allowed != "" {
-			b.Inspector.Machine = n.Confined(c.allowed)
+			b.Machine = n.Confined(c.allowed)
 		}
 		held, err := b.Held(t.Context())
 		got := ""

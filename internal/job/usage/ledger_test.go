@@ -54,7 +54,8 @@ func (s *scene) String() string {
 	var jobs []string
 	for _, e := range s.Closed {
 		g := e.Figures().GPUs[0]
-		jobs = append(jobs, fmt.Sprintf("busy %s for %g of %g s, %s J %s", known(g.Busy), g.MeasuredSeconds, g.Seconds, known(g.Joules), g.Covers))
+		jobs = append(jobs, fmt.Sprintf("busy %s for %g of %g s, %s J %s",
+			known(g.Busy), g.MeasuredSeconds, g.Seconds, known(g.Joules), g.Covers))
 	}
 	return strings.Join(jobs, "; ")
 }
@@ -178,7 +179,8 @@ func TestFaultsAreThoseOfTheJobsTimeAndGPUs(t *testing.T) {
 func TestLedgerFile(t *testing.T) {
 	dir := LedgerDir(t.TempDir())
 	path := string(dir) + "/" + ledgerName
-	if err := dir.Update(t.Context(), func(l *Ledger) { l.Start(Record{Job: Job{ID: "1"}}, reading(0, 0, counter(0, 0), whole)) }); err != nil {
+	start := func(l *Ledger) { l.Start(Record{Job: Job{ID: "1"}}, reading(0, 0, counter(0, 0), whole)) }
+	if err := dir.Update(t.Context(), start); err != nil {
 		t.Fatal(err)
 	}
 	saved, _ := os.ReadFile(path)

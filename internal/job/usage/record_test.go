@@ -33,7 +33,8 @@ func TestJoin(t *testing.T) {
 		{"requeued at once", []Record{part("c1", Finished, 0, 0, 5), part("c2", Running, 5, 5, 6)}, "running c2; finished c1"},
 		{"requeued on one node", []Record{part("c1", Finished, -1, 0, 5), part("c1", Running, -1, 5, 6)}, "running c1; finished c1"},
 		{"no controller, same time", []Record{part("c1", Finished, -1, 0, 5), part("c2", Finished, 0, 1, 5)}, "finished c1 c2"},
-		{"no controller, the id returns", []Record{part("c2", Finished, -1, 60, 65), part("c1", Finished, -1, 0, 5)}, "finished c2; finished c1"},
+		{"no controller, the id returns", []Record{part("c2", Finished, -1, 60, 65), part("c1", Finished, -1, 0, 5)},
+			"finished c2; finished c1"},
 		{"another user's", []Record{part("c1", Finished, 0, 0, 5), others}, "finished c2; finished c1"},
 	} {
 		var got []string
@@ -55,7 +56,9 @@ func TestJoin(t *testing.T) {
 
 func TestNoFaultNeedsEveryNodesLog(t *testing.T) {
 	clean, faulty := []Fault{}, []Fault{{Event: "xid-79"}}
-	for _, c := range [][3][]Fault{{clean, clean, clean}, {clean, nil, nil}, {nil, clean, nil}, {nil, faulty, faulty}, {faulty, nil, faulty}} {
+	for _, c := range [][3][]Fault{
+		{clean, clean, clean}, {clean, nil, nil}, {nil, clean, nil}, {nil, faulty, faulty}, {faulty, nil, faulty},
+	} {
 		a, b := part("c1", Finished, 0, 0, 5), part("c2", Finished, 0, 0, 5)
 		a.Faults, b.Faults = c[0], c[1]
 		if got := Join([]Record{a, b})[0].Faults; fmt.Sprintf("%#v", got) != fmt.Sprintf("%#v", c[2]) {

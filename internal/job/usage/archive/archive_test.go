@@ -71,7 +71,7 @@ func expect(t *testing.T, what, got, want string) {
 }
 
 func files(d Dir) (paths []string) {
-	_ = fs.WalkDir(os.DirFS(string(d)), ".", func(path string, entry fs.DirEntry, _ error) error {
+	_ = fs.WalkDir(os.DirFS(string(d)), ".", func(_ string, entry fs.DirEntry, _ error) error {
 		if entry != nil && !entry.IsDir() && entry.Name()[0] != '.' {
 			paths = append(paths, entry.Name())
 		}
@@ -110,7 +110,8 @@ func TestFindAndSum(t *testing.T) {
 	task.Alias, named.Name = "10_2", `x","id":"12","gpus":[]`
 	store(t, d, "c1", task, named, job("12", "c1", usage.Finished, -100), job("14", "c1", usage.Running, 0))
 	for ids, want := range map[string]string{
-		"10": "12 finished 1", "10_2": "12 finished 1", "1 10_": "", "12": "12 finished 1; 12 finished 1", "13 14": "14 running 1; 13 finished 1",
+		"10": "12 finished 1", "10_2": "12 finished 1", "1 10_": "", "12": "12 finished 1; 12 finished 1",
+		"13 14": "14 running 1; 13 finished 1",
 	} {
 		expect(t, ids, found(t, d, strings.Fields(ids)...), want)
 	}
@@ -169,13 +170,17 @@ func TestNoPathThatAUserControls(t *testing.T) {
 		want    string
 	}{
 		{"a folder that all can write", func(d Dir, _ string) error { return os.Chmod(string(d), 0o777) }, "others can write"},
-		{"a parent that a group can write", func(d Dir, _ string) error { return os.Chmod(filepath.Dir(string(d)), 0o775) }, "others can write"},
+		{"a parent that a group can write", func(d Dir, _ string) error {
+			return os.Chmod(filepath.Dir(string(d)), 0o775)
+		}, "others can write"},
 		{"a link for the user's folder", func(d Dir, to string) error { return os.Symlink(to, d.user(me)) }, "only root can write"},
 		{"a link for the nodes' folder", func(d Dir, to string) error { return os.Symlink(to, string(d)+"/nodes") }, "only root can write"},
 		{"a link for a day", func(d Dir, to string) error {
 			return errors.Join(os.Mkdir(d.user(me), 0o755), os.Symlink(to+"/file", d.user(me)+"/2026-03-14"))
 		}, "symbolic links"},
-		{"a circle of links", func(d Dir, _ string) error { return errors.Join(os.Remove(string(d)), os.Symlink("usage", string(d))) }, "no folder"},
+		{"a circle of links", func(d Dir, _ string) error {
+			return errors.Join(os.Remove(string(d)), os.Symlink("usage", string(d)))
+		}, "no folder"},
 		{"a sticky folder", func(d Dir, _ string) error { return os.Chmod(string(d), 0o777|fs.ModeSticky) }, "<nil>"},
 	} {
 		d, elsewhere := newDir(t), t.TempDir()

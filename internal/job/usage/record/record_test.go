@@ -38,7 +38,8 @@ type node struct {
 func newNode(t *testing.T) node {
 	tree := sim.Build(t, sim.Fixtures["mi210"]())
 	n := node{Config{Node: "c1", RunDir: stored.Dir(tree.Root + "/run"), Archive: archive.Dir(tree.Root + "/usage"),
-		Interval: 10 * time.Millisecond, Keep: time.Hour, Controller: scontrol.Client{Program: tree.Root + "/scontrol", Timeout: time.Minute}}, tree, t}
+		Interval: 10 * time.Millisecond, Keep: time.Hour,
+		Controller: scontrol.Client{Program: tree.Root + "/scontrol", Timeout: time.Minute}}, tree, t}
 	n.Put("/scontrol", "#!/bin/sh\nexec cat $0.$(echo \"$*\" | tr -dc 0-9)")
 	n.must(os.Chmod(n.Controller.Program, 0o755))
 	return n

@@ -38,7 +38,8 @@ func TestText(t *testing.T) {
 		change change
 		want   string
 	}{
-		{"busy", job(0.9, 0.7), nil, "2 GPUs for 1 min 30 s|█████████░  90%|8.0 GiB of 64.0 GiB|2.0 Wh|80%|4.0 Wh|!idle|!slice|!fault|!Note"},
+		{"busy", job(0.9, 0.7), nil,
+			"2 GPUs for 1 min 30 s|█████████░  90%|8.0 GiB of 64.0 GiB|2.0 Wh|80%|4.0 Wh|!idle|!slice|!fault|!Note"},
 		{"some idle", job(0.9, 0, 0.005, 0.9), nil, "2 of 4 GPUs were idle: gpu1|--gpus=2|!slice"},
 		{"all idle", job(0, 0), nil, "All the GPUs were idle.|!--gpus"},
 		{"idle so far", job(0), func(j *usage.Job) { j.State = usage.Running }, "running on 1 GPU|The GPU was idle so far"},
@@ -70,7 +71,8 @@ func TestText(t *testing.T) {
 
 func TestCSV(t *testing.T) {
 	for name, want := range map[string]string{
-		"train": "train", `a,"b"`: `"a,""b"""`, "=cmd()": "'=cmd()", " @x": "' @x", "-1": "'-1", "+1": "'+1",
+		"train": "train", `a,"b"`: `"a,""b"""`, "=cmd()": "'=cmd()", "-1": "'-1", "+1": "'+1",
+		" @x": "' @x", //nolint:gocritic // A spreadsheet skips the space.
 	} {
 		j := job(-1)
 		j.Name = name

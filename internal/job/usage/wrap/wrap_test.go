@@ -82,7 +82,8 @@ func TestTheLastRankReportsForAll(t *testing.T) {
 		for i, gpus := range c.gpus {
 			ranks, err := Join(parent, "7.0", jobenv.Rank{Index: i, Count: c.count})
 			must(t, err)
-			meters = append(meters, &Meter{Sensor: &usage.Sensor{Machine: tree.Machine()}, Interval: time.Millisecond, GPUs: gpus, Ranks: ranks,
+			meters = append(meters, &Meter{Sensor: &usage.Sensor{Machine: tree.Machine()}, Interval: time.Millisecond,
+				GPUs: gpus, Ranks: ranks,
 				Covers: Covers(jobenv.NoVariables, gpus, nil)})
 			must(t, meters[i].Start(t.Context()))
 		}
