@@ -65,7 +65,8 @@ func lstatOrMake(path string) (fs.FileInfo, error) {
 	isNew := errors.Is(err, fs.ErrNotExist)
 	if isNew {
 		err = os.Mkdir(path, 0o755)
-		if isNew = err == nil; isNew {
+		isNew = err == nil
+		if isNew {
 			err = os.Chmod(path, 0o755) // whatever the umask
 		}
 		if err == nil || errors.Is(err, fs.ErrExist) { // Another node may have been quicker.

@@ -146,7 +146,7 @@ func replace(path string, uid int, data []byte) error {
 	}
 	defer f.Cleanup() //nolint:errcheck // Prune removes what is left.
 	_, err = f.Write(data)
-	if err = errors.Join(err, grant(f.File, uid)); err != nil {
+	if err := errors.Join(err, grant(f.File, uid)); err != nil {
 		return err
 	}
 	return f.CloseAtomicallyReplace()

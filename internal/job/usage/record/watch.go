@@ -63,8 +63,9 @@ func (c Config) Watch(ctx context.Context, sensor *usage.Sensor, tell func(error
 		if ended && (store == nil || owed || time.Since(store.Started) >= every) {
 			store, owed = c.StartStoring(), false
 		}
+		err = errors.Join(err, storeErr)
 		// The text of one trouble can differ from try to try, as in a temporary file's name.
-		if err = errors.Join(err, storeErr); ctx.Err() == nil && (err == nil) != (told == nil) {
+		if ctx.Err() == nil && (err == nil) != (told == nil) {
 			told = err
 			tell(err)
 		}

@@ -77,7 +77,8 @@ func TestCSV(t *testing.T) {
 		j := job(-1)
 		j.Name = name
 		_, got, _ := strings.Cut(CSV([]usage.Job{j}), "\n")
-		if want = "7,,u1,," + want + ",finished,2026-03-14T12:00:00Z,2026-03-14T12:01:30Z,c1,,gpu0,,90,0,,,,,\n"; got != want {
+		want = "7,,u1,," + want + ",finished,2026-03-14T12:00:00Z,2026-03-14T12:01:30Z,c1,,gpu0,,90,0,,,,,\n"
+		if got != want {
 			t.Errorf("got  %swant %s", got, want)
 		}
 	}
