@@ -236,7 +236,7 @@ func TestNVMLIsTheEvidenceForItsOwnFaults(t *testing.T) {
 	n.NVIDIA[3].Values = map[string]int{"fabric_state": 3, "fabric_health": 0x322}
 	h.AddNVIDIA(n.NVIDIA)
 	h.Expect(0, words("SLURM_JOB_ID=3 SLURM_JOB_GPUS=1 gresgen epilog"))
-	h.Expect(1, words("gresgen health"), sim.Address(1)+": the GPU's route", sim.Address(2)+": the GPU has less",
+	h.Expect(1, words("gresgen health"), sim.Address(1)+": the GPU's route", sim.Address(2)+": the GPU's NVLink bandwidth is degraded",
 		"slowed down by its temperature", sim.Address(3)+": the NVLink fabric is wrongly configured")
 }
 

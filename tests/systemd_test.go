@@ -1,9 +1,12 @@
 package tests
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/gresgen/gresgen/tests/sim"
 )
@@ -124,7 +127,8 @@ func daemonUnderSystemd(t *testing.T, p packages) {
 	equal(t, "its status", property(h, "gresgen", "StatusText"), "4 of 4 expected GPUs present")
 	contains(t, h.Get("/var/lib/node_exporter/gresgen.prom"), "gresgen_gpus_present 4")
 	pid := property(h, "gresgen", "MainPID")
-	contains(t, h.Must("cat", "/proc/"+pid+"/status"), "CapEff:\t0000000400000002", "NoNewPrivs:\t1", "Seccomp:\t2")
+	capabilities := 1<<unix.CAP_SYSLOG | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_CHOWN
+	contains(t, h.Must("cat", "/proc/"+pid+"/status"), fmt.Sprintf("CapEff:\t%016x", capabilities), "NoNewPrivs:\t1", "Seccomp:\t2")
 	fed := property(h, "gresgen", "WatchdogTimestampMonotonic")
 	h.Await("true", func() string {
 		return map[bool]string{true: "true"}[property(h, "gresgen", "WatchdogTimestampMonotonic") != fed]
