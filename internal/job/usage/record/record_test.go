@@ -57,6 +57,7 @@ func (n node) sensor() *usage.Sensor {
 }
 
 func (n node) open(id string, shared bool) {
+	time.Sleep(time.Millisecond) // A job's start has no finer unit, and tells its runs apart.
 	env := jobenv.NoVariables.With(map[string]string{"SLURM_JOB_UID": fmt.Sprint(os.Geteuid())})
 	gpus := []gres.GPU{{Vendor: gres.AMD, PCI: sim.Address(0), Files: []string{"/dev/dri/renderD128"}}}
 	n.must(n.Open(n.t.Context(), n.sensor(), env, stored.Job{ID: id, Shared: shared}, gpus, nil))
