@@ -27,7 +27,7 @@ func Write(dir string, files ...File) (changed []string, err error) {
 		for _, old := range leftovers {
 			_ = os.Remove(old)
 		}
-		if HasContent(path, f.Content) && !f.Renew {
+		if !f.Renew && HasContent(path, f.Content) {
 			continue
 		}
 		p, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o644))

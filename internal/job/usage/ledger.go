@@ -17,6 +17,9 @@ type Ledger struct {
 	Closed []*Entry `json:"closed"`
 	// Meters is by PCI address.
 	Meters map[string]*meter `json:"meters"`
+
+	// source is the file's content when it was read.
+	source []byte
 }
 
 // Entry is the account of one job.

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/gresgen/gresgen/internal/fileio"
@@ -32,6 +33,8 @@ type ledgerFile struct {
 // Rebooted is why the jobs of an earlier boot are incomplete.
 const Rebooted = "the node lost track of the job, as it does in a reboot"
 
+var bootID = sync.OnceValue(process.Table{}.BootID)
+
 // Read returns the ledger. Without a file it is empty.
 func (d LedgerDir) Read() (*Ledger, error) {
 	path := filepath.Join(string(d), ledgerName)
@@ -48,25 +51,33 @@ func (d LedgerDir) Read() (*Ledger, error) {
 	case damaged || file.Format != ledgerFormat: // Its jobs' stored records will say that they are incomplete.
 		return &Ledger{}, nil
 	}
-	for file.Boot != (process.Table{}).BootID() && len(file.Open) > 0 {
+	for file.Boot != bootID() && len(file.Open) > 0 {
 		file.Abandon(file.Open[0], Rebooted)
 	}
+	file.source = data
 	return &file.Ledger, nil
 }
 
 // Update changes the ledger under the folder's lock. change must not wait for anything.
 func (d LedgerDir) Update(ctx context.Context, change func(*Ledger)) error {
+	return d.UpdateRead(ctx, nil, change)
+}
+
+// UpdateRead is Update for a caller who has just read the ledger. It decodes the file again only if someone has written since.
+func (d LedgerDir) UpdateRead(ctx context.Context, l *Ledger, change func(*Ledger)) error {
 	release, err := fileio.Lock(ctx, string(d), 2*time.Second)
 	defer release()
 	if err != nil {
 		return err
 	}
-	l, err := d.Read()
+	if l == nil || !fileio.HasContent(filepath.Join(string(d), ledgerName), l.source) {
+		l, err = d.Read()
+	}
 	if err != nil {
 		return err
 	}
 	change(l)
-	data, err := json.Marshal(ledgerFile{ledgerFormat, ledgerVersion, process.Table{}.BootID(), *l})
+	data, err := json.Marshal(ledgerFile{ledgerFormat, ledgerVersion, bootID(), *l})
 	if err == nil {
 		_, err = fileio.Write(string(d), fileio.File{Name: ledgerName, Content: data, Renew: true})
 	}

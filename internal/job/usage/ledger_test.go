@@ -1,6 +1,7 @@
 package usage
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -201,5 +202,25 @@ func TestLedgerFile(t *testing.T) {
 		if !strings.HasSuffix(got, c.want) {
 			t.Errorf("a ledger %s: %s, want %s", c.name, got, c.want)
 		}
+	}
+}
+
+func TestUpdateReadKeepsWhatAnotherHasWrittenSince(t *testing.T) {
+	dir := LedgerDir(t.TempDir())
+	add := func(id string) func(*Ledger) {
+		return func(l *Ledger) { l.Start(Record{Job: Job{ID: id}}, reading(0, 0, counter(0, 0), whole)) }
+	}
+	read := func() *Ledger {
+		l, err := dir.Read()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return l
+	}
+	first := dir.UpdateRead(t.Context(), read(), add("1"))
+	stale := read()
+	err := errors.Join(first, dir.UpdateRead(t.Context(), read(), add("2")), dir.UpdateRead(t.Context(), stale, add("3")))
+	if got := len(read().Open); err != nil || got != 3 {
+		t.Errorf("%d of 3 jobs are open: %v", got, err)
 	}
 }

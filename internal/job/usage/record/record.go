@@ -80,7 +80,7 @@ func (c Config) Close(ctx context.Context, sensor *usage.Sensor, id string, rece
 		return false, err
 	}
 	reading := sensor.Read(ctx, jobPatience, usage.GPUs(l.Find(id)), recent)
-	return true, c.ledger().Update(ctx, func(l *usage.Ledger) {
+	return true, c.ledger().UpdateRead(ctx, l, func(l *usage.Ledger) {
 		if e := l.Find(id); e != nil {
 			l.Finish(e, reading)
 		}

@@ -38,7 +38,7 @@ func (c Config) sample(ctx context.Context, sensor *usage.Sensor, step time.Dura
 		return s, nil
 	}
 	reading.Step, s.next = step.Seconds(), reading.NextStep(c.Interval)
-	return s, c.ledger().Update(ctx, func(l *usage.Ledger) { l.Take(reading) })
+	return s, c.ledger().UpdateRead(ctx, l, func(l *usage.Ledger) { l.Take(reading) })
 }
 
 // Watch samples, and has the records stored, until ctx ends. It tells of each trouble once, and with nil that it is over.
