@@ -66,7 +66,7 @@ func (d *daemon) run(ctx context.Context) error {
 	hangup := make(chan os.Signal, 1)
 	signal.Notify(hangup, syscall.SIGHUP)
 	defer signal.Stop(hangup)
-	debug.SetGCPercent(200) // Another 4 MiB of heap halves the garbage collections, which cost a tenth of a pass.
+	debug.SetGCPercent(130) // A little more heap spares a quarter of the garbage collections, which cost a tenth of a pass.
 	d.log.SetLevel(max(d.log.Level, logrus.InfoLevel))
 
 	s, err := d.load()
