@@ -15,7 +15,9 @@ type BadPages struct{ Retired, Pending, Failed int }
 // RAS is an AMD GPU's record of errors. What is unreadable, as during a reset, is left out rather than zero.
 type RAS struct {
 	Blocks map[string]ErrorCounts
-	Pages  BadPages
+	// LacksBlock is set if a block is listed, but its counters could not be read.
+	LacksBlock bool
+	Pages      BadPages
 	// HasPages is set if the list of bad pages was read.
 	HasPages bool
 }
@@ -36,6 +38,8 @@ func ReadRAS(fsys FS, address string) RAS {
 			ras.HasPages = err == nil && !strings.Contains(content, "inaccessible")
 		} else if counts, ok := parseErrorCounts(content); ok { // not "Query currently inaccessible"
 			ras.Blocks[tidy(block)] = counts
+		} else {
+			ras.LacksBlock = true
 		}
 	}
 	return ras

@@ -61,7 +61,7 @@ func (memoryErrors) Judge(p *Pass) {
 
 func (memoryErrors) WhyNotOver(p *Pass, f Fault) string {
 	return p.eachGPU(f, func(v detect.Vitals) string {
-		unread := len(v.Blocks) == 0
+		unread := len(v.Blocks) == 0 || v.LacksBlock
 		for key := range p.Known.Uncorrectable {
 			block, ours := strings.CutPrefix(strings.TrimSuffix(key, "/deferred"), v.PCI+"/")
 			_, read := v.Blocks[block]
