@@ -67,7 +67,8 @@ func runExamples(t *testing.T, text string) {
 			h.Must("systemctl", "stop", "slurmd")
 			newBoot(h, "/run/boot")
 			h.Replace("/etc/default/slurmd", "SLURMD_OPTIONS=", "SLURMD_OPTIONS=-b ")
-			transcript(t, h, "$ systemctl restart slurmd")
+			registerLate(h, func() { h.Must("systemctl", "start", "slurmd") })
+			h.AwaitState("drained|gpu")
 		case "given":
 			transcript(t, h, "$ "+body)
 		case "conf":
@@ -133,7 +134,7 @@ func transcript(t *testing.T, h *sim.Host, block string) {
 			})
 		}
 		if strings.Contains(command, "State=RESUME") {
-			h.AwaitState("idle")
+			h.AwaitState("idle|")
 		}
 	}
 }

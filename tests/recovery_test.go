@@ -43,6 +43,14 @@ func newBoot(h *sim.Host, id string) {
 	h.Must("sh", "-c", "rm -rf /run/asked /run/gresgen/*; : >/dev/kmsg; gresgen apply; sleep 1")
 }
 
+// registerLate starts `slurmd -b`, and has the controller hear of it two seconds later, as after a real boot.
+// The boot time that Slurm works out varies by a second, and one after the last registration would be an unexpected reboot.
+func registerLate(h *sim.Host, start func()) {
+	h.Must(words("pkill -STOP -x slurmctld")...)
+	start()
+	h.Must("sh", "-c", "sleep 2; pkill -CONT -x slurmctld")
+}
+
 // reboot stops the daemons, and starts them in a new boot. whileOff, which may be nil, runs in between.
 func (h *rebooting) reboot(whileOff func()) {
 	h.Stop("TERM", "gresgen")
@@ -52,7 +60,7 @@ func (h *rebooting) reboot(whileOff func()) {
 	}
 	h.boots++
 	newBoot(h.Host, fmt.Sprint("/run/boot", h.boots))
-	h.Start("/run/slurmd.log", "slurmd", "-D", "-b")
+	registerLate(h.Host, func() { h.Start("/run/slurmd.log", "slurmd", "-D", "-b") })
 	startDaemon(h.Host)
 }
 
