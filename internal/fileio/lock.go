@@ -19,13 +19,13 @@ func Lock(ctx context.Context, path string, wait time.Duration) (release func(),
 	if err != nil {
 		return func() {}, err
 	}
-	for deadline := time.Now().Add(wait); ; time.Sleep(10 * time.Millisecond) {
+	for began := time.Now(); ; time.Sleep(min(time.Millisecond+time.Since(began)/4, 10*time.Millisecond)) { // Most are held only briefly.
 		err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB)
 		if err == nil {
 			return func() { _ = f.Close() }, nil
 		}
 		if errors.Is(err, unix.EWOULDBLOCK) {
-			if ctx.Err() == nil && time.Now().Before(deadline) {
+			if ctx.Err() == nil && time.Since(began) < wait {
 				continue
 			}
 			err = ErrLocked

@@ -3,6 +3,8 @@ package fileio
 
 import (
 	"bytes"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -67,4 +69,16 @@ func MakeDir(dir string) error {
 		return err
 	}
 	return os.Chmod(dir, 0o755)
+}
+
+// MakePrivateDir makes a folder that only its owner can enter, below one that everyone can read.
+func MakePrivateDir(dir string) error {
+	err := os.Mkdir(dir, 0o700)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = errors.Join(MakeDir(filepath.Dir(dir)), os.MkdirAll(dir, 0o700))
+	}
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	return err
 }
