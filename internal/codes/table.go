@@ -23,6 +23,7 @@ const (
 	StepHook        Step = "hook"
 	StepFragment    Step = "fragment"
 	StepSlurm       Step = "Slurm"
+	StepSetUp       Step = "set-up"
 	StepNone        Step = ""
 )
 
@@ -145,6 +146,7 @@ var Table = map[string]Facts{
 	SelectType:         {StepSlurm, Note},
 	MIGParent:          {StepSlurm, Note},
 	MIGType:            {StepSlurm, Note},
+	PowerSaving:        {StepSlurm, Note},
 	Unchecked:          {StepSlurm, Note},
 
 	// Health.
@@ -157,12 +159,16 @@ var Table = map[string]Facts{
 	OrderChanged:           {StepHealth, Fault},
 	ECCUncorrectable:       {StepHealth, Optional},
 	ECCCorrectable:         {StepHealth, Note},
+	ECCStorm:               {StepHealth, Fault},
 	ECCDeferred:            {StepHealth, Optional},
 	BadPage:                {StepHealth, Fault},
 	RetiredPages:           {StepHealth, Note},
 	LinkLost:               {StepHealth, Note},
 	LinkNarrow:             {StepHealth, Note},
 	State:                  {StepHealth, Note},
+	RunsHot:                {StepHealth, Note},
+	RecordsWaiting:         {StepHealth, Note},
+	RecordsDropped:         {StepHealth, Note},
 	Textfile:               {StepHealth, Note},
 	Xid:                    {StepHealth, Fault},
 	AMDGPUFatal:            {StepHealth, Fault},
@@ -179,10 +185,15 @@ var Table = map[string]Facts{
 	Slowdown:               {StepHealth, Note},
 	PortDown:               {StepHealth, Optional},
 	PortSlow:               {StepHealth, Optional},
+	PortFlapping:           {StepHealth, Note},
 	GPUReplaced:            {StepHealth, Note},
 	ProcessLeft:            {StepHealth, Fault},
 	MemoryLeft:             {StepHealth, Fault},
 	Recovery:               {StepHealth, Note},
+	NoEffect:               {StepSetUp, Note},
+	ScriptMissing:          {StepSetUp, Note},
+	Barred:                 {StepHealth, Note},
+	FleetStopped:           {StepHealth, Note},
 	UndrainWaits:           {StepHealth, Note},
 
 	// Jobs.
@@ -190,6 +201,9 @@ var Table = map[string]Facts{
 	JobGPUUnknown:  {StepNone, Note},
 	JobGPUUnusable: {StepNone, Note},
 	JobGPUForeign:  {StepNone, Note},
+	RuntimeMissing: {StepNone, Note},
+	RuntimeFailed:  {StepNone, Note},
+	RuntimeSlow:    {StepNone, Note},
 	CUDAOrder:      {StepNone, Note},
 	Tiles:          {StepNone, Note},
 	CoresFar:       {StepNone, Note},
