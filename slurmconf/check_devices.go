@@ -45,7 +45,7 @@ func (c *checker) isUnknown(file string) bool { return c.Resolve != nil && c.Res
 
 // checkDevices compares the GPUs of gres.conf with the hardware. kept are those of them that Slurm keeps.
 func (c *checker) checkDevices(gpus, kept []Record) {
-	var listed []match
+	listed := make([]match, 0, min(len(gpus), maxGresFiles))
 	complete := true
 	for _, r := range gpus[:min(len(gpus), maxGresFiles)] {
 		g := c.hardware(r)
@@ -162,9 +162,11 @@ func (c *checker) checkIndexes(listed []match) {
 // checkFlags judges the first line's flags, which the later lines inherit.
 func (c *checker) checkFlags(listed []match) {
 	first := listed[0]
-	gpus := make([]gres.GPU, len(listed))
+	var gpus []gres.GPU // one of each vendor in a row
 	for i, m := range listed {
-		gpus[i] = *m.gpu
+		if i == 0 || m.gpu.Vendor != listed[i-1].gpu.Vendor {
+			gpus = append(gpus, *m.gpu)
+		}
 	}
 	right, have := flagsFor(gpus), flagList(first.Flags)
 	noEnv := slices.Contains(have, "no_gpu_env")
@@ -184,7 +186,7 @@ func (c *checker) checkFlags(listed []match) {
 
 func (c *checker) checkSocket(m match) {
 	g, list := c.geometry(), strings.Trim(m.Cores, "[]")
-	if c.node.CPU.Uneven || g.Cores() != c.node.CPU.Cores() || ranges.Highest(list) >= g.Cores() {
+	if list == m.gpu.LocalCores || c.node.CPU.Uneven || g.Cores() != c.node.CPU.Cores() || ranges.Highest(list) >= g.Cores() {
 		return
 	}
 	socket := g.SocketOf(list)

@@ -19,6 +19,7 @@ import (
 
 // Config is what matters to GPUs in a slurm.conf.
 type Config struct {
+	configOrigin
 	path     string
 	cluster  string
 	nodes    []nodeLine
@@ -30,6 +31,8 @@ type Config struct {
 	// index holds each node's places in nodes, once Nodes has spelt the names out.
 	index atomic.Pointer[map[string][]int]
 }
+
+type configOrigin = conftext.Origin[*Config]
 
 type setting struct {
 	pos   gres.Position
@@ -59,12 +62,15 @@ var (
 )
 
 // ReadConfig reads a slurm.conf and its includes.
-func ReadConfig(path string) (*Config, error) {
-	var s source
+func ReadConfig(path string) (*Config, error) { return readConfig(path, nil) }
+
+func readConfig(path string, substitutes map[string]string) (*Config, error) {
+	s := source{conftext.Source{Substitutes: substitutes}}
 	if err := s.Read(path); err != nil {
 		return nil, err
 	}
 	c := &Config{path: path, cluster: s.Cluster, settings: map[string]setting{}}
+	c.configOrigin = conftext.NewOrigin(func(texts map[string]string) (*Config, error) { return readConfig(path, texts) })
 	for _, l := range s.Lines {
 		c.starts = append(c.starts, l.Position)
 		switch {
@@ -212,10 +218,12 @@ func (c *Config) Nodes() (map[string]*gres.Declared, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", n.declared.Position, err)
 		}
-		d := c.declaredBy(n)
+		d, onlyThis := c.declaredBy(n), []int{i}
 		for _, name := range names {
 			nodes[name] = d
-			if !slices.Contains(index[name], i) {
+			if index[name] == nil {
+				index[name] = onlyThis
+			} else if !slices.Contains(index[name], i) {
 				index[name] = append(index[name], i)
 			}
 		}
@@ -228,9 +236,14 @@ func (c *Config) Nodes() (map[string]*gres.Declared, error) {
 func (c *Config) Hostnames() map[string]string {
 	names := map[string]string{}
 	for _, n := range c.nodes {
-		for i := range min(n.names.count(), n.hostnames.count()) {
-			if short, _, _ := strings.Cut(n.hostnames.at(i), "."); names[short] == "" && c.linesOf(short) == nil {
-				names[short] = n.names.at(i)
+		hosts, _ := n.hostnames.Expand() // A list past the limit names no host.
+		if hosts == nil {
+			continue
+		}
+		nodes, _ := n.names.Expand()
+		for i := range min(len(nodes), len(hosts)) {
+			if short, _, _ := strings.Cut(hosts[i], "."); names[short] == "" && c.linesOf(short) == nil {
+				names[short] = nodes[i]
 			}
 		}
 	}

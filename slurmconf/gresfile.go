@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"slices"
 
 	"github.com/gresgen/gresgen/gres"
@@ -12,6 +13,7 @@ import (
 
 // GresFile is a whole gres.conf, read once to serve many nodes.
 type GresFile struct {
+	gresFileOrigin
 	source       conftext.Source
 	fragmentPath string
 	// common holds the indexes of the lines that every node reads, and own those of the lines that name a node.
@@ -19,13 +21,23 @@ type GresFile struct {
 	own    map[string][]int
 }
 
+type gresFileOrigin = conftext.Origin[*GresFile]
+
 // fragmentMark stands for the fragment among the lines.
 const fragmentMark = "Name=gresgen-fragment"
 
 // ReadGresFile reads a gres.conf, which may include a fragment that differs from node to node. A missing gres.conf is an empty one.
 func ReadGresFile(path, fragmentPath string) (*GresFile, error) {
+	return readGresFile(path, fragmentPath, nil)
+}
+
+func readGresFile(path, fragmentPath string, substitutes map[string]string) (*GresFile, error) {
 	f := &GresFile{fragmentPath: fragmentPath, own: map[string][]int{}}
+	f.gresFileOrigin = conftext.NewOrigin(func(texts map[string]string) (*GresFile, error) {
+		return readGresFile(path, fragmentPath, texts)
+	})
 	f.source.Substitutes = map[string]string{fragmentPath: fragmentMark}
+	maps.Copy(f.source.Substitutes, substitutes)
 	if err := f.source.Read(path); errors.Is(err, fs.ErrNotExist) {
 		f.source.Files = []string{path}
 	} else if err != nil {
@@ -59,7 +71,13 @@ func (f *GresFile) linesOf(node string) []line {
 	slices.Sort(indexes)
 	var lines []line
 	for _, i := range slices.Compact(indexes) {
-		lines = append(lines, f.source.Lines[i])
+		l := f.source.Lines[i]
+		// Each of 100,000 nodes would otherwise parse a host list that may have as many items.
+		if _, common := slices.BinarySearch(f.common, i); !common && l.Pairs[0].Value != node {
+			l.Pairs = slices.Clone(l.Pairs)
+			l.Pairs[0].Value = node
+		}
+		lines = append(lines, l)
 	}
 	return lines
 }

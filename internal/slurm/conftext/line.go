@@ -36,11 +36,11 @@ func (l Line) Key() string {
 	return l.Pairs[0].Key
 }
 
-// Find returns the pair for a key, which may have several names. If the line repeats a name, the last one counts.
+// Find returns the pair for a key, which may have several names, in any letter case. If the line repeats a name, the last one counts.
 func (l Line) Find(names ...string) (Pair, bool) {
 	for _, name := range names {
 		for _, p := range slices.Backward(l.Pairs) {
-			if p.Key == name {
+			if strings.EqualFold(p.Key, name) {
 				return p, true
 			}
 		}

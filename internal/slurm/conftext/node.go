@@ -64,7 +64,7 @@ func (n NodeLine) Setting(names ...string) Setting {
 		if own, found := n.Find(name); found {
 			return Setting{Pair: own}
 		}
-		if from := n.defaults[name]; from != nil {
+		if from := n.defaults[strings.ToLower(name)]; from != nil {
 			inherited, _ := from.Find(name)
 			return Setting{inherited, from}
 		}
