@@ -87,6 +87,7 @@ func (s Source) read(path string) (Site, error) {
 		return site, err
 	}
 	site.Config, site.Name = config, cmp.Or(s.Name, config.NodeName(hostname()), site.Name)
+	site.ConfPath = path
 	site.Declared = config.Declared(site.Name)
 	for _, problem := range config.Problems() {
 		problem.Severity = gres.Warning

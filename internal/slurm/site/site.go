@@ -19,6 +19,7 @@ type Site struct {
 	// Declared is nil if there is no Slurm to consult; Config is nil if no file was read.
 	Declared *gres.Declared
 	Config   *slurmconf.Config
+	ConfPath string
 	// GresConf is the file beside Config, or nil if it could not be read.
 	GresConf *slurmconf.GresConf
 	Findings []gres.Finding
