@@ -22,6 +22,7 @@ type Checker struct {
 	Dir      stored.Dir
 	// Live is false for a snapshot, which is checked with the fragment that the hook would write for it, not with this machine's.
 	Live bool
+	Draining
 }
 
 // Run returns what is wrong with the node and its configuration.
@@ -56,6 +57,10 @@ func (c Checker) Run(ctx context.Context) (inspect.View, []gres.Finding, error) 
 		upgraded := Upgraded(c.Dir.Node(nil), view)
 		ShareRemedy(findings, upgraded, c.Dir.Fragment())
 		findings = append(findings, upgraded...)
+	}
+	if c.Drain {
+		findings = append(findings, PowerSaving(view.Site.Settings(), []string{view.Node.Name},
+			view.Node.SlurmRelease, c.Draining)...)
 	}
 	return view, append(Background(view, conf.Includes(c.Dir.Fragment())), findings...), err
 }
