@@ -10,6 +10,7 @@ import (
 	"unsafe"
 
 	"github.com/ebitengine/purego"
+	"golang.org/x/sys/unix"
 )
 
 // NoSymbol is the status of a call to a function that the library lacks.
@@ -68,6 +69,15 @@ func (l *Library) Call(name string, args ...uintptr) int {
 	}
 	status, _, _ := purego.SyscallN(address, args...)
 	return int(int32(status))
+}
+
+// Text calls a function that returns a string, or returns "".
+func (l *Library) Text(name string, args ...uintptr) string {
+	if l.symbol(name) == 0 {
+		return ""
+	}
+	address, _, _ := purego.SyscallN(l.symbol(name), args...)
+	return unix.BytePtrToString(*(**byte)(unsafe.Pointer(&address)))
 }
 
 // Get calls a function whose last parameter points to its result.

@@ -109,9 +109,26 @@ func CompareVersions(a, b string) int {
 // multiarch is Debian's name for each platform's library folder.
 var multiarch = map[string]string{"amd64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"}
 
+// LibraryPath returns the folders of LD_LIBRARY_PATH.
+func LibraryPath() []string { return filepath.SplitList(os.Getenv("LD_LIBRARY_PATH")) }
+
+// LibraryPathFor returns the LD_LIBRARY_PATH with which a child loads a library. It ends with the library's own folder, which has
+// what the library needs in turn. For root it has no folder that others can write.
+func LibraryPathFor(library string) string {
+	dirs := slices.DeleteFunc(LibraryPath(), func(dir string) bool {
+		resolved, err := filepath.EvalSymlinks(dir)
+		return os.Geteuid() == 0 && (err != nil || !filepath.IsAbs(dir) || fileio.Objection(resolved+"/.") != "")
+	})
+	for i, dir := range dirs {
+		resolved, _ := filepath.EvalSymlinks(dir) // Others may be able to change a link.
+		dirs[i] = cmp.Or(resolved, dir)
+	}
+	return strings.Join(append(dirs, filepath.Dir(library)), ":")
+}
+
 // LoaderDirs returns the folders that the dynamic loader searches, under root.
 func LoaderDirs(root string) []string {
-	dirs := filepath.SplitList(os.Getenv("LD_LIBRARY_PATH"))
+	dirs := LibraryPath()
 	files, _ := filepath.Glob(root + "/etc/ld.so.conf.d/*.conf") // The pattern is valid.
 	for _, file := range append([]string{root + "/etc/ld.so.conf"}, files...) {
 		content, _ := os.ReadFile(file) // The loader skips an unreadable file too.

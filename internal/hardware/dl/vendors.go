@@ -10,6 +10,18 @@ import (
 // FindRSMI looks in $ROCM_PATH, then in each ROCm release from the newest, then on the loader's path.
 // root is "" except in tests.
 func FindRSMI(root, explicit string) Search {
+	return Find("librocm_smi64.so", explicit, append(rocmDirs(root), LoaderDirs(root)...))
+}
+
+// FindHIP looks where FindRSMI does, but first in LD_LIBRARY_PATH, as a user's program would.
+func FindHIP(root string) Search {
+	return Find("libamdhip64.so", "", slices.Concat(LibraryPath(), rocmDirs(root), LoaderDirs(root)))
+}
+
+// FindCUDA looks on the loader's path, for the name that comes with the driver.
+func FindCUDA(root string) Search { return Find("libcuda.so.1", "", LoaderDirs(root)) }
+
+func rocmDirs(root string) []string {
 	var prefixes []string
 	for _, pattern := range []string{"/opt/rocm-*", "/opt/rocm/core-*"} {
 		matches, _ := filepath.Glob(root + pattern) // The patterns are valid.
@@ -31,7 +43,7 @@ func FindRSMI(root, explicit string) Search {
 	for _, prefix := range prefixes {
 		dirs = append(dirs, prefix+"/lib", prefix+"/lib64")
 	}
-	return Find("librocm_smi64.so", explicit, append(dirs, LoaderDirs(root)...))
+	return dirs
 }
 
 // FindNVML looks on the loader's path. The unversioned name is often CUDA's stub, so it is skipped.
