@@ -3,6 +3,7 @@ package kmsg
 import (
 	"bytes"
 	"cmp"
+	"slices"
 	"strings"
 )
 
@@ -36,7 +37,10 @@ type Event struct {
 const (
 	StartFailed  = "start-failed"
 	BadPageLimit = "bad-page-limit"
-	uvmFatal     = "uvm-fatal"
+	Throttled    = "throttled"
+	// CallFailed repeats what a fatal Xid has said, if there is one.
+	CallFailed = "call-failed"
+	uvmFatal   = "uvm-fatal"
 )
 
 // Meaning says in a few words what happened.
@@ -48,8 +52,6 @@ func (e Event) Meaning() string {
 	switch known := xids[e.Xid].meaning; {
 	case e.Name == StartFailed:
 		return "the GPU failed to start"
-	case e.Name == uvmFatal:
-		return "a fatal error in NVIDIA's unified memory driver, which needs a reboot"
 	case e.Action != 0:
 		return number + " (the driver asks for " + RecoveryAction(e.Action) + ")"
 	case known != "" && !e.IsOfSwitch():
@@ -60,6 +62,12 @@ func (e Event) Meaning() string {
 
 // IsOfSwitch reports whether the event's device is an NVSwitch.
 func (e Event) IsOfSwitch() bool { return strings.HasPrefix(e.Name, "sxid") }
+
+// IsOfNetworkCard reports whether the event's device is a network card.
+func (e Event) IsOfNetworkCard() bool {
+	known, _ := textNamed(e.Name)
+	return known.drivers == mellanox
+}
 
 // IsAMDs reports whether only amdgpu logs such an event.
 func (e Event) IsAMDs() bool {
@@ -79,11 +87,14 @@ func classify(text []byte) (e Event, count errorCount, found bool) {
 	starts := func(prefix string) bool { return bytes.HasPrefix(text, []byte(prefix)) }
 	switch {
 	case starts("NVRM: "), starts("nvidia-nvswitch"):
-		e, found = classifyNVIDIA(string(text))
-	case starts("amdgpu"), starts("[drm:amdgpu"), starts("nvidia "), starts("xe "), starts("i915 "):
+		if e, found := classifyNVIDIA(string(text)); found {
+			return e, count, true
+		}
+		return classifyText(string(text))
+	case starts("amdgpu"), starts("kfd kfd: "), starts("[drm:amdgpu"), starts("nvidia "), starts("xe "), starts("i915 "), starts("mlx"):
 		return classifyText(string(text))
 	}
-	return e, count, found
+	return e, count, false
 }
 
 // devicePattern matches a PCI address, and its function if that is there.
@@ -91,3 +102,14 @@ const devicePattern = `([0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2})(\.[0-7])
 
 // address joins a device and its function, which an Xid lacks.
 func address(device, function string) string { return strings.ToLower(device + cmp.Or(function, ".0")) }
+
+// NeedsRepair reports whether the event tells of damage that no reboot cures, although the next boot's log may be silent about it.
+func (e Event) NeedsRepair() bool {
+	return e.Name == BadPageLimit || e.Xid == xidRemapFailed && !e.IsOfSwitch()
+}
+
+// IsOfWear reports whether the event is a reset or an uncorrectable error, which a vendor asks about even if it was no fault.
+func (e Event) IsOfWear() bool {
+	return e.Verdict == Uncorrectable ||
+		slices.Contains([]string{"reset", "engine-reset", "poison", "bad-pages-near-limit", "xid-63", "xid-94"}, e.Name)
+}

@@ -1,4 +1,4 @@
-// Package kmsg finds the GPU drivers' events in the kernel's log.
+// Package kmsg finds the events of the GPUs' and network cards' drivers in the kernel's log.
 package kmsg
 
 import (
@@ -14,12 +14,17 @@ import (
 	"strconv"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gresgen/gresgen/internal/wording"
 )
 
 const (
 	bufferBytes = 64 << 10 // /dev/kmsg refuses a read that is shorter than a record.
 	maxKinds    = 1024
 	maxRecent   = 1024
+	// maxLineBytes is what is kept of a record. Those that follow it within incidentMicroseconds are of the same incident.
+	maxLineBytes         = 300
+	incidentMicroseconds = 1e6
 )
 
 // Log follows a log from its start: /dev/kmsg, or a plain file of the same records. The zero value is ready.
@@ -33,6 +38,10 @@ type Log struct {
 	tallies map[Event]*Tally
 	// Next is the sequence number that the next record will have at least.
 	Next uint64
+	// Boards holds, by address, what NVIDIA's driver has logged of a GPU beside its first error.
+	Boards map[string]Board
+	// lastBoard is the address that the next serial number belongs to.
+	lastBoard string
 }
 
 // Tally sums up the records of one event.
@@ -44,6 +53,11 @@ type Tally struct {
 	// Last is the sequence number of the latest record.
 	Last uint64 `json:"last"`
 
+	// Line is the first record of the latest incident. A user can choose part of it.
+	Line string `json:"line,omitempty"`
+
+	// lineAt is the time of Line, in microseconds since the boot.
+	lineAt uint64
 	// recent holds the latest records that give a number of errors.
 	recent []countedRecord
 }
@@ -163,15 +177,19 @@ func (l *Log) add(line []byte) {
 	const firstOfUsers = 8 // Only the kernel can use facility 0, which is priorities 0 to 7.
 	header, text, _ := bytes.Cut(line, []byte{';'})
 	first, header, _ := bytes.Cut(header, []byte{','})
-	second, _, _ := bytes.Cut(header, []byte{','})
+	second, header, _ := bytes.Cut(header, []byte{','})
 	priority, err1 := strconv.ParseUint(string(first), 10, 16)
 	sequence, err2 := strconv.ParseUint(string(second), 10, 63)
 	if err1 != nil || err2 != nil {
 		return
 	}
 	l.Next = max(l.Next, sequence+1)
+	if priority >= firstOfUsers {
+		return
+	}
 	event, count, found := classify(text)
-	if priority >= firstOfUsers || !found {
+	if !found {
+		l.noteBoard(text)
 		return
 	}
 	t := l.tallies[event]
@@ -181,6 +199,10 @@ func (l *Log) add(line []byte) {
 		}
 		t = &Tally{Event: event}
 		l.tallies[event] = t
+	}
+	third, _, _ := bytes.Cut(header, []byte{','})
+	if at, _ := strconv.ParseUint(string(third), 10, 64); t.Line == "" || at > t.lineAt+incidentMicroseconds {
+		t.Line, t.lineAt = wording.Printable(string(bytes.TrimSpace(text[:min(len(text), maxLineBytes)]))), at
 	}
 	t.Count, t.Errors, t.Last = t.Count+1, max(t.Errors, count.errors), sequence
 	if count.errors > 0 {

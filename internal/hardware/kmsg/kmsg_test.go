@@ -71,6 +71,7 @@ func TestRecords(t *testing.T) {
 func TestMoreRecords(t *testing.T) {
 	const gpu = "0000:9b:00.0"
 	const xid, amd, xe = "NVRM: Xid (PCI:0000:9b:00): ", "amdgpu " + gpu + ": amdgpu: ", "xe " + gpu + ": [drm] *ERROR* Tile0: GT0: "
+	const mlx5 = "mlx5_core " + gpu + ": "
 	const changed = xid + "154, GPU recovery action changed from "
 	for _, c := range []struct{ text, want string }{
 		{xid + "136, x", "xid-136 fatal"},
@@ -100,6 +101,17 @@ func TestMoreRecords(t *testing.T) {
 		{"i915 " + gpu + ": [drm] GPU HANG: ecode 12:1:0", "hang suspect"},
 		{"i915 " + gpu + ": [drm] *ERROR* GT0: Failed to reset chip", "wedged fatal"},
 		{"[drm:amdgpu_job_timedout [amdgpu]] *ERROR* GPU Recovery Failed: -5", "- reset-failed suspect"},
+		{"amdgpu: HIQ MQD's queue_doorbell_id0 is not 0, Queue preemption time out", "- preemption-failed suspect"},
+		{"kfd kfd: amdgpu: Failed to evict process queues", "- preemption-failed suspect"},
+		{amd + "WARN: GPU is throttled, expect performance decrease. HBM.", "throttled suspect"},
+		{"NVRM: GPU2 knvlinkUpdatePostRxDetectLinkMask_IMPL: Failed to update Rx Detect Link mask!", "- nvlink-failed suspect"},
+		{"NVRM: nvCheckOkFailedNoLog: Check failed: Reset required [NV_ERR_RESET_REQUIRED] (0x00000062)", "- call-failed suspect"},
+		{"NVRM: GPU0 nvCheckOkFailedNoLog: Check failed: Out of memory [NV_ERR_NO_MEMORY] (0x00000051)", ""},
+		{mlx5 + "print_health_info:423:(pid 0): Health issue observed, firmware internal error, severity(3) ERROR:", "card-failed suspect"},
+		{mlx5 + "print_health_info:423:(pid 0): Health issue observed, unrecognized error, severity(6) INFO:", ""},
+		{mlx5 + "wait_func:1151:(pid 9): ACCESS_REG(0x805) timeout. Will cause a leak of a command resource", "card-failed suspect"},
+		{mlx5 + "Port module event: module 0, Cable plugged", ""},
+		{"mlx4_core " + gpu + ": Internal error detected:", "card-failed suspect"},
 		{"NVRM: nvGpuOpsReportFatalError: uvm encountered global fatal error 0x60", "- uvm-fatal fatal"},
 	} {
 		e, _, found := classify([]byte(c.text))
@@ -154,4 +166,26 @@ func FuzzProgramName(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestLinesAndBoards(t *testing.T) {
+	const uuid = "GPU-00000002-1111-2222-3333-444455556666"
+	var l Log
+	defer l.Close()
+	path := t.TempDir() + "/kmsg"
+	for _, step := range [][2]string{
+		{"3,1,1,-;NVRM: GPU at PCI:0000:9b:00: " + uuid + "\n3,2,1,-;NVRM: GPU Board Serial Number: 101\n" +
+			"3,3,1,-;NVRM: Xid (PCI:0000:9b:00): 79, name=\x1b[2J\n3,4,2,-;NVRM: GPU 0000:9b:00.0: GPU has fallen off the bus.\n" +
+			"3,5,2,-;NVRM: GPU 0000:14:00.0: GPU serial number is 102.\n11,6,2,-;NVRM: GPU Board Serial Number: 666\n",
+			"NVRM: Xid (PCI:0000:9b:00): 79, name=?[2J"},
+		{"3,7,9000000,-;NVRM: Xid (PCI:0000:9b:00): 79, later\n", "NVRM: Xid (PCI:0000:9b:00): 79, later"},
+	} {
+		read(t, &l, path, step[0])
+		if tallies, _ := l.Read(t.Context(), path); tallies[0].Line != step[1] {
+			t.Errorf("the line is %q, want %q", tallies[0].Line, step[1])
+		}
+	}
+	if got, want := fmt.Sprint(l.Boards), "map[0000:14:00.0:{ 102} 0000:9b:00.0:{"+uuid+" 101}]"; got != want {
+		t.Errorf("%s, want %s", got, want)
+	}
 }

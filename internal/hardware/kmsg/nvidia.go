@@ -1,6 +1,7 @@
 package kmsg
 
 import (
+	"bytes"
 	"cmp"
 	"regexp"
 	"strconv"
@@ -10,7 +11,8 @@ import (
 
 // The Xids that need special handling.
 const (
-	xidOffBus = 79
+	xidRemapFailed = 64
+	xidOffBus      = 79
 	// XidStartFailed is logged when a GPU does not start.
 	XidStartFailed = 143
 	// XidRecovery names the recovery action that is now due.
@@ -68,7 +70,7 @@ func RecoveryAction(number int) string {
 	return cmp.Or(known[number], "recovery action "+strconv.Itoa(number))
 }
 
-type nvidiaSet struct{ xid, sxid, offBus, startFailed, verdict, action *regexp.Regexp }
+type nvidiaSet struct{ xid, sxid, offBus, startFailed, verdict, action, board *regexp.Regexp }
 
 var nvidiaPatterns = sync.OnceValue(func() nvidiaSet {
 	return nvidiaSet{
@@ -79,7 +81,9 @@ var nvidiaPatterns = sync.OnceValue(func() nvidiaSet {
 			`(?::? (?:GPU )?has |[ \\].{0,90}\\x0a *NVRM: )fallen off the bus`),
 		startFailed: regexp.MustCompile(`^NVRM: GPU ` + devicePattern + `: (?:RmInitAdapter|rm_init_adapter) failed`),
 		verdict:     regexp.MustCompile(`\b(?:Non-?[Ff]atal|Fatal)\b`),
-		action:      regexp.MustCompile(`recovery action changed from .* to 0x([0-9a-fA-F]{1,2}) \(`),
+		board: regexp.MustCompile(`^NVRM: GPU (?:at PCI:` + devicePattern + `: (GPU-[0-9a-f-]{36})|` +
+			`(?:Board Serial Number:|` + devicePattern + `: GPU serial number is) (\w{1,40}))`),
+		action: regexp.MustCompile(`recovery action changed from .* to 0x([0-9a-fA-F]{1,2}) \(`),
 	}
 })
 
@@ -90,9 +94,6 @@ func classifyNVIDIA(text string) (Event, bool) {
 	}
 	if m := p.startFailed.FindStringSubmatch(text); m != nil {
 		return Event{Device: address(m[1], m[2]), Name: StartFailed, Verdict: Fatal}, true
-	}
-	if strings.HasPrefix(text, "NVRM: nvGpuOpsReportFatalError: uvm encountered global fatal error") {
-		return Event{Name: uvmFatal, Verdict: Fatal}, true
 	}
 	if m := p.sxid.FindStringSubmatch(text); m != nil {
 		number, _ := strconv.Atoi(m[3]) // The patterns admit only what fits.
@@ -137,4 +138,26 @@ func saysFatal(text string) bool {
 	name := strings.Index(text, "name=")
 	inName := name >= 0 && end <= name+len("name=")+longestName && strings.Contains(text[end:], ",")
 	return text[start:end] == "Fatal" && !inName
+}
+
+// Board is a GPU as its maker knows it.
+type Board struct{ UUID, Serial string }
+
+// noteBoard takes the records that name a GPU. They are the only source of its serial number without NVML.
+func (l *Log) noteBoard(text []byte) {
+	if !bytes.HasPrefix(text, []byte("NVRM: GPU ")) || len(l.Boards) >= maxKinds {
+		return
+	}
+	m := nvidiaPatterns().board.FindStringSubmatch(string(text))
+	if m == nil {
+		return
+	}
+	if l.Boards == nil {
+		l.Boards = map[string]Board{}
+	}
+	if device := cmp.Or(m[1], m[4]); device != "" {
+		l.lastBoard = address(device, m[5])
+	}
+	board := l.Boards[l.lastBoard]
+	l.Boards[l.lastBoard] = Board{cmp.Or(m[3], board.UUID), cmp.Or(m[6], board.Serial)}
 }

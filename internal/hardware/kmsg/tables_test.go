@@ -27,6 +27,7 @@ func TestVerdictOfEachXid(t *testing.T) {
 
 func TestEachTextHasALine(t *testing.T) {
 	const amd, xe, i915 = "amdgpu 0000:9b:00.0: ", "xe 0000:9b:00.0: [drm] ", "i915 0000:9b:00.0: "
+	const mlx5 = "mlx5_core 0000:9b:00.0: "
 	lines := map[string]struct {
 		text string
 		want Verdict
@@ -46,6 +47,14 @@ func TestEachTextHasALine(t *testing.T) {
 		"scheduler-hung":       {amd + "MES(0) failed to respond to msg=3", Suspect},
 		"smu-hung":             {amd + "SMU is in hanged state", Suspect},
 		"overheated":           {amd + "ERROR: GPU over temperature range(SW CTF) detected!", Suspect},
+		"preemption-failed":    {amd + "XCC 2: Queue preemption failed for queue with doorbell_id: 80004000", Suspect},
+		Throttled:              {amd + "WARN: GPU thermal throttling temperature reached, expect performance decrease. GPU.", Suspect},
+		uvmFatal:               {"NVRM: GPU3 nvGpuOpsReportFatalError: uvm encountered global fatal error 0x60", Fatal},
+		CallFailed:             {"NVRM: GPU0 nvAssertOkFailedNoLog: Assertion failed: GPU lost from the bus [NV_ERR_GPU_IS_LOST]", Suspect},
+		"nvlink-failed":        {"NVRM: knvlinkDiscoverPostRxDetLinks_GH100: Getting peer1's postRxDetLinkMask failed!", Suspect},
+		"card-failed":          {mlx5 + "poll_health:971:(pid 0): Fatal error 3 detected", Suspect},
+		"card-overheated":      {mlx5 + "temp_warn:170:(pid 0): High temperature on sensors with bit set 0 1", Suspect},
+		"cable-error":          {mlx5 + "port_module:252:(pid 0): Port module event[error]: module 0, Cable error, Bus stuck", Suspect},
 		"page-fault":           {amd + "[mmhub] page fault (src_id:0)", Harmless},
 		"wedged":               {i915 + "[drm] *ERROR* GT0: Failed to initialize GPU, declaring it wedged!", Fatal},
 		"probe-failed":         {i915 + "probe with driver i915 failed with error -5", Fatal},
