@@ -33,6 +33,8 @@ type Info struct {
 	ID
 	Name   string
 	Parent int
+	// Stopped is set if a signal has stopped it.
+	Stopped bool
 }
 
 func (t Table) path(pid int, name string) string {
@@ -44,17 +46,30 @@ func (t Table) path(pid int, name string) string {
 
 // Lookup finds a process. A zombie is not found.
 func (t Table) Lookup(pid int) (Info, bool) {
-	const state, parent, started = 0, 1, 19     // among the fields after the name
-	stat, _ := os.ReadFile(t.path(pid, "stat")) // Without the file there is no such process.
+	const state, parent, started = 0, 1, 19 // among the fields after the name
+	var buffer [1024]byte
+	stat := readStart(t.path(pid, "stat"), buffer[:]) // Without the file there is no such process.
 	open, end := bytes.IndexByte(stat, '('), bytes.LastIndexByte(stat, ')')
 	fields := strings.Fields(string(stat[end+1:]))
 	if open < 0 || end < open || len(fields) <= started || fields[state] == "Z" {
 		return Info{}, false
 	}
-	info := Info{ID: ID{PID: pid}, Name: string(stat[open+1 : end])}
+	info := Info{ID: ID{PID: pid}, Name: string(stat[open+1 : end]), Stopped: fields[state] == "T"}
 	info.Parent, _ = strconv.Atoi(fields[parent])
 	info.Started, _ = strconv.ParseUint(fields[started], 10, 64)
 	return info, true
+}
+
+// readStart returns as much of a file as fits into buffer, or nothing.
+// Each sample reads every process, and os.ReadFile makes three times as many system calls.
+func readStart(path string, buffer []byte) []byte {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil
+	}
+	defer unix.Close(fd)
+	length, _ := unix.Read(fd, buffer)
+	return buffer[:max(length, 0)]
 }
 
 // Runs reports whether a process is still there.
@@ -157,12 +172,19 @@ func (t Table) Service(pid int) string {
 	return ""
 }
 
+// TicksPerSecond is the unit of the kernel's times of processes, on x86_64 and arm64.
+const TicksPerSecond = 100
+
 // Ticks converts a time to clock ticks since the boot, as in [ID.Started]. A time before the boot is 0.
 func Ticks(when time.Time) uint64 {
-	const tick = 10 * time.Millisecond // USER_HZ is 100 on x86_64 and arm64.
+	return uint64(max(Uptime()-time.Since(when).Seconds(), 0) * TicksPerSecond)
+}
+
+// Uptime returns the seconds since the boot. Unlike the clock, they are never set back.
+func Uptime() float64 {
 	var uptime unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime) // Linux has had this clock since 2.6.39.
-	return uint64(max(time.Duration(uptime.Nano())-time.Since(when), 0) / tick)
+	return time.Duration(uptime.Nano()).Seconds()
 }
 
 // BootID returns a text that is new with each boot, or "".

@@ -34,9 +34,9 @@ func TestLookup(t *testing.T) {
 		stat string
 		want Info
 	}{
-		"a sleeping process":       {stat("app", "S", 1, 500), Info{ID{7, 500}, "app", 1}},
-		"one stuck in the driver":  {stat("app", "D", 1, 500), Info{ID{7, 500}, "app", 1}},
-		"a name that fakes fields": {stat("a) Z 9 (b", "R", 1, 500), Info{ID{7, 500}, "a) Z 9 (b", 1}},
+		"a sleeping process":       {stat("app", "S", 1, 500), Info{ID{7, 500}, "app", 1, false}},
+		"one stuck in the driver":  {stat("app", "D", 1, 500), Info{ID{7, 500}, "app", 1, false}},
+		"a name that fakes fields": {stat("a) Z 9 (b", "R", 1, 500), Info{ID{7, 500}, "a) Z 9 (b", 1, false}},
 		"a zombie":                 {stat: stat("app", "Z", 1, 500)},
 		"a line that is cut off":   {stat: "7 (app) S 1 0"},
 		"an empty file":            {},
