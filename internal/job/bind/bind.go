@@ -31,6 +31,11 @@ type Binder struct {
 	CPUs, GPUs []int
 	// Ranks replaces the launcher's count, unless it is 0.
 	Ranks int
+	// CardsNamed is set if the user has named the network cards on the command line. The site's setting does not count.
+	CardsNamed bool
+
+	// needsDetails also reads the size of each GPU's memory.
+	needsDetails bool
 }
 
 // share is the job's share of a node: the GPUs and CPUs of all its ranks there.
@@ -62,7 +67,7 @@ func (b Binder) look(ctx context.Context) (*share, error) {
 		inspector.Options.Previous = s.published()
 	}
 	s.view, err = inspector.Look(ctx, inspect.Request{
-		Hardware: detect.Extent{SkipLibraries: true, SkipDetails: true}, Slurm: site.Query{FilesOnly: true},
+		Hardware: detect.Extent{SkipLibraries: true, SkipDetails: !b.needsDetails}, Slurm: site.Query{FilesOnly: true},
 		AllowIndexShift: true, SkipFragment: true,
 	})
 	if err != nil {

@@ -18,6 +18,7 @@ type Held struct {
 
 // Held returns the GPUs that Slurm has given to this process, even if its variables hide some. Without Slurm, they decide.
 func (b Binder) Held(ctx context.Context) (Held, error) {
+	b.needsDetails = true
 	s, err := b.look(ctx)
 	if err != nil {
 		return Held{}, err

@@ -24,6 +24,7 @@ type Mark struct {
 	GPUs            []int
 	Options         plan.Options `json:",omitzero"`
 	AllGPUs, OpenMP bool         `json:",omitzero"`
+	CardsNamed      bool         `json:",omitzero"`
 	// Set holds the variables that exec has set, and Replaced the values that some had before.
 	Set, Replaced map[string]string `json:",omitempty"`
 }

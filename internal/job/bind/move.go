@@ -56,7 +56,7 @@ func (b Binder) Move(ctx context.Context, flags ExecFlags) (Move, error) {
 	}
 	if cpus, _ := ranges.Parse(earlier.CPUs); alreadyBound && cpus != nil {
 		s.cpus, flags.AllGPUs, flags.OpenMP = cpus, flags.AllGPUs || earlier.AllGPUs, flags.OpenMP || earlier.OpenMP
-		b.Options = earlier.Options.Plus(b.Options)
+		b.Options, b.CardsNamed = earlier.Options.Plus(b.Options), b.CardsNamed || earlier.CardsNamed
 	}
 	own, err := s.own(b, rank, launched, flags.AllGPUs)
 	if err != nil {
@@ -67,7 +67,7 @@ func (b Binder) Move(ctx context.Context, flags ExecFlags) (Move, error) {
 	s.chooseCards(b, v, own.Cards)
 	chooseThreads(b.Task, v, own, flags.OpenMP)
 	mark := Mark{Rank: rank.Index, Ranks: rank.Count, CPUs: ranges.Format(s.cpus), GPUs: own.Indexes(),
-		Options: b.Options, AllGPUs: flags.AllGPUs, OpenMP: flags.OpenMP}
+		Options: b.Options, AllGPUs: flags.AllGPUs, OpenMP: flags.OpenMP, CardsNamed: b.CardsNamed}
 	mark.addTo(v)
 	maps.Copy(move.Set, v.changes)
 	move.CPUs, move.Findings = own.CPUs(), own.Findings

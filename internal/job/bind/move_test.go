@@ -88,9 +88,8 @@ func TestVariables(t *testing.T) {
 			{"SLURM_LOCALID=0 SLURM_STEP_TASKS_PER_NODE=4 SLURM_CPUS_PER_TASK=16", plain, "cpus=0-3,8-11,32-35,40-43 "},
 		},
 		"slingshot": {
-			{mpi(2, 8), plain, "FI_CXI_DEVICE_NAME=cxi1 , !UCX"},
-			{mpi(2, 8) + "MPICH_OFI_NIC_POLICY=GPU", plain, "!CXI"},
-			{mpi(2, 8) + "MPICH_OFI_NIC_MAPPING=0:0-7", plain, "!CXI"},
+			{mpi(2, 8), plain, "!CXI, !UCX"},
+			{mpi(0, 8), all, "!CXI, info: exec lets libfabric choose"},
 		},
 		"integrated-first": {
 			{"SLURM_STEP_GPUS=0 ROCR_VISIBLE_DEVICES=0", all, "ROCR_VISIBLE_DEVICES=1 "},
@@ -199,7 +198,23 @@ func TestSlingshot400(t *testing.T) {
 	n.Remove(sim.PCI("0000:f0:00.0", "port/link"))
 	for state, want := range map[string]string{"up": "=cxi0 , !warning", "down": "!=cxi0, cxi0 is down"} {
 		n.Put(sim.PCI("0000:f0:00.0", "port/0/link/state"), state)
-		expect(t, state, describe(n.binder(sim.Variables(mpi(0, 8))).Move(t.Context(), ExecFlags{Rank: -1})), want)
+		b := n.binder(sim.Variables(mpi(0, 8)))
+		b.CardsNamed = true
+		expect(t, state, describe(b.Move(t.Context(), ExecFlags{Rank: -1})), want)
+	}
+}
+
+func TestLibfabricIsConfinedOnRequest(t *testing.T) {
+	n := build(t, sim.Fixtures["slingshot"]())
+	for env, want := range map[string]string{
+		"": "FI_CXI_DEVICE_NAME=cxi1 ", "MPICH_OFI_NIC_POLICY=GPU": "!CXI", "MPICH_OFI_NIC_MAPPING=0:0-7": "!CXI",
+	} {
+		b := n.binder(sim.Variables(mpi(2, 8) + env))
+		b.CardsNamed = true
+		first, err := b.Move(t.Context(), ExecFlags{Rank: -1})
+		expect(t, env, describe(first, err), want)
+		b.Env, b.CardsNamed = b.With(first.Set), false
+		expect(t, "a second exec "+env, describe(b.Move(t.Context(), ExecFlags{Rank: -1, OpenMP: true, Rebind: true})), want)
 	}
 }
 

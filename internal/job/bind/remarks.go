@@ -74,6 +74,11 @@ func (s *share) generalRemarks(p plan.Plan, b Binder) []gres.Finding {
 		findings = append(findings, gres.Finding{Severity: gres.Info, Code: codes.NoCard,
 			Message: "exec lets UCX choose the network card, because " + why})
 	}
+	if cards := p.Ranks[0].Cards; len(cards) > 0 && cards[0].Kind == layout.Slingshot && !b.CardsNamed {
+		findings = append(findings, gres.Finding{Severity: gres.Info, Code: codes.NoCard,
+			Message: "exec lets libfabric choose the network card, because NCCL and RCCL need to see all of them",
+			Remedy:  "for a program that uses neither, name the cards with --network-cards"})
+	}
 	return findings
 }
 

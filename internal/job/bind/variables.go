@@ -25,8 +25,8 @@ func (v variables) setDefault(name, value string, conflicting ...string) {
 	}
 }
 
-// chooseCards points UCX and libfabric at the rank's cards. It sets nothing for plain Ethernet, where the right port depends on
-// addresses and routes, or for NCCL and RCCL, which choose their own cards.
+// chooseCards points UCX at the rank's cards, and libfabric on request. It sets nothing for plain Ethernet, where the right port
+// depends on addresses and routes, or for NCCL and RCCL, which choose their own cards.
 func (s *share) chooseCards(b Binder, v variables, cards []layout.Card) {
 	var ports, slingshot []string
 	for _, card := range cards {
@@ -40,7 +40,10 @@ func (s *share) chooseCards(b Binder, v variables, cards []layout.Card) {
 	if s.whyNotUCX(b, cards) == "" {
 		v.setDefault("UCX_NET_DEVICES", strings.Join(ports, ","))
 	}
-	v.setDefault("FI_CXI_DEVICE_NAME", strings.Join(slingshot, ","), "MPICH_OFI_NIC_POLICY", "MPICH_OFI_NIC_MAPPING")
+	// The variable hides the other cards from all that uses libfabric, and so from NCCL's and RCCL's plugin, which need every card.
+	if b.CardsNamed {
+		v.setDefault("FI_CXI_DEVICE_NAME", strings.Join(slingshot, ","), "MPICH_OFI_NIC_POLICY", "MPICH_OFI_NIC_MAPPING")
+	}
 }
 
 // whyNotUCX says why UCX might fail if it were confined to a rank's RDMA cards, or returns "".
