@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/cluster/merge"
@@ -77,38 +76,45 @@ func (s *Site) lowMemoryNodes(members []*merge.Member) map[*merge.Member]*merge.
 	return lowest
 }
 
-// Judge hands each verdict to use, one at a time, in the order of the members.
-func (s *Site) Judge(ctx context.Context, members []*merge.Member, use func(Verdict)) error {
+// situations returns the function that tells each member's situation.
+func (s *Site) situations(members []*merge.Member) func(*merge.Member) situation {
 	lowest := s.lowMemoryNodes(members)
-	groups := merge.GroupBy(members, func(m *merge.Member) situation {
+	return func(m *merge.Member) situation {
 		says, _ := s.ownLines(m.Name)
 		key := situation{profile: m.Profile, lines: strings.Join(says, "\n"), lowest: lowest[m]}
 		if d := s.Declared[m.Name]; d != nil {
 			key.geometry, key.realMemory = d.Geometry, d.RealMemory
 		}
 		return key
-	})
-	// Batches bound the memory, as each verdict holds a whole node.
-	for batch := range slices.Chunk(groups, 256) {
-		verdicts, errs := make([]Verdict, len(batch)), make([]error, len(batch))
-		var wg sync.WaitGroup
-		for i, group := range batch {
-			wg.Go(func() {
-				n := group[0].Node()
-				n.MemoryMiB = cmp.Or(lowest[group[0]], group[0]).MemoryMiB
-				verdicts[i], errs[i] = s.judge(ctx, group[0], n)
-				verdicts[i].Members = group
-			})
-		}
-		wg.Wait()
-		if err := cmp.Or(errs...); err != nil {
-			return err
-		}
-		for _, v := range verdicts {
-			use(v)
-		}
 	}
-	return nil
+}
+
+// Judge hands each verdict to use, one at a time, in the order of the members.
+func (s *Site) Judge(ctx context.Context, members []*merge.Member, use func(Verdict)) error {
+	situationOf := s.situations(members)
+	return merge.EachGroup(merge.GroupBy(members, situationOf), func(group []*merge.Member) (Verdict, error) {
+		return s.judgeGroup(ctx, group, *group[0].Node(), situationOf(group[0]))
+	}, use)
+}
+
+// Compare is Judge for two versions of the files. Both verdicts have the same members.
+func Compare(ctx context.Context, before, after *Site, members []*merge.Member, use func(before, after Verdict)) error {
+	was, is := before.situations(members), after.situations(members)
+	groups := merge.GroupBy(members, func(m *merge.Member) [2]situation { return [2]situation{was(m), is(m)} })
+	return merge.EachGroup(groups, func(group []*merge.Member) ([2]Verdict, error) {
+		answer := *group[0].Node()
+		first, err1 := before.judgeGroup(ctx, group, answer, was(group[0]))
+		second, err2 := after.judgeGroup(ctx, group, answer, is(group[0]))
+		return [2]Verdict{first, second}, cmp.Or(err1, err2)
+	}, func(v [2]Verdict) { use(v[0], v[1]) })
+}
+
+// judgeGroup takes the answer of the group's first member.
+func (s *Site) judgeGroup(ctx context.Context, group []*merge.Member, answer gres.Node, shared situation) (Verdict, error) {
+	answer.MemoryMiB = cmp.Or(shared.lowest, group[0]).MemoryMiB
+	v, err := s.judge(ctx, group[0], &answer)
+	v.Members = group
+	return v, err
 }
 
 func (s *Site) judge(ctx context.Context, m *merge.Member, n *gres.Node) (Verdict, error) {

@@ -9,6 +9,7 @@ import (
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/node/check"
+	"github.com/gresgen/gresgen/internal/slurm/conftext"
 	"github.com/gresgen/gresgen/slurmconf"
 )
 
@@ -19,9 +20,9 @@ type Site struct {
 	Declared map[string]*gres.Declared
 	// Gres is nil if only slurm.conf is judged.
 	Gres *slurmconf.GresFile
-	// GresPath is where gres.conf is, or would be. Fragment is where the hook writes.
-	GresPath, Fragment string
-	Policy             gres.Policy
+	// SlurmPath is where slurm.conf is, and GresPath where gres.conf is or would be. Fragment is where the hook writes.
+	SlurmPath, GresPath, Fragment string
+	Policy                        gres.Policy
 	// Constrains is set under ConstrainDevices=yes.
 	Constrains bool
 }
@@ -57,13 +58,29 @@ func (s *Site) readConfig(path string) (err error) {
 	if err != nil {
 		return err
 	}
-	s.GresPath = cmp.Or(s.GresPath, s.Config.Beside("gres.conf"))
+	s.SlurmPath, s.GresPath = path, cmp.Or(s.GresPath, s.Config.Beside("gres.conf"))
 	s.Declared, err = s.Config.Nodes()
 	if err != nil {
 		return err
 	}
 	s.Constrains, err = s.Config.ConstrainsDevices()
 	return err
+}
+
+// With returns the site as it would be if some of its files had other texts. It needs both slurm.conf and gres.conf.
+func (s *Site) With(texts map[string]string) (*Site, error) {
+	edited := *s
+	var err error
+	edited.Config, err = conftext.Reread(s.Config, texts)
+	if err != nil {
+		return nil, err
+	}
+	edited.Declared, err = edited.Config.Nodes()
+	if err != nil {
+		return nil, err
+	}
+	edited.Gres, err = conftext.Reread(s.Gres, texts)
+	return &edited, err
 }
 
 // Follow returns a copy of a node, as its hook would make it under a declaration.

@@ -42,6 +42,7 @@ type Cluster struct {
 	members  map[string]*Member
 	healths  map[string]*health
 	profiles sync.Map // from a hash of the record to its *Profile
+	texts    sync.Map // from each text of a profile to its one copy
 	held     atomic.Int64
 	noise    noise
 }
@@ -51,6 +52,8 @@ type Member struct {
 	Name string
 	// RealMemory is MemoryMiB less a margin.
 	MemoryMiB, RealMemory int
+	// Release is that of the node's Slurm, as the node has told it, or "".
+	Release gres.Release
 	*Profile
 
 	at       gres.Position
@@ -98,6 +101,12 @@ func (c *Cluster) Read(ctx context.Context, name string, r io.Reader) error {
 		}
 	}
 	return err
+}
+
+// EndInput frees the tables that find equal nodes. The garbage collector would search them again and again.
+func (c *Cluster) EndInput() {
+	c.profiles.Clear()
+	c.texts.Clear()
 }
 
 // boundedReader ends the input once the cluster holds too much.

@@ -48,13 +48,14 @@ func (c *Cluster) decode(ctx context.Context, rec answers.Record) outcome {
 		h.Node = cmp.Or(c.Names[h.Node], h.Node)
 		return outcome{health: h}
 	}
-	n, deviceFiles, err := c.node(ctx, rec)
+	n, deviceFiles, release, err := c.node(ctx, rec)
 	if err != nil {
 		return badRecord(rec, codes.RecordBad, "is unusable: "+err.Error())
 	}
 	n.Name = cmp.Or(c.Names[n.Name], n.Name)
-	// The name is copied, since that of a snapshot would keep all its text alive.
-	m := &Member{Name: strings.Clone(n.Name), at: rec.At, MemoryMiB: n.MemoryMiB, RealMemory: n.Slurm.RealMemory}
+	// Name and release are copied, since those of a snapshot would keep all its text alive.
+	m := &Member{Name: strings.Clone(n.Name), at: rec.At, MemoryMiB: n.MemoryMiB, RealMemory: n.Slurm.RealMemory,
+		Release: gres.Release(strings.Clone(string(release)))}
 	switch p := c.Options.Policy; {
 	case c.Declared[n.Name] != nil:
 		p.Features = slices.Concat(n.Slurm.Features, p.Features)
@@ -62,7 +63,11 @@ func (c *Cluster) decode(ctx context.Context, rec answers.Record) outcome {
 	case c.Declared == nil && rec.Kind != answers.NodeSnapshot && (p.SlurmRelease != "" || n.SlurmRelease == ""):
 		refitLinks(n, p)
 	}
-	m.mistakes = slices.DeleteFunc(slices.Clone(n.Findings), func(f gres.Finding) bool { return f.File == "" })
+	for _, f := range n.Findings {
+		if f.File != "" {
+			m.mistakes = append(m.mistakes, f)
+		}
+	}
 	var ids strings.Builder
 	for _, g := range n.GPUs {
 		ids.WriteString(g.UniqueID)
@@ -71,18 +76,21 @@ func (c *Cluster) decode(ctx context.Context, rec answers.Record) outcome {
 	return outcome{member: m}
 }
 
-// node returns a record's node, and for a snapshot the device files that it has seen.
-func (c *Cluster) node(ctx context.Context, rec answers.Record) (n *gres.Node, deviceFiles []string, err error) {
+// node returns a record's node, for a snapshot the device files that it has seen, and Slurm's release before any setting overrides it.
+func (c *Cluster) node(ctx context.Context, rec answers.Record) (n *gres.Node, deviceFiles []string, release gres.Release, err error) {
 	if rec.Kind != answers.NodeSnapshot {
 		n, err = gres.Decode(rec.Data)
-		return n, nil, err
+		if err != nil {
+			return nil, nil, "", err
+		}
+		return n, nil, n.SlurmRelease, nil
 	}
 	s, err := snapshot.Parse("its line", string(rec.Data))
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, "", err
 	}
 	view, err := inspect.Replay(s, c.Options).Look(ctx, inspect.Request{})
-	return view.Node, s.DeviceFiles(), err
+	return view.Node, s.DeviceFiles(), s.Slurm.Release, err
 }
 
 // refitLinks decides anew whether a node's record gets Links, for a Slurm release that the node did not know of.

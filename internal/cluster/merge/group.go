@@ -2,7 +2,9 @@ package merge
 
 import (
 	"cmp"
+	"runtime"
 	"slices"
+	"sync"
 
 	"github.com/gresgen/gresgen/internal/wording"
 	"github.com/gresgen/gresgen/slurmconf"
@@ -21,6 +23,31 @@ func GroupBy[Key comparable](members []*Member, key func(*Member) Key) [][]*Memb
 		groups = append(groups, group)
 	}
 	return groups
+}
+
+// EachGroup runs work for many groups side by side, and hands the results to use, one at a time and in order.
+// It keeps only a few hundred results at once, as each may hold a whole node.
+func EachGroup[Result any](groups [][]*Member, work func([]*Member) (Result, error), use func(Result)) error {
+	workers := runtime.GOMAXPROCS(0)
+	for batch := range slices.Chunk(groups, 256) {
+		results, errs := make([]Result, len(batch)), make([]error, len(batch))
+		var wg sync.WaitGroup
+		for first := range workers {
+			wg.Go(func() {
+				for i := first; i < len(batch); i += workers {
+					results[i], errs[i] = work(batch[i])
+				}
+			})
+		}
+		wg.Wait()
+		if err := cmp.Or(errs...); err != nil {
+			return err
+		}
+		for _, result := range results {
+			use(result)
+		}
+	}
+	return nil
 }
 
 // memorySlack is how many MiB above the lowest still count as the same memory: kernels and firmware reserve differing amounts.

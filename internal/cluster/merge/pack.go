@@ -5,6 +5,7 @@ import (
 	"compress/flate"
 	"encoding/json"
 	"hash/maphash"
+	"io"
 	"slices"
 	"strings"
 	"sync"
@@ -36,6 +37,11 @@ func (c *Cluster) profileOf(n *gres.Node, deviceFiles []string) *Profile {
 	stored, known := c.profiles.Load(key)
 	if !known {
 		p := newProfile(n)
+		// Most texts are the same for all nodes. A million copies of them would slow the garbage collector down.
+		for _, text := range p.texts() {
+			shared, _ := c.texts.LoadOrStore(*text, *text)
+			*text = shared.(string)
+		}
 		p.packed, p.deviceFiles = pack(record), unique.Make(files)
 		stored, known = c.profiles.LoadOrStore(key, p)
 		if !known {
@@ -62,9 +68,23 @@ func pack(record []byte) []byte {
 	return bytes.Clone(packed.Bytes())
 }
 
+// unpacker has the buffers for one record at a time. They are ten times its size.
+type unpacker struct {
+	reader io.Reader
+	record bytes.Buffer
+}
+
+var unpackers = sync.Pool{New: func() any { return &unpacker{reader: flate.NewReader(nil)} }}
+
+// unpack cannot fail, since pack has written the bytes.
 func (p *Profile) unpack() *gres.Node {
+	u := unpackers.Get().(*unpacker)
+	defer unpackers.Put(u)
+	_ = u.reader.(flate.Resetter).Reset(bytes.NewReader(p.packed), nil)
+	u.record.Reset()
+	_, _ = u.record.ReadFrom(u.reader)
 	var n gres.Node
-	_ = json.NewDecoder(flate.NewReader(bytes.NewReader(p.packed))).Decode(&n) // pack has written it.
+	_ = json.Unmarshal(u.record.Bytes(), &n)
 	return &n
 }
 

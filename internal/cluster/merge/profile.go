@@ -91,15 +91,26 @@ func newProfile(n *gres.Node) *Profile {
 	return p
 }
 
+// HasGPUs reports whether the node has a GPU for Slurm.
+func (p *Profile) HasGPUs() bool { return p.wholeGPUs > 0 }
+
 // size is about the bytes that the profile keeps alive.
 func (p *Profile) size() int {
 	const fixed = 512
 	size := fixed + len(p.packed) + len(p.deviceFiles.Value())
-	texts := []string{p.nodeLine, p.models, p.cpus, p.gpus, p.modes, p.drivers, p.libraries, p.memory, p.cards, p.ports, p.lanes, p.vbios}
-	for _, text := range slices.Concat(p.warnings, texts) {
-		size += len(text)
+	for _, text := range p.texts() {
+		size += len(*text)
 	}
 	return size
+}
+
+func (p *Profile) texts() []*string {
+	texts := []*string{&p.nodeLine, &p.models, &p.cpus, &p.gpus, &p.modes, &p.drivers, &p.libraries, &p.memory, &p.cards, &p.ports,
+		&p.lanes, &p.vbios}
+	for i := range p.warnings {
+		texts = append(texts, &p.warnings[i])
+	}
+	return texts
 }
 
 func gresLines(n *gres.Node) string {

@@ -53,7 +53,7 @@ func (r Report) kindsText(s render.Style) string {
 	switch {
 	case len(r.Outliers) > 0:
 		b.WriteString("\n" + s.Heading("Outliers"))
-	case r.Health == nil || len(r.Health.Faults)+len(r.Health.KeepFailing) == 0: // Beside a fault, this would read as "all is well".
+	case r.Health == nil || r.Health.isAllWell(): // Beside a fault, this would read as "all is well".
 		b.WriteString("\nNo node differs from its kind.\n")
 	}
 	for _, o := range r.Outliers {
