@@ -9,7 +9,7 @@ linters:
       line-length: 140
       tab-width: 4
     misspell:
-      ignore-rules: [cancelled]
+      ignore-rules: [cancelled, exportfs]
 formatters:
   enable: [gofmt]
 issues:

@@ -8,7 +8,7 @@ import (
 
 // areas gives each part of the source its level. It may import its own area, and those of a lower level.
 var areas = map[string]int{
-	"words": 0, "hardware": 1, "slurm": 2, "node": 3, "health": 4, "job": 4, "cluster": 4, "cmd": 5, "tests": 6,
+	"words": 0, "hardware": 1, "slurm": 2, "node": 3, "health": 4, "job": 4, "cluster": 4, "config": 5, "agent": 6, "cmd": 7, "tests": 8,
 }
 
 // areaOf takes a path within the module.

@@ -83,14 +83,22 @@ func BenchmarkFleet(b *testing.B) {
 }
 
 func BenchmarkDistinctNodes(b *testing.B) {
-	const count = 100_000
 	h := boot(b, "mi250x")
-	h.Put("/run/site/slurm.conf",
-		"GresTypes=gpu\nNodeName=g[00000-49999],g[50000-99999] Sockets=2 CoresPerSocket=64 RealMemory=520000 Gres=gpu:MI250:8")
-	h.Put("/run/site/gres.conf", "Name=gpu Type=MI250 File=/dev/dri/renderD[128-135]")
-	putAnswers(b, h, "/run/site/answers", count, true)
-	merge, check, patch := fleetCommands(h, "/run/site")
+	site := func(count int) (merge, check, patch string) {
+		dir := fmt.Sprint("/run/", count)
+		h.Put(dir+"/slurm.conf", fmt.Sprintf("GresTypes=gpu\nNodeName=g[00000-%05d],g[%05d-%05d] Sockets=2 CoresPerSocket=64 "+
+			"RealMemory=520000 Gres=gpu:MI250:8", count/2-1, count/2, count-1))
+		h.Put(dir+"/gres.conf", "Name=gpu Type=MI250 File=/dev/dri/renderD[128-135]")
+		putAnswers(b, h, dir+"/answers", count, true)
+		return fleetCommands(h, dir)
+	}
+	_, _, smallPatch := site(1000)
+	_, _, middlePatch := site(10_000)
+	merge, check, patch := site(100_000)
+	h.Expect(0, words(smallPatch), "+Include ", "g00999: jobs get ")
 	b.ReportMetric(0, "ns/op")
+	report(b, medians(b, h, 5, smallPatch, middlePatch)[1].Ratio, 12, "patch-cost-of-10x-from-1000")
+	report(b, medians(b, h, 3, middlePatch, patch)[1].Ratio, 12, "patch-cost-of-10x-from-10000")
 	for i, t := range medians(b, h, 1, merge, merge+" --format gres", check, patch) {
 		name := []string{"merge", "gres", "check", "patch"}[i]
 		b.ReportMetric(t.Milliseconds/1000, name+"-s")

@@ -124,8 +124,7 @@ func BenchmarkAgainstAutoDetect(b *testing.B) {
 func BenchmarkDaemon(b *testing.B) {
 	const passes, warm, ticksPerSecond = 30_000, 5_000, 100
 	h := boot(b, "mi300x-cpx")
-	h.Configure(include, h.Must(words("gresgen detect --format node")...))
-	h.Must("gresgen", "apply")
+	cluster(h) // A daemon that may drain asks about its node at each pass, until it has had one answer.
 	h.Must("gresgen", "accept")
 	h.Start(daemonLog, words("gresgen daemon --drain --interval 1ms --listen 127.0.0.1:9842")...)
 	h.AwaitFile(daemonLog, "63 of 63")
@@ -165,13 +164,4 @@ func BenchmarkLogStorm(b *testing.B) {
 	h.AwaitFile(metricsFile, fmt.Sprintf(`code="page-fault",pci="%s"} %d`, sim.Address(0), records))
 	b.ReportMetric(0, "ns/op")
 	report(b, find(b, `VmHWM:\s*(\d+)`, h.Get("/proc/"+h.Must("pgrep", "-x", "gresgen")+"/status"))/1024, 25, "peak-MiB")
-}
-
-func BenchmarkEpilog(b *testing.B) {
-	h := boot(b, "mi300x-cpx")
-	h.Configure(include, h.Must(words("gresgen detect --format node")...))
-	h.Must("gresgen", "apply")
-	h.Env = append(h.Env, "SLURM_JOB_ID=1", "SLURM_JOB_GPUS=0-62")
-	b.ReportMetric(0, "ns/op")
-	report(b, medians(b, h, 41, "gresgen epilog")[0].Milliseconds, 50, "ms")
 }

@@ -135,7 +135,7 @@ func TestExecSetsEachVendorsVariable(t *testing.T) {
 			},
 		},
 		"slingshot": {
-			rank(2, 8):              {"ROCR_VISIBLE_DEVICES=2\n", "FI_CXI_DEVICE_NAME=cxi1\n", "OMP_NUM_THREADS="},
+			rank(2, 8):              {"ROCR_VISIBLE_DEVICES=2\n", "OMP_NUM_THREADS="},
 			rank(1, 2) + "--openmp": {"OMP_PLACES={", "OMP_PROC_BIND=spread"},
 		},
 		"integrated-first": {"SLURM_STEP_GPUS=0 ROCR_VISIBLE_DEVICES=0" + rank(0, 1): {"ROCR_VISIBLE_DEVICES=1\n"}},
@@ -221,4 +221,14 @@ func BenchmarkExec(b *testing.B) {
 	b.ReportMetric(t[0].Milliseconds, "lstopo-ms")
 	report(b, added, 15, "added-ms")
 	report(b, added/t[0].Milliseconds, 0.5, "added/lstopo")
+}
+
+// FI_CXI_DEVICE_NAME would hide the other cards from NCCL's and RCCL's plugin.
+func TestExecLeavesLibfabricAllCards(t *testing.T) {
+	t.Parallel()
+	h := boot(t, "slingshot")
+	const exec, cards = "MPI_LOCALRANKID=0 MPI_LOCALNRANKS=8 gresgen exec --strict ", "cxi0,cxi1,cxi2,cxi3"
+	h.Put(settings, "network_cards = "+cards)
+	lacks(t, h.Must(words(exec+"-- env")...), "FI_CXI")
+	h.Expect(0, words(exec+"--network-cards "+cards+" -- env"), "FI_CXI_DEVICE_NAME=cxi0\n")
 }

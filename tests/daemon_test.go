@@ -85,7 +85,7 @@ func TestDashboardQueries(t *testing.T) {
 		t.Fatal(err)
 	}
 	h := boot(t, "mi250x")
-	h.Put(settings, "interval = 100ms\ntextfile = "+metricsFile)
+	h.Put(settings, "interval = 100ms\nusage_interval = 100ms\ntextfile = "+metricsFile)
 	h.Put("/run/slurm.conf", "NodeName=c1 Gres=gpu:8,shard:16")
 	for i := range 2 {
 		h.Put(sim.PCI(sim.Address(i), "gpu_busy_percent"), "0")
@@ -96,12 +96,14 @@ func TestDashboardQueries(t *testing.T) {
 			"gresgen", "prolog", "--slurm-conf", "/run/slurm.conf")
 	}
 	shows := map[string][]string{
-		"GPUs held by jobs":  {"{} => 3 "},
-		"Utilisation by job": {`{job_id="5"} => 0 `, `{job_id="7"} => 0.125 `},
+		"Nodes out of service": {`phase="drained", why="amdgpu-fatal `},
+		"GPUs held by jobs":    {"{} => 3 "},
+		"Mean use of each job": {`{job_id="5"} => 0 `, `{job_id="7"} => 0.125 `},
 		"Idle GPUs by job": {`{account="lab", job_id="5", user="ann"} => 2 `, `{account="lab", job_id="6", user="ann"} => 1 `,
 			`{account="lab", job_id="7", user="bob"} => 1 `},
 		"Idle GPUs by user": {`{user="ann"} => 2 `, `{user="bob"} => 1 `},
 	}
+	h.Put("/var/lib/gresgen/state.json", `{"version":3,"life":{"phase":"drained"}}`) // There is no controller to drain it.
 	h.Log("amdgpu " + sim.Address(2) + ": amdgpu: GPU reset(1) failed")
 	startDaemon(h, "--listen", "127.0.0.1:9842")
 	h.AwaitFile(metricsFile, "drain_action")
@@ -112,12 +114,13 @@ func TestDashboardQueries(t *testing.T) {
 		words("prometheus --config.file=/run/prometheus.yml --storage.tsdb.path=/run/tsdb --web.listen-address=127.0.0.1:9090")...)
 	query := func(expr string) []string { return words("promtool query instant http://127.0.0.1:9090", expr) }
 	h.AwaitOutput("=> 8 ", query("gresgen_gpus_present")...)
+	allNodesSooner := strings.NewReplacer("$node", ".*", ">= 600", ">= 1") // The test cannot wait for ten idle minutes.
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
 			for _, want := range append(shows[panel.Title], "=>") {
 				// A scrape that is late empties every query until the next one.
 				h.Await(want, func() string {
-					return "the panel " + panel.Title + " shows: " + h.Must(query(strings.ReplaceAll(target.Expr, "$node", ".*"))...)
+					return "the panel " + panel.Title + " shows: " + h.Must(query(allNodesSooner.Replace(target.Expr))...)
 				})
 			}
 		}
@@ -126,4 +129,21 @@ func TestDashboardQueries(t *testing.T) {
 	if len(shows) > 0 {
 		t.Errorf("the dashboard lacks these panels: %v", shows)
 	}
+}
+
+func TestDoctorShowsTheSetUp(t *testing.T) {
+	t.Parallel()
+	h := boot(t, "mi210")
+	installScripts(h)
+	h.Put(settings, "source = kernel\ndrain = yes\ninterval = 100ms\ntextfile = "+metricsFile)
+	cluster(h, prologLine, epilogLine, "PrologFlags=Alloc")
+	h.Expect(0, words("gresgen doctor"), "draining   half on", "no daemon runs", "returning  off", "[no-effect]")
+	startDaemon(h, "--undrain")
+	for _, user := range []string{"0", "65534"} {
+		out := h.Run("setpriv", "--reuid", user, "gresgen", "doctor").Out
+		sim.Match(t, out, "draining   on", "returning  on", "records    on", "mail       off", "metrics    on", "![no-effect]")
+	}
+	h.Expect(0, words("gresgen doctor --format json"), `{"name":"draining","state":"on","detail":"by the daemon"`)
+	h.Replace(sim.SlurmDir+"/slurm.conf", epilogLine, "Epilog=/usr/libexec/gresgen/epilog")
+	h.Expect(1, words("gresgen doctor"), "FAIL  set-up", "Epilog leads to /usr/libexec/gresgen/epilog")
 }

@@ -15,13 +15,14 @@ import (
 // A page's examples run in order on a simulated node, under systemd:
 //
 //	<!-- node: FIXTURE -->       starts a new node for the examples that follow
+//	<!-- cluster: up -->         declares the node, starts Slurm with the fragment, and runs `gresgen accept`
 //	<!-- hardware: FIXTURE -->   gives the running node that fixture's AMD GPUs
 //	<!-- reboot: FILE -->        waits until the RebootProgram has made the file, and plays a new boot
 //	<!-- given: COMMAND -->      is a step that the reader does not need to see
 //	a conf block                 is added to the file that its first line names
 //	a console block              runs each "$ " line; the lines below it must be printed, and ... is any text
 var (
-	example     = regexp.MustCompile("(?s)<!-- (node|hardware|reboot|given): (.*?) -->|```(conf|console)\n(.*?)```")
+	example     = regexp.MustCompile("(?s)<!-- (node|cluster|hardware|reboot|given): (.*?) -->|```(conf|console)\n(.*?)```")
 	startSlurmd = regexp.MustCompile(`restart .*slurmd|slurmd -Z`)
 	registered  = regexp.MustCompile(`^(idle|drained)\|gpu`)
 )
@@ -60,6 +61,10 @@ func runExamples(t *testing.T, text string) {
 		switch kind, body := m[1]+m[3], m[2]+m[4]; kind {
 		case "node":
 			h = readersNode(t, body, !strings.Contains(text, "$ make install"))
+		case "cluster":
+			h.Put(settings, "source = kernel\nrecheck = 0")
+			transcript(t, h, "$ (echo GresTypes=gpu; gresgen detect --format node) >>/etc/slurm/slurm.conf\n"+
+				"$ echo "+include+" >/etc/slurm/gres.conf\n$ systemctl restart slurmctld slurmd\n$ gresgen accept")
 		case "hardware":
 			h.AddAMD(sim.Fixtures[body]())
 		case "reboot":
@@ -82,24 +87,30 @@ func runExamples(t *testing.T, text string) {
 // readersNode has a copy of the checkout, and Slurm's units and files without any node declared.
 func readersNode(t *testing.T, fixture string, preinstalled bool) *sim.Host {
 	sim.Need(t, "make", "systemd-tmpfiles")
-	h := sim.BootSystemd(t, sim.Fixtures[fixture]())
-	h.Configure("")
-	h.Replace(sim.SlurmDir+"/slurm.conf", "GresTypes=gpu\n", "")
-	h.Must("ln", "-s", sim.SlurmDir, "/etc/slurm")
+	h := withBareSlurm(t, sim.Fixtures[fixture]())
 	h.Must("sh", "-c",
 		`mkdir /run/work && cd "$0" && cp -r Makefile go.* cmd examples gres internal packaging rpm rsmi slurmconf /run/work`, repo)
 	for _, name := range []string{"GOCACHE", "GOMODCACHE"} {
 		h.Env = append(h.Env, name+"="+strings.TrimSpace(run(t, repo, "go", "env", name)))
 	}
-	slurmctld, _ := exec.LookPath("slurmctld") // Configure has found it.
-	h.Put("/run/units/slurmctld.service",
-		"[Unit]\nBefore=slurmd.service\n[Service]\nEnvironment=SLURM_CONF=/etc/slurm/slurm.conf\nExecStart="+slurmctld+" -D -i")
 	linkUnits(t, h, "/usr/local")
 	if preinstalled {
 		h.Must("install", binDir+"/gresgen", "/usr/local/bin")
-		h.Must("mkdir", "-p", filepath.Dir(settings))
+		h.Must("mkdir", "-p", filepath.Dir(settings), "/usr/libexec")
 		h.Must(words("make -C /run/work install-systemd")...)
+		h.Must("cp", "-rT", repo+"/packaging/slurm", "/usr/libexec/gresgen")
 	}
+	return h
+}
+
+func withBareSlurm(t *testing.T, n sim.Node) *sim.Host {
+	h := sim.BootSystemd(t, n)
+	h.Configure("")
+	h.Replace(sim.SlurmDir+"/slurm.conf", "GresTypes=gpu\n", "")
+	h.Must("ln", "-s", sim.SlurmDir, "/etc/slurm")
+	slurmctld, _ := exec.LookPath("slurmctld") // Configure has found it.
+	h.Put("/run/units/slurmctld.service",
+		"[Unit]\nBefore=slurmd.service\n[Service]\nEnvironment=SLURM_CONF=/etc/slurm/slurm.conf\nExecStart="+slurmctld+" -D -i")
 	h.StartMunge()
 	return h
 }
@@ -117,7 +128,7 @@ func transcript(t *testing.T, h *sim.Host, block string) {
 	t.Helper()
 	for _, step := range strings.Split("\n"+block, "\n$ ")[1:] {
 		command, shown, _ := strings.Cut(step, "\n")
-		printed := h.Expect(0, []string{"PATH=/run/bin:" + os.Getenv("PATH"), "sh", "-c", "cd /run/work && " + command}).String()
+		printed := h.Expect(0, []string{"sh", "-c", "PATH=/run/bin:$PATH; cd /run/work && " + command}).String()
 		for line := range strings.Lines(shown) {
 			pattern := strings.ReplaceAll(regexp.QuoteMeta(strings.TrimSpace(line)), `\.\.\.`, ".*")
 			if !regexp.MustCompile(`(?m)^ *` + pattern + `$`).MatchString(printed) {
@@ -160,12 +171,12 @@ func TestLinksInTheManual(t *testing.T) {
 // Each name in the code has to be in the pages that list its kind.
 func TestManualIsComplete(t *testing.T) {
 	for _, c := range []struct{ sources, pattern, pages string }{
-		{"internal/health/metrics", `s\.(?:send|reading)\("(\w+)"`, "docs/reference.md"},
+		{"internal/health/metrics", `s\.(?:send|known)\("(\w+)"`, "docs/reference.md"},
 		{"cmd/gresgen", `Use: +"(\w+)`, "docs/reference.md packaging/man/gresgen.1"},
 		{"cmd/gresgen", `[fF]lags(?:\(\))?\.(?:Bool|String|Func|Var)\w*\((?:&?[\w.]+, )?"([a-z-]+)"`,
 			"docs/reference.md packaging/man/gresgen.1"},
 		{"cmd/gresgen", `(?m)^\t"([a-z-]+)": +"`, "docs/reference.md packaging/man/gresgen.1"},
-		{"cmd/gresgen", `(?m)^\s+"([a-z_]+)": +(?:\{|[a-z]\w+\()`, "docs/reference.md packaging/gresgen.conf packaging/man/gresgen.conf.5"},
+		{"internal/config", `(?m)^\s+"([a-z_]+)": +(?:\{|\w+\()`, "docs/reference.md packaging/gresgen.conf packaging/man/gresgen.conf.5"},
 	} {
 		var code strings.Builder
 		for _, dir := range words(c.sources) {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -53,21 +54,35 @@ var sharedNode = []request{
 
 // The test takes both processors, so it does not run beside the others.
 func TestUnderARealKernel(t *testing.T) {
-	for _, fixture := range []string{"mi210-three-orders", "a100"} {
-		t.Run(fixture, func(t *testing.T) {
+	for name, scene := range map[string]func(*testing.T){
+		"mi210-three-orders": confinedJobs, "a100": confinedJobs, "nfs": recordsOnNFS, "quick-start": quickStartFromPackages,
+	} {
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			if !sim.UnderOwnKernel() {
-				sim.Need(t, "slurmd", "munged")
-				sim.RunUnderKernel(t, tool(t, "kernel"), binVariable+"="+binDir)
+			if sim.UnderOwnKernel() {
+				scene(t)
 				return
 			}
-			j := startConfined(t, fixture)
-			j.onTheWholeNode(t)
-			j.onASharedNode(t)
-			j.measured(t)
-			j.aroundJobs(t)
+			sim.Need(t, "slurmd", "munged")
+			env := []string{binVariable + "=" + binDir, "GRESGEN_TEST_TOOLS=" + tool(t, "")}
+			switch name {
+			case "nfs":
+				tool(t, "nfs")
+			case "quick-start":
+				env = append(env, "GRESGEN_TEST_DEBS="+built(t))
+			}
+			sim.RunUnderKernel(t, tool(t, "kernel"), env...)
 		})
 	}
+}
+
+// confinedJobs runs on the fixture that its test is named for.
+func confinedJobs(t *testing.T) {
+	j := startConfined(t, path.Base(t.Name()))
+	j.onTheWholeNode(t)
+	j.onASharedNode(t)
+	j.measured(t)
+	j.aroundJobs(t)
 }
 
 // judge asks the kernel where ranks are.

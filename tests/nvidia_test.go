@@ -51,6 +51,7 @@ func TestNVLinks(t *testing.T) {
 	contains(t, h.Get("/run/m.prom"), `gresgen_gpu_power_watts{pci="0000:14:00.0"} 61.5`,
 		`gresgen_library_status{library="nvml",status="ok",version="12.570.86.15"} 1`)
 	h.Put("/run/snapshot", h.Must("gresgen", "snapshot"))
+	lacks(t, h.Get("/run/snapshot"), "165432100000") // The serial numbers start so.
 	equal(t, "the replay", h.Must(words("gresgen detect --format json --from /run/snapshot")...),
 		h.Must(words("gresgen detect --format json")...))
 
@@ -255,4 +256,34 @@ func TestDaemonSparesGPUsWithoutPersistence(t *testing.T) {
 	if starts := strings.Count(h.Get("/run/nvml-starts"), "start"); starts > passes/20+2 {
 		t.Errorf("NVML started %d times in %d passes", starts, passes)
 	}
+}
+
+func TestOldAndNewCallsOfNVML(t *testing.T) {
+	t.Parallel()
+	n := sim.Fixtures["a100"]()
+	n.NVIDIA[0].Values = map[string]int{"old_driver": 1, "fabric_state": 3, "fabric_health": 0x121}
+	n.NVIDIA[1].Values = map[string]int{"fabric_state": 3, "fabric_summary": 2}
+	h := bootNVIDIA(t, n)
+	h.Expect(0, words("gresgen health --textfile /run/m.prom"), sim.Address(0)+": the GPU's NVLink bandwidth is degraded",
+		sim.Address(1)+": the driver calls the GPU's NVLink fabric unhealthy")
+	contains(t, h.Get("/run/m.prom"), `celsius{pci="`+sim.Address(0)+`"} 36`, `celsius{pci="`+sim.Address(1)+`"} 37`)
+}
+
+func TestACallThatStallsOnOneGPU(t *testing.T) {
+	t.Parallel()
+	const onItsHandle, onItsPower = 1, 2
+	n := sim.Fixtures["a100-mig"]()
+	h := bootNVIDIA(t, n)
+	h.Put(settings, "links = yes")
+	h.Must("gresgen", "apply")
+	whole := h.Get(fragment)
+	h.Put(settings, "links = yes\nrecheck = 0\nlibrary_timeout = 2s")
+	for _, stall := range []int{onItsHandle, onItsPower} {
+		n.NVIDIA[2].Values, n.NVIDIA[0].Values = map[string]int{"stall": stall}, map[string]int{"remap_failed": 1}
+		h.AddNVIDIA(n.NVIDIA)
+		h.Expect(1, words("gresgen health"), sim.Address(2)+": NVML did not answer in time for the GPU",
+			sim.Address(0)+": a bad memory row could not be remapped", "5 of 5 expected GPUs present; 1 error")
+	}
+	h.Must("gresgen", "apply")
+	equal(t, "the fragment", h.Get(fragment), whole)
 }

@@ -147,7 +147,10 @@ func TestInstallFromSource(t *testing.T) {
 	sim.Need(t, "make", "git")
 	h, dir := boot(t, "mi210"), sim.TempDir(t)
 	run(t, repo, "sh", "-c", `mkdir "$0/src" && cp -r Makefile go.* cmd gres internal packaging rpm rsmi slurmconf "$0/src"`, dir)
-	run(t, dir+"/src", "make", "install", "DESTDIR="+dir+"/staged")
+	run(t, dir+"/src", "make")
+	h.Must("sh", "-ec", `mkdir /run/no-go; ln -s $(for name in make sh sed uname install ln; do command -v $name; done) /run/no-go`)
+	h.Must("PATH=/run/no-go", "make", "-C", dir+"/src", "install")
+	h.Must(words("ls -L /usr/libexec/gresgen/prolog /usr/local/share/doc/gresgen/alerts.yml /usr/local/share/doc/gresgen/gresgen.json")...)
 	run(t, dir+"/src", "sh", "-c",
 		"rm -r bin && git init -q && git add . && git -c user.name=test -c user.email=test@example.com commit -qm test && git tag v0.0.1")
 	// The module comes through git, and its dependencies from the cache that built these tests.
@@ -157,7 +160,7 @@ func TestInstallFromSource(t *testing.T) {
 		"GOPROXY=file://"+cache+"/cache/download", "GONOPROXY=github.com/gresgen", "GOSUMDB=off",
 		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://"+dir+"/src.insteadOf", "GIT_CONFIG_VALUE_0=https://github.com/gresgen/gresgen",
 		"go", "install", "github.com/gresgen/gresgen/cmd/gresgen@v0.0.1")
-	versions := map[string]string{dir + "/staged/usr/local/bin/gresgen": "version 0.", dir + "/go/gresgen": "version v0.0.1"}
+	versions := map[string]string{"/usr/local/bin/gresgen": "version 0.", dir + "/go/gresgen": "version v0.0.1"}
 	for program, version := range versions {
 		h.Remove("/run/gresgen")
 		h.Expect(0, []string{program, "--version"}, version)

@@ -33,7 +33,33 @@ func generateWorking(seed uint64) workingSite {
 		h.gresConf = strings.ReplaceAll(h.gresConf, "\n", "\r\n")
 		h.included = strings.ReplaceAll(h.included, "\n", "\r\n")
 	}
+	if h.chance(50) {
+		h.addScripts()
+	}
 	return h.workingSite
+}
+
+// addScripts has the patch add gresgen's scripts, beside those of installWithScripts that the site may have.
+func (h *habits) addScripts() {
+	h.prefix = pick(h.site, "/usr", "/usr/local")
+	var settings []string
+	for _, key := range []string{"Prolog", "Epilog"} {
+		own := "/run/site/" + strings.ToLower(key)
+		settings = append(settings, pick(h.site, nil, nil, []string{key + "=" + own}, []string{strings.ToLower(key) + ` = "` + own + `"`},
+			[]string{key + "=" + own + ".d/*.sh"}, []string{key + "=" + own + ".d/a.sh", key + "=" + own},
+			[]string{key + "=" + own + "-calls-gresgen"}, []string{key + "=" + h.prefix + "/libexec/gresgen/" + strings.ToLower(key)})...)
+	}
+	settings = append(settings, pick(h.site, nil, nil, []string{"PrologFlags=Serial"}, []string{"PrologFlags=alloc"},
+		[]string{"PrologFlags=NoHold"}, []string{"PrologFlags=DeferBatch,Serial"}, []string{"PrologFlags=Alloc", "PrologFlags=Serial"})...)
+	text := strings.Join(settings, pick(h.site, "\n", "\n", " # ours\n", " \\\n\n"))
+	switch {
+	case h.included != "" && h.chance(50):
+		h.included = text + "\n" + h.included
+	case h.chance(50):
+		h.workingSite.slurmConf = text + "\n" + h.workingSite.slurmConf
+	default:
+		h.workingSite.slurmConf += "\n" + text
+	}
 }
 
 func (h *habits) declare(gpuType string, count int) {

@@ -28,11 +28,13 @@ type workingSite struct {
 	small, broken string
 	// requests are srun's arguments for jobs that run on c1, and refused those for jobs that must not.
 	requests, refused []string
+	// prefix, if not "", is where gresgen is installed, and the patch then adds its scripts.
+	prefix string
 }
 
 func (s workingSite) String() string {
-	return fmt.Sprintf("%s, answers of %q, %q (small) and %q (broken), mistake %q\n%s\n-- more.conf\n%s\n-- gres.conf\n%s",
-		s.fixture, s.answering, s.small, s.broken, s.mistake, s.slurmConf, s.included, s.gresConf)
+	return fmt.Sprintf("%s, answers of %q, %q (small) and %q (broken), mistake %q, prefix %q\n%s\n-- more.conf\n%s\n-- gres.conf\n%s",
+		s.fixture, s.answering, s.small, s.broken, s.mistake, s.prefix, s.slurmConf, s.included, s.gresConf)
 }
 
 func (s workingSite) write(t *testing.T, h *sim.Host, mistake ...string) {
@@ -78,6 +80,9 @@ type clusterLife struct {
 	// nodes is from shownNodes. variables has, for each request that ran, the GPU variables that its job got.
 	nodes     map[string]string
 	variables map[string][]string
+	// ownScripts are the site's scripts that ran for a job, in order. recorded is set if gresgen's prolog and epilog did.
+	ownScripts string
+	recorded   bool
 }
 
 var gpuVariable = regexp.MustCompile(`(?m)^(\w+_VISIBLE_DEVICES|ZE_AFFINITY_MASK|GPU_DEVICE_ORDINAL)\b`)
@@ -87,9 +92,12 @@ func (s workingSite) live(h *sim.Host) clusterLife {
 	h.Must("sh", "-c", "cd "+sim.SlurmDir+" && rm -rf state/* spool/*")
 	h.Put(fragment, "")
 	h.StartController()
-	life := clusterLife{shownNodes(h), map[string][]string{}}
+	life := clusterLife{nodes: shownNodes(h), variables: map[string][]string{}}
 	h.Must(words("gresgen apply --wait 0")...)
 	h.StartSlurmd()
+	if s.prefix != "" {
+		life.ownScripts, life.recorded = scriptsOfAJob(h)
+	}
 	for _, request := range slices.Concat(s.requests, s.refused) {
 		if r := h.Run(words("srun --nodes=1 --nodelist=c1 " + request + " env")...); r.Code == 0 {
 			life.variables[request] = gpuVariable.FindAllString(r.Out, -1)
@@ -134,6 +142,10 @@ func (s workingSite) compare(t *testing.T, before, after clusterLife, stderr str
 			t.Errorf("srun %s runs now", request)
 		}
 	}
+	equal(t, "the site's own scripts", after.ownScripts, before.ownScripts)
+	if s.prefix != "" && !after.recorded {
+		t.Error("gresgen's prolog and epilog have not both run")
+	}
 	all := maps.Clone(before.nodes)
 	maps.Copy(all, after.nodes)
 	for item := range all {
@@ -155,18 +167,25 @@ func (s workingSite) compare(t *testing.T, before, after clusterLife, stderr str
 // takePatch demands that all that worked still does, that a second patch is empty, and that the way back is exact.
 // It returns the patch's output.
 func (s workingSite) takePatch(t *testing.T) sim.Result {
-	sim.Need(t, "patch")
-	t.Log(s)
+	sim.Need(t, "patch", "slurmd")
 	h := boot(t, s.fixture)
+	// With NoHold, Slurm 22.05 skips every prolog of a job whose first step reaches the node early.
+	if !h.SlurmFrom(24) {
+		s.slurmConf, s.included = strings.ReplaceAll(s.slurmConf, "NoHold", "Alloc"), strings.ReplaceAll(s.included, "NoHold", "Alloc")
+	}
+	t.Log(s)
 	h.Put(settings, noController+"source = kernel")
 	s.write(t, h)
+	merge := words("gresgen merge --format patch /run/answers --slurm-conf " + sim.SlurmDir + "/slurm.conf")
+	if s.prefix != "" {
+		merge = slices.Concat([]string{installWithScripts(h, s.prefix)}, merge[1:], []string{"--scripts"})
+	}
 	before := s.live(h)
 	s.write(t, h, s.mistake...)
 	h.Put("/run/answers", s.answers(t, h))
 	sums := func() string { return h.Must("sh", "-c", "cd "+sim.SlurmDir+" && ls && sha256sum *.conf") }
 	original := sums()
 
-	merge := words("gresgen merge --format patch /run/answers --slurm-conf " + sim.SlurmDir + "/slurm.conf")
 	r := h.Expect(0, merge)
 	t.Log(r)
 	apply := func(flags string) {
@@ -177,6 +196,7 @@ func (s workingSite) takePatch(t *testing.T) sim.Result {
 	}
 	apply("--forward")
 	equal(t, "a second patch", h.Must(merge...), "")
+	callOurScripts(h, r.Err)
 	s.compare(t, before, s.live(h), r.Err)
 	apply("--reverse")
 	equal(t, "the files after the way back", sums(), original)

@@ -24,7 +24,7 @@ func putWarewulf(h *sim.Host, noun string) {
 echo "$*" >>/run/wwctl.log
 [ "$1" = `+noun+` ] || exit 1
 case $* in
-*" show "*) test -d "/run/$3" ;;
+*" show "*) ls -d "/run/$3" ;;
 "image exec --build=false $4 -- /usr/bin/dnf -y install $9") dnf -y --installroot="/run/$4" install "$9" ;;
 "container exec $3 -- -- /usr/bin/dnf -y install $9") dnf -y --installroot="/run/$3" install "$9" ;;
 *" exec "*) exit 1 ;;
@@ -50,6 +50,7 @@ func runScript(t *testing.T, p packages) {
 	equal(t, "the head node", installed(h, "/"), "base-1 gresgen-ohpc-1")
 	equal(t, "slurm.conf", h.Get("/etc/slurm/slurm.conf"), "ClusterName=x\nGresTypes=gpu\n")
 	equal(t, "gres.conf", h.Get("/etc/slurm/gres.conf"), include+"\n")
+	expectWholeSetUp(t, h, "/run/ww46")
 
 	putWarewulf(h, "container")
 	h.Must(script("--image ww45 --amd-repo")...)
@@ -65,6 +66,14 @@ func runScript(t *testing.T, p packages) {
 		equal(t, "a gres.conf with the site's own lines", h.Get("/etc/slurm/gres.conf"), c.own+"\n"+c.gap+include+"\n")
 	}
 	equal(t, "the image without AMD's GPUs", installed(h, "/run/ww3"), fmt.Sprintf(withHook, "", ""))
+}
+
+func expectWholeSetUp(t *testing.T, h *sim.Host, image string) {
+	for _, root := range []string{"", image} {
+		contains(t, h.Get(root+"/etc/gresgen/conf.d/ohpc.conf"), "usage_dir = /home/gresgen\ndrain = yes\n")
+	}
+	h.Must("test", "-L", image+daemonEnabled)
+	equal(t, "the owner of the records", h.Must(words("stat -c %U /home/gresgen")...), "slurm")
 }
 
 // recipeScript turns the recipe's step into a shell script, as OpenHPC's build does.
@@ -90,6 +99,7 @@ func runRecipe(t *testing.T, p packages) {
 	} {
 		h.Must(words("enable_gresgen=1 enable_gresgen_" + choice + "=1 CHROOT=/run/" + choice + " bash -eu /run/recipe.sh")...)
 		equal(t, "the image with "+choice, installed(h, "/run/"+choice), "base-1 gresgen-ohpc-1 "+want)
+		expectWholeSetUp(t, h, "/run/"+choice)
 	}
 	equal(t, "the head node", installed(h, "/"), "base-1 gresgen-ohpc-1")
 	equal(t, "Slurm's files", strings.Join(words(h.Get("/etc/slurm/slurm.conf")+h.Get("/etc/slurm/gres.conf")), " "),

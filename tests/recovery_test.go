@@ -252,3 +252,79 @@ func TestReturnTestUnderTheUnit(t *testing.T) {
 	h.AwaitState("idle|")
 	equal(t, "runs", h.Get("/var/lib/gresgen/runs"), "run\nrun\n")
 }
+
+func TestATestThatTakesTheNodeDown(t *testing.T) {
+	t.Parallel()
+	h := watchedWithReboots(t, "return_test = /run/test")
+	h.Put("/run/test", "#!/bin/sh\necho run >>/run/runs; exec sleep 600")
+	h.Must("chmod", "755", "/run/test")
+	h.fail()
+	stateless := func() { h.Remove("/var/lib/gresgen") }
+	for _, runs := range []string{"run\n", "run\nrun\n"} {
+		h.reboot(stateless)
+		h.AwaitFile("/run/runs", runs)
+	}
+	h.reboot(stateless)
+	h.AwaitFile(metricsFile, `gresgen_node_phase{phase="barred"} 1`)
+	h.AwaitState("it failed its test")
+	lacks(t, h.Expect(1, words("gresgen doctor"), "[barred]", "the node went down while it ran").Out, "state=resume")
+	equal(t, "runs", h.Get("/run/runs"), "run\nrun\n")
+}
+
+// One simulated machine plays all the nodes, each with a state and a kernel log of its own.
+func TestACommonCauseStopsTheFleet(t *testing.T) {
+	t.Parallel()
+	h := boot(t, "a100")
+	h.Put(settings, "source = kernel\nrecheck = 200ms\ndrain = yes\nundrain = yes\nquiet_period = 0\nslurm_timeout = 60s\ntimeout = 60s")
+	cluster(h, "NodeName=g[1-16] NodeAddr=127.0.0.[2-17] State=IDLE", "SlurmdTimeout=0")
+	h.Put("/run/on", `for n in $1; do gresgen $2 --node-name g$n --state-dir /run/g$n --kernel-log /run/log$n & done; wait`)
+	on := func(first, last int, command string) string {
+		return h.Must("sh", "/run/on", h.Must("seq", fmt.Sprint(first), fmt.Sprint(last)), command)
+	}
+	logs := func(first, last int, line string) {
+		for n := first; n <= last; n++ {
+			h.Put(fmt.Sprint("/run/log", n), "3,1,1,-;"+line)
+		}
+	}
+	drained := func() int { return strings.Count(h.Must(words("scontrol show node")...), "+DRAIN") }
+
+	// The first nodes are back before the others fail, all in one instant.
+	logs(1, 16, fatalXid)
+	on(1, 3, "health")
+	logs(1, 3, "well")
+	h.Must("sh", "-c", "rm -r /run/g[1-3]")
+	contains(t, on(1, 3, "health"), "returned the node")
+	for range 3 {
+		on(4, 16, "health")
+	}
+	for n := 4; n <= 16; n++ {
+		on(n, n, "health")
+	}
+	// Fewer than 7 stay if some withdraw after another has stopped the fleet.
+	if count := drained(); count == 0 || count > 7 {
+		t.Fatalf("%d nodes are drained, after 3 that have returned", count)
+	}
+	contains(t, h.Must(words("scontrol show node")...), "it stops the fleet", "Comment=gresgen: returned")
+	contains(t, on(4, 16, "health"), "not draining, as many nodes have failed", "[fleet-stopped]")
+
+	on(4, 16, "accept")
+	on(4, 16, "health")
+	equal(t, "the drained nodes after accept", fmt.Sprint(drained()), "0")
+}
+
+func TestTheGPUTestDecidesWithoutADaemon(t *testing.T) {
+	t.Parallel()
+	n := sim.Fixtures["mi210"]()
+	h := sim.Boot(t, n)
+	h.Put(settings, "recheck = 0\ndrain = yes\nundrain = yes\nquiet_period = 0")
+	cluster(h)
+	script := addRuntime(t, h, n)
+	bringBack := h.Hide(sim.PCI(sim.Address(0), ""))
+	h.Expect(1, words("gresgen health"), "drained the node")
+	bringBack()
+	script("fault read 2 " + wrongByte)
+	h.Expect(0, words("gresgen health"), "phase: barred", "the GPU test failed: "+sim.Address(2), "wrong bytes")
+	script("fault write 1 " + slow)
+	h.Must("gresgen", "accept")
+	h.Expect(0, words("gresgen health"), "returned the node", sim.Address(1)+": the last GPU test found", "[runtime-slow]")
+}

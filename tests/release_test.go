@@ -3,18 +3,22 @@ package tests
 import (
 	"encoding/json"
 	"errors"
+	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/google/go-cmp/cmp"
 
 	"github.com/gresgen/gresgen/tests/sim"
 )
 
 // releases has the commit of each release, whose API and files every later one has to honour.
-var releases = map[string]string{"0.1.0": "7eb3975", "0.2.0": "cb38b7b"}
+var releases = map[string]string{"0.1.0": "7eb3975", "0.2.0": "cb38b7b", "0.3.0": "22fd5ac"}
 
-const lastRelease = "0.2.0"
+const lastRelease = "0.3.0"
 
 // sourceOf returns a copy of a release's source.
 func sourceOf(t *testing.T, version string) string {
@@ -59,6 +63,9 @@ func TestReleasedFilesStillOpen(t *testing.T) {
 		if version != "0.1.0" { // It had no prolog, and did not read the kernel's log.
 			takeOverJobAndReason(t, old)
 		}
+		if version == "0.3.0" {
+			takeOverRecords(t, old)
+		}
 	})
 }
 
@@ -92,6 +99,42 @@ func takeOverJobAndReason(t *testing.T, old string) {
 		newBoot(h, "/run/boot")
 		h.Expect(0, words("gresgen health"), "returned the node")
 		h.AwaitState("idle|")
+	}
+}
+
+// The old release has stored one job and samples another at the upgrade. Then it goes on storing beside this one, as another node.
+func takeOverRecords(t *testing.T, old string) {
+	h := boot(t, "mi210")
+	count(h, 0)
+	r := prepareRecording(t, h, "source = kernel")
+	h.Must("install", old, "/usr/local/bin/gresgen")
+	h.Env = append(h.Env, "PATH=/usr/local/bin:"+os.Getenv("PATH"))
+	cluster(h, prologLine, epilogLine, "DefMemPerCPU=1")
+	startDaemon(h)
+	r.await(r.submit("--gpus=2 --account=physics"), "busy=0.25")
+	r.end("1")
+	stored := r.jobs("1")
+	r.await(r.submit("--gpus=1"), "busy=0.25")
+	count(h, 300)
+
+	h.Stop("TERM", "gresgen")
+	h.Must("install", binDir+"/gresgen", "/usr/local/bin/gresgen")
+	startDaemon(h)
+	count(h, 700)
+	r.end("2")
+	r.expect("2", "2 finished\nc1 renderD128 busy=0.25 peak=11534336 joules=700 []")
+	if diff := cmp.Diff(stored, r.jobs("1")); diff != "" {
+		t.Error("the old record has changed:", diff)
+	}
+
+	h.Put("/run/c2.conf", noController+"source = kernel\ndir = /run/c2\nstate_dir = /run/c2-state\nusage_dir = "+usageDir)
+	for _, step := range []string{"prolog", "epilog"} {
+		h.Must(words("SLURMD_NODENAME=c2 SLURM_JOB_ID=3 SLURM_JOB_UID=65534 SLURM_JOB_USER=nobody SLURM_JOB_GPUS=0", old,
+			"--config=/run/c2.conf", step)...)
+	}
+	r.await("3", "3 finished")
+	for _, reader := range [][]string{nil, asNobody} {
+		h.Expect(0, slices.Concat(reader, words("gresgen usage --by user")), "3 GPU jobs")
 	}
 }
 

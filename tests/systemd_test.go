@@ -127,7 +127,7 @@ func daemonUnderSystemd(t *testing.T, p packages) {
 	equal(t, "its status", property(h, "gresgen", "StatusText"), "4 of 4 expected GPUs present")
 	contains(t, h.Get("/var/lib/node_exporter/gresgen.prom"), "gresgen_gpus_present 4")
 	pid := property(h, "gresgen", "MainPID")
-	capabilities := 1<<unix.CAP_SYSLOG | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_CHOWN
+	capabilities := 1<<unix.CAP_SYSLOG | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_SETUID | 1<<unix.CAP_SETGID
 	contains(t, h.Must("cat", "/proc/"+pid+"/status"), fmt.Sprintf("CapEff:\t%016x", capabilities), "NoNewPrivs:\t1", "Seccomp:\t2")
 	fed := property(h, "gresgen", "WatchdogTimestampMonotonic")
 	h.Await("true", func() string {

@@ -23,13 +23,13 @@ func TestUsageIsLikeTime(t *testing.T) {
 	h.Expect(0, shell("gresgen usage --output /nowhere/json -- true"), "cannot write the report", "renderD128")
 	h.Expect(0, shell("gresgen usage -- true 2>&1 | true; exit ${PIPESTATUS[0]}"))
 
+	// The wrapper's own name reaches the command through the wrapper, and the command's name reaches it directly.
 	h.Put("/run/counts", `trap 'echo usr1' USR1; trap 'echo term; exit 5' TERM; echo ready; while :; do sleep 0.05 & wait; done`)
-	wait := h.Start("/run/out/log", words("setsid -w gresgen usage -- sh /run/counts")...)
+	wait := h.Start("/run/out/log", words("gresgen usage -- sh /run/counts")...)
 	h.AwaitFile("/run/out/log", "ready")
-	pid := h.Must("pgrep", "-xf", "gresgen usage.*")
-	h.Must("kill", "-USR1", pid)
+	h.Must(words("pkill -USR1 -f /run/counts$")...)
 	h.AwaitFile("/run/out/log", "usr1")
-	h.Must("kill", "-TERM", "--", "-"+pid)
+	h.Must(words("pkill -TERM -f ^gresgen")...)
 	if code := wait(); code != 5 || !strings.HasPrefix(h.Get("/run/out/log"), "ready\nusr1\nterm\nCommand") {
 		t.Errorf("exit %d after:\n%s", code, h.Get("/run/out/log"))
 	}
@@ -43,6 +43,50 @@ func TestUsageIsLikeTime(t *testing.T) {
 	h.Put(settings, "drian = yes")
 	h.Expect(0, words("gresgen usage -- echo ran"), "ran", "unknown")
 	boot(t, "cpu-only").Expect(4, []string{"gresgen", "usage", "--", "sh", "-c", "exit 4"}, "without measuring: this machine has no GPU")
+}
+
+func TestUsageChangesNothingForTheCommand(t *testing.T) {
+	t.Parallel()
+	sim.Need(t, "python3")
+	h := boot(t, "mi210")
+	h.Put(settings, "source = kernel")
+	for scene, want := range map[string]string{
+		"caught": " 40=7 40=8 40=8 ", "uncaught": "process 34 ended with -34", "command_alone": "18 continued",
+		"inherited": "SigIgn:\tfffffff", "shielded": "blocked 1 2 3", "terminal": "status 130",
+	} {
+		launch := words("/usr/bin/python3", repo+"/tests/testdata/launcher.py", scene)
+		plain := h.Expect(0, launch, want).Out
+		equal(t, scene+" under usage", h.Expect(0, slices.Concat(launch, words("gresgen usage --"))).Out, plain)
+		if scene == "inherited" {
+			equal(t, scene+" under exec", boot(t, "cpu-only").Expect(0, slices.Concat(launch, words("gresgen exec --"))).Out, plain)
+		}
+	}
+}
+
+// Slurm signals every process of a step, but of a batch job only the script.
+func TestUsagePassesSlurmsSignalsOnOnce(t *testing.T) {
+	t.Parallel()
+	sim.Need(t, "python3")
+	h := bootTiny(t, sim.Fixtures["mi210"]())
+	cluster(h)
+	command := "gresgen usage -- /usr/bin/python3 " + repo + "/tests/testdata/launcher.py count "
+	for _, c := range []struct{ submit, scancel string }{
+		{"srun " + command + "same-group", "scancel"}, {"srun " + command + "own-group", "scancel"},
+		{"exec " + command + "same-group", "scancel --batch"},
+	} {
+		job := h.Must("sbatch", "--parsable", "--gpus=1", "--output=/run/%j.out", "--error=/run/%j.err", "--wrap", c.submit)
+		output := "/run/" + job + ".out"
+		h.AwaitFile(output, "\n")
+		pid, want := strings.TrimSpace(h.Get(output)), h.Get(output)
+		for _, number := range words("10 34 20 15") {
+			h.Must(words(c.scancel+" --signal", number, job)...)
+			want += number + "\n"
+			h.AwaitFile(output, want)
+		}
+		h.Must(words("/bin/kill --queue 1 -s 64", h.Must("ps", "-o", "ppid=", pid))...) // It is passed on after all the others.
+		h.AwaitFile("/run/"+job+".err", "MEAN USE")
+		equal(t, c.submit, h.Get(output), want)
+	}
 }
 
 func TestUsageAroundManyRanks(t *testing.T) {
@@ -63,6 +107,10 @@ func TestUsageAroundManyRanks(t *testing.T) {
 		if jobs := parseJobs(t, h.Get("/run/out/json")); strings.Count(r.Err, "MEAN USE") != 1 || len(jobs[0].GPUs) != 4 {
 			t.Errorf("%s: want one report on 4 GPUs:\n%s", command, r)
 		}
+	}
+	h.Must("salloc", "-Q", "-n2", "--gpus=4", "sh", "-c", "for i in 0 1; do srun"+measure+"true; done")
+	if jobs := parseJobs(t, h.Get("/run/out/json")); len(jobs) != 2 || jobs[0].Step != "1" || jobs[1].Step != "0" {
+		t.Errorf("want both steps, the later first: %+v", jobs)
 	}
 	equal(t, "what is left", h.Must("find", "/dev/shm", "-name", "gresgen*"), "")
 }

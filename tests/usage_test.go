@@ -78,7 +78,7 @@ func figures(jobs []usage.Job) string {
 			busy, _ := json.Marshal(g.Busy)
 			peak, _ := json.Marshal(g.MemoryPeak)
 			joules, _ := json.Marshal(g.Joules)
-			covers := slices.DeleteFunc(g.Covers, func(c usage.Cover) bool { return c == usage.PartOfUse || c == usage.PartOfEnergy })
+			covers := slices.DeleteFunc(g.Caveats, func(c usage.Caveat) bool { return c == usage.PartOfUse || c == usage.PartOfEnergy })
 			fmt.Fprintf(&b, "\n%s %s busy=%s peak=%s joules=%s %s", g.Node, g.Device, busy, peak, joules, covers)
 		}
 		b.WriteString("\n")
@@ -188,7 +188,8 @@ func TestJobsOnOneGPUDivideItsEnergy(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct{ name, fixture, settings, request, first, second string }{
 		{"partitions", "mi300x-cpx", "", "--gpus=1",
-			"renderD128 busy=0.25 peak=500 joules=300 [partition]", "renderD129 busy=0.25 peak=0 joules=200 [partition]"},
+			"renderD128 busy=0.25 peak=500 joules=300 [partition use-of-whole]",
+			"renderD129 busy=0.25 peak=0 joules=200 [partition use-of-whole]"},
 		{"shards", "mi210", "shards = 2", "--gres=shard:1",
 			"renderD128 busy=0.25 peak=11534336 joules=300 [shared]", "renderD128 busy=0.25 peak=11534336 joules=200 [shared]"},
 	} {
@@ -215,34 +216,36 @@ func TestJobsOnOneGPUDivideItsEnergy(t *testing.T) {
 	}
 }
 
-// startSecondNode starts c2, which sees the GPUs of c1 and its usage_dir, but has files and a daemon of its own.
-func (r recording) startSecondNode() {
+// startTwoNodes starts c1, and c2, which sees the same GPUs and usage_dir, but has files and a daemon of its own.
+func startTwoNodes(t *testing.T, h *sim.Host, moreSettings string, lines ...string) recording {
+	r := prepareRecording(t, h, moreSettings)
+	line := h.Must(words("gresgen detect --format node")...) + " NodeAddr=127.0.0.1"
+	h.Configure(include, append(lines, line, strings.Replace(line, "c1", "c2", 1)+" Port=17002", prologLine, epilogLine,
+		"PrologFlags=Alloc", "DefMemPerCPU=1", "SlurmdPidFile=/run/cluster/spool/pid")...)
+	h.Must(words("gresgen apply --wait 0")...)
+	h.StartController()
+	h.StartSlurmd()
+	startDaemon(h)
 	r.Put("/run/c2", `hostname c2
 		for dir in /run/gresgen /var/lib/gresgen /run/cluster/spool /dev/shm; do mkdir -p $dir; mount -t tmpfs -o mode=755 none $dir; done
 		chmod 1777 /dev/shm
 		gresgen apply --wait 0
-		gresgen daemon &
+		while :; do gresgen daemon; sleep 1; done &
 		exec slurmd -D -N c2`)
 	r.Start("/run/c2.log", "unshare", "-mu", "sh", "/run/c2")
 	r.AwaitOutput("idle", words("sinfo -h -n c2 -o %T")...)
+	return r
 }
 
 func TestJobsOnTwoNodes(t *testing.T) {
 	t.Parallel()
 	h := boot(t, "mi210")
 	count(h, 0, 0, 0, 0)
-	r := prepareRecording(t, h, "source = kernel")
-	line := h.Must(words("gresgen detect --format node")...) + " NodeAddr=127.0.0.1"
-	h.Configure(include, line, strings.Replace(line, "c1", "c2", 1)+" Port=17002", prologLine, epilogLine,
-		"PrologFlags=Alloc", "DefMemPerCPU=1", "SlurmdPidFile=/run/cluster/spool/pid")
-	h.Must(words("gresgen apply --wait 0")...)
-	h.StartController()
-	h.StartSlurmd()
-	startDaemon(h)
-	r.startSecondNode()
+	r := startTwoNodes(t, h, "source = kernel")
 	const gpu = " renderD128 busy=0.25 peak=11534336 joules="
 	id := r.submit("-N2 --gpus-per-node=1")
-	r.await(id, "c1"+gpu+"null []\nc2"+gpu)
+	r.await(id, "\nc1"+gpu)
+	r.await(id, "\nc2"+gpu)
 	count(h, 70)
 	r.end(id)
 	r.expect(id, "1 finished\nc1"+gpu+"70 []\nc2"+gpu+"70 []")

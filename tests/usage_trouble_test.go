@@ -57,9 +57,14 @@ func TestARequeuedJobHasARecordForEachRun(t *testing.T) {
 	id := r.submit("--gpus=1 --requeue")
 	h.Must("scontrol", "requeue", id)
 	r.await(id, "1 finished")
-	r.await(id, "1 running")
+	r.await(id, "1 running\nc1 renderD128 busy=0.25")
 	r.end(id)
-	r.await(id, "[]\n1 finished")
+	r.Await("COMPLETED REQUEUED .", func() (results string) {
+		for _, run := range r.jobs(id) {
+			results += run.Result + " "
+		}
+		return results + "."
+	})
 }
 
 func TestATroubledFolderCostsNoJob(t *testing.T) {
@@ -70,7 +75,7 @@ func TestATroubledFolderCostsNoJob(t *testing.T) {
 		{"read-only", "mount -t tmpfs -o ro,mode=755 none /run/shared", "mount -o remount,rw /run/shared", "read-only"},
 		{"a user's", "chown nobody /run/shared", "chown root /run/shared", "belongs to user 65534"},
 		{"squashes root", "mkdir /run/export; bindfs -o allow_other --force-user=nobody /run/export /run/shared",
-			"umount -l /run/shared", "no_root_squash"},
+			"umount -l /run/shared", "make the folder"},
 		{"hangs", "mkdir /run/export; bindfs -o allow_other,attr_timeout=0,entry_timeout=0 /run/export /run/shared; pkill -STOP bindfs",
 			"pkill -CONT bindfs", "does not answer"},
 	} {
@@ -90,7 +95,7 @@ func TestATroubledFolderCostsNoJob(t *testing.T) {
 			awaitPasses(h, 2)
 			h.Must("sh", "-ec", c.mend)
 			h.AwaitOutput(",finished,", words("gresgen usage --format csv 1")...)
-			h.AwaitFile(daemonLog, "works again")
+			h.AwaitFile(daemonLog, "no longer: ")
 		})
 	}
 }
@@ -103,4 +108,21 @@ func TestRecordsArePrivateWithoutACLs(t *testing.T) {
 	r.end(r.submit("--gpus=1"))
 	r.end(r.submit("--gpus=1"))
 	equal(t, "what another user can read", r.readByAStranger(), "")
+}
+
+// The answer to the prolog's question comes between the job's end and gresgen's epilog.
+func TestALateAnswerCostsAJobNoEnergy(t *testing.T) {
+	t.Parallel()
+	h := boot(t, "mi210")
+	count(h, 0)
+	r := prepareRecording(t, h, "source = kernel\nslurm_timeout = 50s\nscontrol = /run/slow/scontrol")
+	h.Put("/run/slow/squeue", "#!/bin/sh\nuntil [ -e /run/ended ]; do sleep 0.1; done\nexec squeue \"$@\"")
+	h.Put("/run/slow/epilog", "#!/bin/sh\n: >/run/ended\n"+
+		"until /bin/grep -q slurm_end /run/gresgen/registry/jobs.json; do /bin/sleep 0.1; done\nexec /run/scripts/epilog")
+	h.Must("sh", "-c", "chmod 755 /run/slow/*; ln -s $(command -v scontrol) /run/slow")
+	cluster(h, prologLine, "Epilog=/run/slow/epilog", "DefMemPerCPU=1")
+	id := r.submit("--gpus=1")
+	count(h, 50)
+	r.end(id)
+	r.expect(id, "1 finished\nc1 renderD128 busy=null peak=null joules=50 [no-sample]")
 }

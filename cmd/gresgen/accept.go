@@ -31,7 +31,7 @@ With --from, the record applies to every node with the snapshot's hardware, as i
 	addSettingFlags(cmd, "dir", "state-dir", "kernel-log")
 	a.addFromFlag(cmd)
 	return a.nodeCommand(cmd, func(ctx context.Context, s session) error {
-		monitor := s.monitor()
+		monitor := s.Monitor()
 		defer monitor.Close()
 		who := "Each node like %s"
 		if a.from == "" {

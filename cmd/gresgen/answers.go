@@ -14,6 +14,7 @@ import (
 
 	"github.com/gresgen/gresgen/internal/cluster/fleet"
 	"github.com/gresgen/gresgen/internal/cluster/merge"
+	"github.com/gresgen/gresgen/internal/config"
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
@@ -41,6 +42,7 @@ func (a *app) readCluster(cluster *merge.Cluster, read func(*merge.Cluster) erro
 	stop := a.showProgress(cluster)
 	err := read(cluster)
 	stop()
+	cluster.EndInput()
 	a.logFindings(cluster.Problems...)
 	a.logSkipped(cluster)
 	if err == nil && cluster.Count.Load() == 0 {
@@ -50,7 +52,9 @@ func (a *app) readCluster(cluster *merge.Cluster, read func(*merge.Cluster) erro
 }
 
 // readFleet reads a site's files, and then its nodes' answers.
-func (a *app) readFleet(s *settings, slurmConf, gresConf string, read func(*merge.Cluster) error) (*fleet.Site, *merge.Cluster, error) {
+func (a *app) readFleet(s *config.Settings, slurmConf, gresConf string,
+	read func(*merge.Cluster) error,
+) (*fleet.Site, *merge.Cluster, error) {
 	site, err := fleet.Open(slurmConf, gresConf, s.RunDir.Fragment(), s.Policy)
 	if err != nil {
 		return nil, nil, err

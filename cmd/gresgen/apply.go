@@ -12,6 +12,7 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/config"
 	"github.com/gresgen/gresgen/internal/node/hook"
 	"github.com/gresgen/gresgen/internal/node/stored"
 	"github.com/gresgen/gresgen/internal/slurm/jobenv"
@@ -33,15 +34,6 @@ have changed, each atomically. Whatever fails, slurmd finds a gres.conf that it 
 	return cmd
 }
 
-// hookTimes returns the whole deadline, and the part of it that may go to waiting.
-func (s *settings) hookTimes() (deadline, wait time.Duration) {
-	if s.wait != nil {
-		return *s.wait + cmp.Or(s.timeout, defaultTimeout), *s.wait
-	}
-	deadline = cmp.Or(s.timeout, 3*defaultTimeout)
-	return deadline, deadline * 2 / 3
-}
-
 func (a *app) apply(cmd *cobra.Command, _ []string) error {
 	if jobenv.Self.InJob() && a.from == "" {
 		return errors.New("apply does not run inside a Slurm job, where it would see only the job's GPUs and shrink the live fragment")
@@ -51,9 +43,9 @@ func (a *app) apply(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	// A mistake in the settings must not cost the node its GPUs, so the run goes on without that line.
-	for _, mistake := range s.mistakes {
-		if !mistake.skipped {
-			a.logFindings(gres.Finding{Severity: gres.Error, Code: codes.Setting, Message: mistake.err.Error(),
+	for _, mistake := range s.Mistakes {
+		if !mistake.Skipped {
+			a.logFindings(gres.Finding{Severity: gres.Error, Code: codes.Setting, Message: mistake.Err.Error(),
 				Remedy: "fix the line, which is ignored until then"})
 		}
 	}
@@ -74,25 +66,25 @@ func (a *app) apply(cmd *cobra.Command, _ []string) error {
 	if len(outcome.Changed) > 0 {
 		a.log.Info("wrote ", strings.Join(outcome.Changed, ", "), " in ", h.RunDir)
 	}
-	if err == nil && s.err() != nil {
+	if err == nil && s.Err() != nil {
 		return exitError{code: exitUsage}
 	}
 	return withExitCode(err)
 }
 
-func (a *app) hook(cmd *cobra.Command, s *settings) (h hook.Hook, deadline time.Duration, err error) {
-	deadline, wait := s.hookTimes()
+func (a *app) hook(cmd *cobra.Command, s *config.Settings) (h hook.Hook, deadline time.Duration, err error) {
+	deadline, wait := s.HookTimes()
 	given := cmd.Flags().Changed
-	h = hook.Hook{Nodes: stored.Nodes{RunDir: s.RunDir}, SettingsUnreadable: s.mayAffectFragment()}
+	h = hook.Hook{Nodes: stored.Nodes{RunDir: s.RunDir}, SettingsUnreadable: s.MayAffectFragment()}
 	if a.from != "" {
 		if !given("dir") {
 			return h, 0, errors.New("--from needs --dir, so that the snapshot's GPUs do not overwrite this machine's files")
 		}
 		h.Replayed = true
-		h.Inspector, err = s.replay(a.from, given("slurm-conf"))
+		h.Inspector, err = s.Replay(a.from, given("slurm-conf"))
 		return h, deadline, err
 	}
-	h.Inspector, h.Wait, h.DrainedWithJobs, h.Modprobe = s.live(), wait, s.health().DrainedWithJobs, "nvidia-modprobe"
+	h.Inspector, h.Wait, h.DrainedWithJobs, h.Modprobe = s.Live(), wait, s.Health().DrainedWithJobs, "nvidia-modprobe"
 	h.Options.NVMLTimeout = cmp.Or(s.LibraryTimeout, deadline)
 	if !given("dir") || given("state-dir") { // A trial in another folder is not remembered.
 		h.StateDir = s.StateDir

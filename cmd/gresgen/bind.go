@@ -13,7 +13,6 @@ import (
 	"github.com/gresgen/gresgen/internal/job/bind"
 	"github.com/gresgen/gresgen/internal/job/plan"
 	"github.com/gresgen/gresgen/internal/ranges"
-	"github.com/gresgen/gresgen/internal/slurm/jobenv"
 )
 
 func (a *app) bindCommand() *cobra.Command {
@@ -29,7 +28,7 @@ Outside a job the plan is for the whole node, and inside one for the job's share
 	binder := addPlanFlags(cmd, "plan for `N` ranks on the node (default: the launcher's number, else one for each GPU)")
 	a.addFromFlag(cmd)
 	return a.nodeCommand(cmd, func(ctx context.Context, s session) error {
-		planner := s.binder(*binder).Table
+		planner := s.Binder(*binder).Table
 		if a.from != "" {
 			binder.Inspector = s.Inspector
 			planner = binder.Replayed
@@ -67,6 +66,7 @@ func addPlanFlags(cmd *cobra.Command, ranksHelp string) *bind.Binder {
 		countFlag(&b.ThreadsPerCore, 1))
 	flags.BoolVar(&b.AllCores, "all-cores", false, "also use the cores of NUMA nodes that have none of the GPUs")
 	addSettingFlags(cmd, "dir", "network-cards")
+	cmd.PreRun = func(*cobra.Command, []string) { b.CardsNamed = flags.Changed("network-cards") }
 	return b
 }
 
@@ -88,10 +88,4 @@ func listFlag(target *[]int) func(string) error {
 		}
 		return err
 	}
-}
-
-// binder completes b for this machine and this process's job.
-func (s *settings) binder(b bind.Binder) bind.Binder {
-	b.Inspector, b.Dir, b.Task = s.inJob(), s.RunDir, jobenv.Self
-	return b
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,9 +14,11 @@ import (
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/cluster/answers"
 	"github.com/gresgen/gresgen/internal/cluster/merge"
+	"github.com/gresgen/gresgen/internal/config"
 	"github.com/gresgen/gresgen/internal/fileio"
 	"github.com/gresgen/gresgen/internal/node/check"
 	"github.com/gresgen/gresgen/internal/node/render"
+	"github.com/gresgen/gresgen/internal/slurm/site"
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
@@ -57,11 +60,11 @@ the right GPUs. To check other nodes, name their snapshots or JSON with --from.`
 			return err
 		}
 		flags := checkFlags{format.value == "json", *gresConf, *requireAnswers, cmd.Flags().Changed("slurm-conf")}
-		if flags.requireAnswers && (a.from == "" || s.slurm.Conf == "") {
+		if flags.requireAnswers && (a.from == "" || s.Slurm.Conf == "") {
 			return errors.New("--require-answers needs --from, and --slurm-conf to tell which nodes should answer")
 		}
 		if a.from == "" {
-			return a.checkNode(cmd.Context(), session{s, s.live()}, flags)
+			return a.checkNode(cmd.Context(), session{s, s.Live()}, flags)
 		}
 		return a.checkAnswers(cmd.Context(), s, flags, more)
 	}
@@ -70,7 +73,9 @@ the right GPUs. To check other nodes, name their snapshots or JSON with --from.`
 
 func (a *app) checkNode(ctx context.Context, s session, flags checkFlags) error {
 	return s.within(ctx, func(ctx context.Context, s session) error {
-		view, findings, err := check.Checker{Inspector: s.Inspector, GresConf: flags.gresConf, Dir: s.RunDir, Live: a.from == ""}.Run(ctx)
+		checker := check.Checker{Inspector: s.Inspector, GresConf: flags.gresConf, Dir: s.RunDir, Live: a.from == "",
+			Draining: s.Health().Draining(ctx)}
+		view, findings, err := checker.Run(ctx)
 		if err != nil {
 			a.logView(view)
 			return withExitCode(err)
@@ -87,7 +92,7 @@ func (a *app) checkNode(ctx context.Context, s session, flags checkFlags) error 
 }
 
 // checkAnswers checks a file with one snapshot as a single node, and any other input as a fleet.
-func (a *app) checkAnswers(ctx context.Context, s *settings, flags checkFlags, more []string) error {
+func (a *app) checkAnswers(ctx context.Context, s *config.Settings, flags checkFlags, more []string) error {
 	if info, err := os.Stat(a.from); a.from == "-" || len(more) > 0 || flags.requireAnswers || err == nil && info.IsDir() {
 		return a.checkFleet(ctx, s, flags, a.inputs(ctx, append([]string{a.from}, more...)))
 	}
@@ -100,15 +105,15 @@ func (a *app) checkAnswers(ctx context.Context, s *settings, flags checkFlags, m
 	snap, err := answers.Snapshot(a.from, io.TeeReader(f, &start))
 	switch {
 	case err == nil:
-		return a.checkNode(ctx, session{s, s.replaySnapshot(snap, flags.askSlurm)}, flags)
+		return a.checkNode(ctx, session{s, s.ReplaySnapshot(snap, flags.askSlurm)}, flags)
 	case errors.Is(err, answers.ErrNotOneSnapshot), errors.As(err, new(answers.NoRecordError)), errors.As(err, new(*fileio.TooLargeError)):
 		return a.checkFleet(ctx, s, flags, func(c *merge.Cluster) error { return c.Read(ctx, a.from, io.MultiReader(&start, f)) })
 	}
 	return err
 }
 
-func (a *app) checkFleet(ctx context.Context, s *settings, flags checkFlags, read func(*merge.Cluster) error) error {
-	site, cluster, err := a.readFleet(s, s.slurm.Conf, flags.gresConf, read)
+func (a *app) checkFleet(ctx context.Context, s *config.Settings, flags checkFlags, read func(*merge.Cluster) error) error {
+	site, cluster, err := a.readFleet(s, s.Slurm.Conf, flags.gresConf, read)
 	if err != nil {
 		return err
 	}
@@ -116,6 +121,7 @@ func (a *app) checkFleet(ctx context.Context, s *settings, flags checkFlags, rea
 	if err != nil {
 		return err
 	}
+	findings = append(findings, powerSaving(s, cluster)...)
 	for _, problem := range cluster.Problems {
 		findings = append(findings, merge.Finding{Finding: problem})
 	}
@@ -130,4 +136,18 @@ func (a *app) checkFleet(ctx context.Context, s *settings, flags checkFlags, rea
 		err = a.print(merge.FindingsText(a.style(), findings) + wording.Count(nodes, "node") + ": " + render.Tally(plain) + "\n")
 	}
 	return verdict(plain, badRecords(cluster, err))
+}
+
+// powerSaving assumes that the nodes have this machine's settings, as the rest of the check does.
+func powerSaving(s *config.Settings, cluster *merge.Cluster) (findings []merge.Finding) {
+	members := cluster.Members()
+	if !s.Drain || s.Slurm.Conf == "" || len(members) == 0 {
+		return nil
+	}
+	conf, _ := site.ReadSettings(s.Slurm.Conf) // It has just been read.
+	release := cmp.Or(s.Policy.SlurmRelease, members[0].Node().SlurmRelease)
+	for _, f := range check.PowerSaving(conf, merge.Names(members), release, check.Draining{Drain: true, Undrain: s.Undrain}) {
+		findings = append(findings, merge.Finding{Finding: f})
+	}
+	return findings
 }

@@ -15,9 +15,10 @@ import (
 
 func (a *app) doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "doctor",
-		Short:   "When a node is drained or lacks GPUs: find the cause and the fix",
-		Long:    `Test each step from the PCI bus to Slurm, and say what is wrong and how to fix it. It changes nothing.`,
+		Use:   "doctor",
+		Short: "When a node is drained or lacks GPUs: find the cause and the fix",
+		Long: `Test each step from the PCI bus to Slurm, and say what is wrong and how to fix it. Then show
+which parts of gresgen are on, off or half on, and the next step for each. It changes nothing.`,
 		Example: "  gresgen doctor",
 	}
 	format := formatFlag(cmd, "json")
@@ -29,21 +30,18 @@ func (a *app) doctorCommand() *cobra.Command {
 			a.logView(view)
 			return withExitCode(err)
 		}
-		monitor := s.monitor()
+		monitor := s.Monitor()
 		defer monitor.Close()
-		d := doctor.Doctor{Health: monitor, Inspector: s.Inspector, Live: a.from == "", Dir: s.RunDir, Control: s.slurm.Controller()}
-		steps := d.Examine(ctx, view, err)
-		var findings []gres.Finding
-		for _, step := range steps {
-			findings = append(findings, step.Findings...)
-		}
+		d := doctor.Doctor{Health: monitor, Inspector: s.Inspector, Live: a.from == "", Dir: s.RunDir,
+			Control: s.Settings.Slurm.Controller(), Outputs: s.Outputs()}
+		report := d.Examine(ctx, view, err)
 		if format.value == "json" {
-			return verdict(findings, printJSON(a, struct {
+			return verdict(report.Findings(), printJSON(a, struct {
 				header
-				Steps    []doctor.Step  `json:"steps"`
+				doctor.Report
 				Findings []gres.Finding `json:"findings"`
-			}{newHeader("doctor", view.Node.Name), steps, orEmpty(findings)}))
+			}{newHeader("doctor", view.Node.Name), report, report.Findings()}))
 		}
-		return verdict(findings, a.print(doctor.Text(a.style(), steps)))
+		return verdict(report.Findings(), a.print(report.Text(a.style())))
 	})
 }

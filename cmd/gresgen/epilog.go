@@ -2,12 +2,12 @@ package main
 
 import (
 	"context"
-	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/health"
+	"github.com/gresgen/gresgen/internal/agent"
+	"github.com/gresgen/gresgen/internal/health/phase"
 )
 
 func (a *app) epilogCommand() *cobra.Command {
@@ -20,23 +20,17 @@ nothing. Slurm drains a node whose Epilog fails, so call this through the packag
 		Example: "  Epilog=/usr/libexec/gresgen/epilog",
 	}
 	format := formatFlag(cmd, "json")
-	return a.jobCommand(cmd, func(ctx context.Context, s *settings, monitor *health.Monitor) error {
-		after := health.JobView{Report: health.Report{Node: &gres.Node{}}}
-		var err error
-		if os.Getenv("SLURM_JOB_GPUS") != "" {
-			var awaitRecord func()
-			after, err = monitor.Epilog(ctx, os.LookupEnv, func(job health.JobView) { awaitRecord = a.closeRecord(ctx, s, job) })
-			awaitRecord()
-		}
+	return a.jobCommand(cmd, func(ctx context.Context, script agent.Script) error {
+		after, err := script.Epilog(ctx)
 		if err != nil {
 			return withExitCode(err)
 		}
 		if format.value == "json" {
 			return verdict(after.Findings, printJSON(a, struct {
 				header
-				Action   health.Action  `json:"action"`
+				Action   phase.Outcome  `json:"action"`
 				Findings []gres.Finding `json:"findings"`
-			}{newHeader("epilog", after.Node.Name), after.Action, orEmpty(after.Findings)}))
+			}{newHeader("epilog", after.Node), after.Action, orEmpty(after.Findings)}))
 		}
 		report := a.style().Findings(after.Findings, "")
 		if after.Action.Detail != "" {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/gresgen/gresgen/internal/hardware/process"
 	"github.com/gresgen/gresgen/internal/job/bind"
+	"github.com/gresgen/gresgen/internal/job/child"
 )
 
 // exec's own exit codes, which are those of a shell.
@@ -60,16 +61,16 @@ If no plan can be made, say why and run the command unbound. With -v, print wher
 		if err != nil {
 			return err
 		}
-		ctx, cancel := context.WithTimeout(cmd.Context(), cmp.Or(s.timeout, defaultTimeout))
+		ctx, cancel := context.WithTimeout(cmd.Context(), s.Deadline())
 		defer cancel()
 		execFlags.Rebind = slices.ContainsFunc(rebindingFlags, flags.Changed)
-		switch err := a.bindSelf(ctx, s.binder(*binder), execFlags); {
+		switch err := a.bindSelf(ctx, s.Binder(*binder), execFlags); {
 		case err != nil && *strict:
 			return exitError{exitFailed, fmt.Errorf("cannot bind: %w", err)}
 		case err != nil:
 			a.log.Warnf("running %s unbound: %v", args[0], err)
 		}
-		return startProgram(args, replaceProcess)
+		return startProgram(args, child.Exec)
 	}
 	return cmd
 }
@@ -96,8 +97,6 @@ func (a *app) bindSelf(ctx context.Context, b bind.Binder, flags bind.ExecFlags)
 	a.log.Info(move.Line)
 	return nil
 }
-
-func replaceProcess(path string, args []string) error { return syscall.Exec(path, args, os.Environ()) }
 
 // startProgram finds a command's program and starts it. A failure has the exit code that a shell would give.
 func startProgram(args []string, start func(path string, args []string) error) error {

@@ -3,6 +3,8 @@ package main
 import (
 	"errors"
 	"testing"
+
+	"github.com/gresgen/gresgen/internal/job/child"
 )
 
 func TestExecHasAShellsExitCodes(t *testing.T) {
@@ -12,7 +14,7 @@ func TestExecHasAShellsExitCodes(t *testing.T) {
 		write(t, dir, "data", ""): exitCannotRun,
 	} {
 		var exit exitError
-		if err := startProgram([]string{command}, replaceProcess); !errors.As(err, &exit) || exit.code != want {
+		if err := startProgram([]string{command}, child.Exec); !errors.As(err, &exit) || exit.code != want {
 			t.Errorf("%s: got %v, code %d; want %d", command, err, exit.code, want)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/config"
 )
 
 // settingFlags is the help of each flag that overrides the setting of the same name.
@@ -50,31 +51,30 @@ func (a *app) addFromFlag(cmd *cobra.Command) {
 }
 
 // loadSettings is readWithFlags for the commands that refuse to go on after a mistake.
-func (a *app) loadSettings(cmd *cobra.Command) (*settings, error) {
+func (a *app) loadSettings(cmd *cobra.Command) (*config.Settings, error) {
 	s, err := a.readWithFlags(cmd)
 	if err != nil {
 		return nil, err
 	}
-	return s, s.err()
+	return s, s.Err()
 }
 
 // readWithFlags reads the files, then lets the flags override them. It fails only on a wrong flag.
-func (a *app) readWithFlags(cmd *cobra.Command) (*settings, error) {
-	s := readSettings(a.config)
-	keys := s.keys()
+func (a *app) readWithFlags(cmd *cobra.Command) (*config.Settings, error) {
+	s := config.Read(a.config)
 	for name := range settingFlags {
 		if flag := cmd.Flags().Lookup(name); flag != nil && flag.Changed {
-			if err := keys[strings.ReplaceAll(name, "-", "_")](flag.Value.String()); err != nil {
+			if err := s.Set(strings.ReplaceAll(name, "-", "_"), flag.Value.String()); err != nil {
 				return nil, fmt.Errorf("--%s %s: %w", name, flag.Value, err)
 			}
 		}
 	}
-	for _, mistake := range s.mistakes {
-		if mistake.skipped {
-			a.logFindings(gres.Finding{Severity: gres.Warning, Code: codes.Setting, Message: mistake.err.Error(),
+	for _, mistake := range s.Mistakes {
+		if mistake.Skipped {
+			a.logFindings(gres.Finding{Severity: gres.Warning, Code: codes.Setting, Message: mistake.Err.Error(),
 				Remedy: "make the file and its folder writable by root only"})
 		}
 	}
-	s.locateSlurm()
+	s.LocateSlurm()
 	return s, nil
 }

@@ -121,3 +121,38 @@ func TestSilence(t *testing.T) {
 	gresgen("", "check", "--require-answers", "--slurm-conf", conf).expect(t, exitUsage, "needs --from")
 	gresgen(record, "check", "--require-answers", "--from", "-", "--gres-conf", dir+"/gres.conf").expect(t, exitUsage, "--slurm-conf")
 }
+
+func TestMondayMorning(t *testing.T) {
+	status := func(phase, since, next string, needsPerson bool, faults ...string) string {
+		why := map[bool]string{true: "xid 0000:30:00.0: Xid 79"}[next != ""]
+		return fmt.Sprintf(`,"time":"2026-03-09T08:00:00Z","phase":%q,"since":"2026-03-%s:00:00Z","why":%q,"next":%q,"needs_person":%t,`+
+			`"history":[{"pci":"0000:30:00.0","faults":[%s]}]`, phase, since, why, next, needsPerson, strings.Join(faults, ","))
+	}
+	past := func(when, severity, message string) string {
+		return fmt.Sprintf(`{"time":"2026-03-%s:00:00Z","severity":%q,"code":%[2]q,"message":%q,"jobs":["7"]}`, when, severity, message)
+	}
+	corrected := func(count int) gres.Finding {
+		return gres.Finding{Severity: gres.Warning, Code: codes.ECCCorrectable, Device: "0000:14:00.0",
+			Message: fmt.Sprintf("corrected errors (%d)", count)}
+	}
+	resume := func(node string) string { return "run `scontrol update nodename=" + node + " state=resume`" }
+	answers := healthOf(t, "g1", 4, status("drained", "07T03", resume("g1"), true, past("07T03", "error", "Xid 79"))) +
+		healthOf(t, "g2", 4, status("drained", "06T23", resume("g2"), true)) +
+		healthOf(t, "g3", 4, status("barred", "08T04", "replace the GPU", true)) +
+		healthOf(t, "g4", 4, status("quiet", "09T07", "gresgen returns it", false)) +
+		healthOf(t, "g5", 4, status("in-service", "08T02", "", false, past("01T00", "error", "too old"), past("08T01", "error", "Xid 119"),
+			past("08T05", "warning", "a reset"), past("08T06", "warning", "another reset"))) +
+		healthOf(t, "g6", 4, "", corrected(3)) + healthOf(t, "g7", 4, "", corrected(7)) + healthOf(t, "g8", 4, "", corrected(4100000))
+	golden(t, "testdata/golden/fleet-phases.txt", gresgen(answers, "merge").String())
+	gresgen(answers, "merge", "--format", "json").expect(t, 0, `"faulty":4,"warned":3`, `"returned":1`,
+		`"phases":[{"nodes":"g3","count":1,"phase":"barred"`, `"recent":[{"node":"g5","pci":"0000:30:00.0","time":"2026-03-08T01:00:00Z"`)
+}
+
+func TestPowerSavingInAFleet(t *testing.T) {
+	dir := t.TempDir()
+	write(t, dir, "gres.conf", includeLine)
+	conf := write(t, dir, "slurm.conf", slurmHead+"NodeName=g[1-6] Gres=gpu:4\nSuspendProgram=/a\nResumeProgram=/b\n"+
+		"PartitionName=p Nodes=g[4-6] SuspendTime=60\n")
+	gresgen(fleetOf(t, "g[1-6]", fixtureRecord(t, "mi210")), "--config", write(t, dir, "gresgen.conf", "drain = yes\nundrain = yes"),
+		"check", "--slurm-conf", conf, "--slurm-release", "25.05", "--from", "-").expect(t, 0, "never wake it", "SuspendExcStates=DRAIN")
+}

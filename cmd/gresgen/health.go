@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/agent"
 	"github.com/gresgen/gresgen/internal/health"
-	"github.com/gresgen/gresgen/internal/health/metrics"
+	"github.com/gresgen/gresgen/internal/health/phase"
 	"github.com/gresgen/gresgen/internal/node/render"
 )
 
@@ -25,11 +27,12 @@ confirms it, and the exit status is then 1. The node is drained only with --drai
 drain = yes, and returned to service only with --undrain or undrain = yes as well.
 
 Slurm passes no arguments and sets no PATH, so give it the packaged scripts, which are in
-/usr/libexec/gresgen (after make install, in /usr/local/libexec/gresgen):
+/usr/libexec/gresgen:
 
   healthcheck   for HealthCheckProgram; runs health, and never fails
   prolog        for Prolog; fails only if the job's GPU has failed and it cannot be requeued
   epilog        for Epilog; never fails
+  mail          for MailProg; adds a GPU job's report to the mail at its end
   gresgen.nhc   for LBNL NHC; fails on a fault, so NHC drains the node even with drain = no`,
 		Example: `  gresgen health
   gresgen health --drain`,
@@ -42,15 +45,12 @@ Slurm passes no arguments and sets no PATH, so give it the packaged scripts, whi
 		if err != nil {
 			return err
 		}
-		monitor := s.monitor()
-		defer monitor.Close()
 		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, syscall.SIGINT) // Stop return_test when we exit.
 		defer stop()
-		r := monitor.Once(ctx)
-		if ctx.Err() != nil {
-			return exitError{exitFailed, errors.New("interrupted")}
+		r, err := agent.Health(ctx, s, agent.Log{Logger: a.log})
+		if err != nil {
+			return exitError{exitFailed, err}
 		}
-		a.writeMetrics(s, r)
 		err = verdict(r.Findings, a.printHealth(r, format.value))
 		if err == nil && r.Blind {
 			return exitError{exitFailed, errors.New("could not read the hardware")}
@@ -60,32 +60,23 @@ Slurm passes no arguments and sets no PATH, so give it the packaged scripts, whi
 	return cmd
 }
 
-// writeMetrics writes one pass to the text file, if there is one.
-func (a *app) writeMetrics(s *settings, r health.Report) {
-	if s.textfile == "" {
-		return
-	}
-	r.Jobs = s.recorder(r.Node.Name).WithAccounts(r.Jobs)
-	exporter := metrics.New()
-	exporter.Update(r)
-	if err := exporter.WriteTextfile(s.textfile); err != nil {
-		a.log.Warn("cannot write the metrics: ", err)
-	}
-}
-
 func (a *app) printHealth(r health.Report, format string) error {
 	if format == "json" {
 		return printJSON(a, struct {
 			header
-			Expected int            `json:"expected"`
-			Present  int            `json:"present"`
-			Action   health.Action  `json:"action"`
+			Expected int       `json:"expected"`
+			Present  int       `json:"present"`
+			Time     time.Time `json:"time"`
+			phase.Status
+			Action   phase.Outcome  `json:"action"`
 			Findings []gres.Finding `json:"findings"`
 			History  health.History `json:"history"`
-		}{newHeader("health", r.Node.Name), r.Expected, r.Present, r.Action, orEmpty(r.Findings), append(health.History{}, r.History...)})
+		}{newHeader("health", r.Node.Name), r.Expected, r.Present, r.Time.UTC().Truncate(time.Second), r.Status, r.Action,
+			orEmpty(r.Findings), append(health.History{}, r.History...)})
 	}
 	report := r.History.Text() + a.style().Findings(r.Findings, "")
 	report += fmt.Sprintf("%s: %s; %s\n", r.Node.Name, r.Presence(), render.Tally(r.Findings))
+	report += r.Status.Text()
 	if r.Action.Detail != "" {
 		report += r.Action.Detail + "\n"
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/node/render"
+	"github.com/gresgen/gresgen/internal/agent"
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
@@ -59,19 +59,4 @@ func isJournal(w io.Writer) bool {
 	return ok && syscall.Fstat(int(f.Fd()), &stat) == nil && os.Getenv("JOURNAL_STREAM") == fmt.Sprintf("%d:%d", stat.Dev, stat.Ino)
 }
 
-func (a *app) logFindings(findings ...gres.Finding) {
-	if a.logFormat == "text" {
-		findings = render.FoldDevices(findings)
-	}
-	for _, f := range findings {
-		level := logrus.InfoLevel
-		switch f.Severity {
-		case gres.Error:
-			level = logrus.ErrorLevel
-		case gres.Warning:
-			level = logrus.WarnLevel
-		case gres.Info:
-		}
-		a.log.WithFields(logrus.Fields{"code": f.Code, "remedy": f.Remedy}).Log(level, f.Summary())
-	}
-}
+func (a *app) logFindings(findings ...gres.Finding) { agent.Log{Logger: a.log}.Findings(findings...) }

@@ -12,9 +12,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gresgen/gresgen/internal/config"
+	"github.com/gresgen/gresgen/internal/hardware/gpuruntime"
 	"github.com/gresgen/gresgen/internal/hardware/probe"
+	"github.com/gresgen/gresgen/internal/job/child"
 	"github.com/gresgen/gresgen/internal/job/usage/record"
-	"github.com/gresgen/gresgen/internal/job/usage/wrap"
 )
 
 // version is set by the Makefile.
@@ -39,7 +41,9 @@ func (e exitError) Error() string { return fmt.Sprint(e.err) }
 
 // children are the parts of the program that it runs as processes of their own, by their hidden first argument.
 var children = map[string]func(args []string) error{
-	probe.ChildCommand: probe.Child, record.ChildCommand: record.Child, wrap.WitnessCommand: wrap.Witness,
+	gpuruntime.ChildCommand: gpuruntime.Child,
+	probe.ChildCommand:      probe.Child, probe.WatchCommand: probe.WatchChild,
+	record.ChildCommand: record.Child, child.WitnessCommand: child.Witness,
 }
 
 func main() {
@@ -101,7 +105,7 @@ Exit status:
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	flags := root.PersistentFlags()
-	flags.StringVar(&a.config, "config", "", "settings `FILE` (default "+defaultConfig+", then conf.d/*.conf beside it)")
+	flags.StringVar(&a.config, "config", "", "settings `FILE` (default "+config.DefaultFile+", then conf.d/*.conf beside it)")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log more, such as each path tried")
 	flags.StringVar(&a.logFormat, "log-format", "text", "log as `text|json`")
 	addGroup(root, "For a job's user:", a.topoCommand(), a.bindCommand(), a.execCommand(), a.verifyCommand(), a.usageCommand())

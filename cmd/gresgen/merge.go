@@ -3,12 +3,14 @@ package main
 import (
 	"context"
 	"errors"
+	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gresgen/gresgen/internal/cluster/fleet"
 	"github.com/gresgen/gresgen/internal/cluster/merge"
 	"github.com/gresgen/gresgen/internal/cluster/patch"
+	"github.com/gresgen/gresgen/internal/config"
 )
 
 func (a *app) mergeCommand() *cobra.Command {
@@ -23,10 +25,11 @@ without it, and exits 2.`,
   pdsh -w 'g[001-250]' gresgen health --format json | gresgen merge
   gresgen merge --slurm-conf /etc/slurm/slurm.conf nodes/
   gresgen merge --format node nodes/ > nodes.conf
-  gresgen merge --format patch --slurm-conf /etc/slurm/slurm.conf nodes/ > gresgen.patch`,
+  gresgen merge --format patch --scripts --slurm-conf /etc/slurm/slurm.conf nodes/ > gresgen.patch`,
 	}
 	format := formatFlag(cmd, "gres", "node", "patch", "json")
 	slurmConf := cmd.Flags().String("slurm-conf", "", "follow and check what this `FILE` declares, and list the nodes that did not answer")
+	scripts := cmd.Flags().Bool("scripts", false, "with --format patch, also add the prolog, the epilog and PrologFlags=Alloc")
 	addSettingFlags(cmd, "slurm-release")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		s, err := a.loadSettings(cmd)
@@ -34,14 +37,17 @@ without it, and exits 2.`,
 			return err
 		}
 		if format.value == "patch" {
-			return a.printPatch(cmd.Context(), s, *slurmConf, args)
+			return a.printPatch(cmd.Context(), s, *slurmConf, args, *scripts)
+		}
+		if *scripts {
+			return errors.New("--scripts needs --format patch")
 		}
 		return a.printCluster(cmd.Context(), s, *slurmConf, args, format.value)
 	}
 	return cmd
 }
 
-func (a *app) printCluster(ctx context.Context, s *settings, slurmConf string, inputs []string, format string) (err error) {
+func (a *app) printCluster(ctx context.Context, s *config.Settings, slurmConf string, inputs []string, format string) (err error) {
 	cluster := &merge.Cluster{Options: s.Options}
 	var site *fleet.Site
 	if slurmConf != "" {
@@ -89,24 +95,35 @@ func (a *app) printReport(ctx context.Context, site *fleet.Site, cluster *merge.
 	return a.print(report.Text(a.style()))
 }
 
-func (a *app) printPatch(ctx context.Context, s *settings, slurmConf string, inputs []string) error {
+func (a *app) printPatch(ctx context.Context, s *config.Settings, slurmConf string, inputs []string, scripts bool) error {
 	if slurmConf == "" {
 		return errors.New("--format patch needs --slurm-conf, the file to change")
+	}
+	scriptDir := ""
+	if scripts {
+		program, err := os.Executable()
+		if err != nil {
+			return err
+		}
+		scriptDir, err = patch.FindScripts(program, "/usr/local", "/usr")
+		if err != nil {
+			return err
+		}
 	}
 	site, cluster, err := a.readFleet(s, slurmConf, "", a.inputs(ctx, inputs))
 	if err != nil {
 		return err
 	}
 	a.logFindings(site.Config.Problems()...)
-	p, err := patch.Make(ctx, slurmConf, site, cluster)
+	diff, notes, err := patch.Make(ctx, site, cluster, scriptDir)
 	if err != nil {
 		return err
 	}
-	for _, note := range p.Notes {
+	for _, note := range notes {
 		if note.Nodes != "" {
 			note.Message = note.Nodes + ": " + note.Message
 		}
 		a.logFindings(note.Finding)
 	}
-	return badRecords(cluster, a.print(p.Diff))
+	return badRecords(cluster, a.print(diff))
 }

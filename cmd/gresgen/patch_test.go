@@ -50,6 +50,7 @@ func TestPatchOfAFleet(t *testing.T) {
 		t.Errorf("the way back gives\n%s", got)
 	}
 	gresgen(answers, "merge", "--format", "patch").expect(t, exitUsage, "needs --slurm-conf")
+	gresgen(answers, "merge", "--scripts", "--slurm-conf", dir+"/slurm.conf").expect(t, exitUsage, "--scripts needs --format patch")
 }
 
 // patchCase is a site, and what a patch makes of it. A wanted file of "" stays as it is.
@@ -207,6 +208,15 @@ func TestPatchOfOddFiles(t *testing.T) {
 	patchOf("\xff\xfe"+strings.Join(strings.Split(conf, ""), "\x00")+"\x00").expect(t, exitUsage, "slurm.conf: ", "UTF-16")
 }
 
+// The patched files are read back in memory, with the lines that they really have.
+func TestPatchNeedsNoTemporaryFolder(t *testing.T) {
+	answers, dir := fleetOf(t, "g1", fixtureRecord(t, "mi210")), t.TempDir()
+	write(t, dir, "slurm.conf", slurmHead+"NodeName=g1 Gres=gpu:mi210:4\n")
+	write(t, dir, "gres.conf", "\ufeff"+includeLine+"# A comment\nInclude gone.conf\n")
+	t.Setenv("TMPDIR", dir+"/none")
+	applyPatch(t, dir, answers).expect(t, 0, "-\ufeffInclude", "does not correct this: "+dir+"/gres.conf:3: cannot include")
+}
+
 // Whatever is declared for any kind of node, the patch leaves no error that it could have mended, and loses no key.
 func TestPatchOfEveryFixture(t *testing.T) {
 	for fixture := range sim.Fixtures {
@@ -249,7 +259,7 @@ func FuzzPatch(f *testing.F) {
 		write(t, dir, "gres.conf", gresConf)
 		conf := write(t, dir, "slurm.conf", slurmConf)
 		if r := gresgen(answers, "merge", "--format", "patch", "--slurm-conf", conf); r.code != 0 &&
-			(r.code != exitUsage || r.out != "") || strings.Contains(r.err, "\x1b") || strings.Contains(r.err, "overlapping") {
+			(r.code != exitUsage || r.out != "") || strings.Contains(r.err, "\x1b") {
 			t.Fatalf("%q", r)
 		}
 		if r := gresgen(answers, "check", "--from", "-", "--slurm-conf", conf); r.code > exitUsage ||

@@ -1,17 +1,18 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"strings"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
-	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/health"
+	"github.com/gresgen/gresgen/internal/agent"
+	"github.com/gresgen/gresgen/internal/job/usage/record"
 )
 
 func (a *app) prologCommand() *cobra.Command {
@@ -23,43 +24,36 @@ has failed goes back to the queue; if it cannot, the exit status is 5. Slurm hol
 Prolog fails for any reason, so call this through the packaged script.`,
 		Example: "  Prolog=/usr/libexec/gresgen/prolog",
 	}
-	return a.jobCommand(cmd, func(ctx context.Context, s *settings, monitor *health.Monitor) error {
-		if os.Getenv("SLURM_JOB_GPUS") == "" {
-			return nil
-		}
-		arrival, err := monitor.Prolog(ctx, os.LookupEnv)
-		a.openRecord(ctx, s, arrival.JobView)
-		a.writeMetrics(s, arrival.Report)
-		if gres.HasError(arrival.Findings) {
-			a.logFindings(arrival.Findings...)
-			a.log.Warn(arrival.Action.Detail)
-		}
-		switch {
-		case arrival.Requeued:
-			a.log.Warn(strings.TrimPrefix(arrival.Refusal, "gresgen: "), "; it is back in the queue")
-		case arrival.Refusal != "":
-			return exitError{exitRefused, errors.New(strings.TrimPrefix(arrival.Refusal, "gresgen: "))}
+	return a.jobCommand(cmd, func(ctx context.Context, script agent.Script) error {
+		// When the script's time is up, a job that is known to have a dead GPU must still be refused.
+		ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM)
+		defer stop()
+		err := script.Prolog(ctx)
+		if errors.As(err, &agent.RefusedError{}) {
+			return exitError{exitRefused, err}
 		}
 		return withExitCode(err)
 	})
 }
 
 // jobCommand finishes a command that slurmd runs around a job.
-func (a *app) jobCommand(cmd *cobra.Command, run func(context.Context, *settings, *health.Monitor) error) *cobra.Command {
+func (a *app) jobCommand(cmd *cobra.Command, run func(context.Context, agent.Script) error) *cobra.Command {
 	addSettingFlags(cmd, append(nodeFlags, "dir", "state-dir", "drain")...)
 	cmd.Args = cobra.NoArgs
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		debug.SetGCPercent(record.ShortRunGCPercent)
 		s, err := a.loadSettings(cmd)
-		if err != nil {
+		if err != nil && (s == nil || !s.OnlyUsageIsWrong()) {
 			return err
+		} else if err != nil {
+			a.log.Warn(err)
 		}
 		if os.Getenv("SLURM_JOB_ID") == "" {
 			return fmt.Errorf("SLURM_JOB_ID is not set; %s is for slurmd to run", cmd.Name())
 		}
-		s.slurm.Name = cmp.Or(s.nodeName, os.Getenv("SLURMD_NODENAME"), s.slurm.Name)
-		monitor := s.monitor()
-		defer monitor.Close()
-		return run(cmd.Context(), s, monitor)
+		script := agent.NewScript(s, agent.Log{Logger: a.log})
+		defer script.Close()
+		return run(cmd.Context(), script)
 	}
 	return cmd
 }

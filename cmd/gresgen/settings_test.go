@@ -1,27 +1,9 @@
 package main
 
 import (
-	"reflect"
-	"regexp"
 	"strings"
 	"testing"
 )
-
-func TestSampleSettingsAreTheDefaults(t *testing.T) {
-	sample := contentOf(t, "../../packaging/gresgen.conf")
-	keys, _, _ := strings.Cut(regexp.MustCompile(`(?m)^#([a-z])`).ReplaceAllString(sample, "$1"), "#[types]")
-	got, want := defaultSettings(), defaultSettings()
-	want.Policy.Exclude, want.Policy.Include, want.Policy.Features = []string{}, []string{}, []string{}
-	got.parse("sample", keys)
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("%+v\nwant\n%+v", got, want)
-	}
-	for key := range got.keys() {
-		if !strings.Contains(keys, "\n"+key+" =") {
-			t.Errorf("the sample lacks %s", key)
-		}
-	}
-}
 
 func TestSettings(t *testing.T) {
 	from := snapshotOf(t, "mi210")
@@ -90,15 +72,4 @@ func TestUsage(t *testing.T) {
 	}
 	gresgen("", "detect", "--log-format", "json", "--from", snapshotOf(t, "integrated-last")).
 		expect(t, 0, `{"code":"integrated","level":"warning"`)
-}
-
-func FuzzSettings(f *testing.F) {
-	f.Add("source = auto # x\nwait=1.5\n[types]\n\"a\" = `b`\n")
-	f.Fuzz(func(t *testing.T, content string) {
-		s := defaultSettings()
-		s.parse("f", content)
-		if err := s.err(); err != nil && !regexp.MustCompile(`^f:\d+: `).MatchString(err.Error()) {
-			t.Errorf("an error without its line: %v", err)
-		}
-	})
 }

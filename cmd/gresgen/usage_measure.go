@@ -1,13 +1,13 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"io"
-	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/gresgen/gresgen/internal/job/bind"
+	"github.com/gresgen/gresgen/internal/job/child"
 	"github.com/gresgen/gresgen/internal/job/usage"
 	"github.com/gresgen/gresgen/internal/job/usage/wrap"
 	"github.com/gresgen/gresgen/internal/node/render"
@@ -16,23 +16,27 @@ import (
 
 // measure runs a command, reports on its GPUs, and ends as the command has.
 func (u usageRun) measure(ctx context.Context, args []string) error {
+	command, err := child.Prepare(args)
+	if err != nil {
+		u.log.Warnf("running %s without measuring: %v", args[0], err)
+		return startProgram(args, child.Exec)
+	}
 	rank, _ := jobenv.Self.Rank() // A rank that cannot be told reports for itself.
+	began := time.Now()
 	meter, err := u.startMeter(ctx, rank, args[0])
-	if err != nil && rank.Index == 0 {
+	if err != nil && (rank.Index == 0 || time.Since(began) >= u.Deadline()) { // What rank 0 says holds for all, but for a timeout.
 		u.log.Warnf("running %s without measuring: %v", args[0], err)
 	}
-	command := wrap.NewCommand()
 	var status syscall.WaitStatus
 	startErr := startProgram(args, command.Start)
 	if startErr == nil {
 		status = command.Wait()
 	}
 	command.Close()
-	signal.Ignore(syscall.SIGPIPE) // A reader that has gone must not change the exit status.
 	if meter != nil {
 		record, err := meter.Stop(ctx)
 		if err != nil {
-			u.log.Warn("cannot finish measuring: ", err)
+			u.log.Warn(err)
 		}
 		if record != nil && startErr == nil {
 			u.deliver(*record)
@@ -40,7 +44,7 @@ func (u usageRun) measure(ctx context.Context, args []string) error {
 	}
 	switch {
 	case status.Signaled():
-		wrap.Die(status.Signal())
+		child.Die(status.Signal())
 		return exitError{code: 128 + int(status.Signal())}
 	case status.ExitStatus() != 0:
 		return exitError{code: status.ExitStatus()}
@@ -49,9 +53,9 @@ func (u usageRun) measure(ctx context.Context, args []string) error {
 }
 
 func (u usageRun) startMeter(ctx context.Context, rank jobenv.Rank, program string) (*wrap.Meter, error) {
-	bounded, cancel := context.WithTimeout(ctx, cmp.Or(u.timeout, defaultTimeout))
+	bounded, cancel := context.WithTimeout(ctx, u.Deadline())
 	defer cancel()
-	held, err := u.binder(bind.Binder{}).Held(bounded)
+	held, err := u.Binder(bind.Binder{}).Held(bounded)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +65,7 @@ func (u usageRun) startMeter(ctx context.Context, rank jobenv.Rank, program stri
 		ranks = &wrap.Alone{}
 	}
 	env := jobenv.Self.Env
-	meter := &wrap.Meter{Sensor: u.sensor(), Interval: u.usageInterval, Ranks: ranks, GPUs: held.GPUs,
+	meter := &wrap.Meter{Sensor: u.Sensor(), Interval: u.UsageInterval, Ranks: ranks, GPUs: held.GPUs,
 		Job: wrap.Describe(env, held.Node, program), Covers: wrap.Covers(env, held.GPUs, held.All)}
 	if err := meter.Start(ctx); err != nil {
 		return nil, err
@@ -71,8 +75,11 @@ func (u usageRun) startMeter(ctx context.Context, rank jobenv.Rank, program stri
 
 func (u usageRun) deliver(record usage.Record) {
 	if u.output != "" {
-		if err := wrap.WriteOutput(u.output, record, record.Nodes > 1); err != nil {
-			u.log.Warn("cannot write the report: ", err)
+		switch notice, err := wrap.WriteOutput(u.output, record); {
+		case err != nil:
+			u.log.Warnf("cannot write the report to %s: %v", u.output, err)
+		case notice != "":
+			u.log.Warn(notice)
 		}
 	}
 	// One write keeps the nodes' reports apart. Its failure has nowhere to be told.

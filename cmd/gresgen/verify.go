@@ -13,8 +13,9 @@ func (a *app) verifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify",
 		Short: "Inside a job: confirm that each rank has the right GPUs and cores",
-		Long: `Run this inside a job. It tells whether the GPU runtime will use the GPUs that Slurm gave
-the job, and whether each rank runs on cores near its GPU.`,
+		Long: `Run this inside a job. It asks CUDA or HIP whether it will use the GPUs that Slurm gave the job,
+and copies to each and back. Without either, it predicts the answer from the job's variables.
+It also tells whether each rank runs on cores near its GPU.`,
 		Example: `  srun --gpus=2 gresgen verify
   srun --gpus=2 --ntasks=2 gresgen exec -- gresgen verify`,
 	}
@@ -22,7 +23,8 @@ the job, and whether each rank runs on cores near its GPU.`,
 	gresConf := cmd.Flags().String("gres-conf", "", "the `FILE` that slurmd read (default: gres.conf beside slurm.conf, else the fragment)")
 	addSettingFlags(cmd, "dir")
 	return a.nodeCommand(cmd, func(ctx context.Context, s session) error {
-		view, result, err := verify.Verifier{Inspector: s.inJob(), GresConf: *gresConf, Dir: s.RunDir, Task: jobenv.Self}.Run(ctx)
+		v := verify.Verifier{Inspector: s.InJob(), GresConf: *gresConf, Dir: s.RunDir, Runtime: s.JobRuntime(), Task: jobenv.Self}
+		view, result, err := v.Run(ctx)
 		if err != nil {
 			a.logView(view)
 			return withExitCode(err)

@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/health/phase"
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
@@ -46,8 +48,11 @@ func (m *Monitor) Accept(ctx context.Context, n *gres.Node) (Acceptance, error) 
 		return Acceptance{}, o.Err
 	}
 	// If the state has lost our drain, adopt it now. Otherwise a later pass would treat its faults as unrepaired.
-	_ = (&actor{Monitor: m, seen: o, state: s}).adopt(ctx) // The next pass tries again.
-	s.recordFaults(errorsOf(o.Findings), o.Pass)
+	a, r := &actor{Monitor: m, seen: o, state: s}, m.report(o)
+	e := a.evidence(&r, nil)
+	e.Unsure = e.Unsure || gres.HasError(o.Findings)
+	a.run(ctx, e, &r)
+	a.recordFaults(ctx, errorsOf(o.Findings), r.Jobs)
 	before := o.Findings
 	if err := m.Nodes.Accept(n); err != nil {
 		return Acceptance{}, err
@@ -58,11 +63,14 @@ func (m *Monitor) Accept(ctx context.Context, n *gres.Node) (Acceptance, error) 
 	for _, f := range errorsOf(o.Findings) {
 		result.Standing = append(result.Standing, f.Summary())
 	}
-	s.hold = hold{Reasons: s.Reasons, QuietSince: s.QuietSince, LastQuiet: s.LastQuiet}
-	s.RebootDue, s.Test, s.AcceptedAt = false, nil, time.Now()
-	for i := range s.History {
-		s.History[i].Returns, s.History[i].KeepsFailing = nil, false
+	s.Life, s.TestWarnings, s.AcceptedAt = s.Life.Accept(), nil, time.Now()
+	if err := s.save(m.StateDir); err != nil || s.Life.Phase == phase.InService {
+		return result, err
 	}
+	// The reason must tell of this at once: the fleet reads it there, and so does a stateless node after its next boot.
+	a.save = func() { _ = s.save(m.StateDir) } // The last write reports any error.
+	e.OnlyDrains, e.Unsure = true, gres.HasError(o.Findings)
+	a.run(ctx, e, &r)
 	return result, s.save(m.StateDir)
 }
 
@@ -74,19 +82,19 @@ func (s *state) forgiven(before, after []gres.Finding) []string {
 			lines = append(lines, f.Summary())
 		}
 	}
-	for _, f := range s.Faults {
+	for _, f := range s.Life.Drain.Faults {
 		isSame := func(seen gres.Finding) bool { return seen.Code == f.Code && seen.Device == f.Device }
 		if f.Code != "" && !slices.ContainsFunc(before, isSame) {
 			lines = append(lines, "the node was drained for "+f.String())
 		}
 	}
-	for _, e := range s.History {
+	for _, e := range s.history() {
 		if len(e.Returns) > 0 {
 			lines = append(lines, strings.TrimPrefix(e.PCI+": "+wording.Count(len(e.Returns), "return")+" to service after a fault", ": "))
 		}
 	}
-	if s.Test != nil && s.Test.Failure != "" {
-		lines = append(lines, "return_test failed, and will run again: "+s.Test.Failure)
+	if d := s.Life.Drain; d.Bar == phase.FailedTest {
+		lines = append(lines, cmp.Or(d.Tests.Failure, "a test failed")+"; it will run again")
 	}
 	return lines
 }

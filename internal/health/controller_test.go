@@ -3,8 +3,10 @@ package health
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gresgen/gresgen/internal/slurm/scontrol"
 )
@@ -19,15 +21,15 @@ type controller struct {
 	noReboots   bool
 	// others is the number of other nodes that gresgen has drained. whileCounting happens during the listing.
 	others        int
+	othersSince   time.Time
 	whileCounting func()
 	// nodeErr and countErr make those calls fail.
 	nodeErr, countErr error
 	// before, if set, hears of each change before it is made: drain, undrain, resume or reboot.
 	before func(change, reason string)
+	after  func()
 
 	job            scontrol.Job
-	requeueable    bool
-	requeued, told string
 	calls, reboots int
 }
 
@@ -56,6 +58,9 @@ func (c *controller) change(name, reason string, apply func()) error {
 		c.before(name, reason)
 	}
 	apply()
+	if c.after != nil {
+		c.after()
+	}
 	if c.late {
 		return errLate
 	}
@@ -70,11 +75,16 @@ func (c *controller) Node(context.Context, string) (scontrol.Node, error) {
 	return c.node, nil
 }
 
-func (c *controller) CountDrained(context.Context, string) (int, error) {
+func (c *controller) List(context.Context, string, []string) (scontrol.Listing, error) {
 	if c.whileCounting != nil {
 		c.whileCounting()
 	}
-	return c.others, c.countErr
+	listing := scontrol.Listing{Nodes: []scontrol.Node{c.node}}
+	for i := range c.others {
+		other := scontrol.Node{Name: fmt.Sprint("other", i), State: []string{"DRAIN"}, Reason: "gresgen: too", ReasonTime: c.othersSince}
+		listing.Nodes = append(listing.Nodes, other)
+	}
+	return listing, c.countErr
 }
 
 func (c *controller) Drain(_ context.Context, _, reason string) error {
@@ -84,11 +94,11 @@ func (c *controller) Drain(_ context.Context, _, reason string) error {
 	})
 }
 
-func (c *controller) Undrain(context.Context, string) error {
+func (c *controller) Undrain(context.Context, string, string) error {
 	return c.change("undrain", "", func() { c.putBack("DRAIN") })
 }
 
-func (c *controller) Resume(context.Context, string) error {
+func (c *controller) Resume(context.Context, string, string) error {
 	return c.change("resume", "", func() { c.putBack("DRAIN", "DOWN") })
 }
 
@@ -132,17 +142,4 @@ func (c *controller) Job(context.Context, string) (scontrol.Job, error) {
 		return c.job, scontrol.ErrUnknownJob
 	}
 	return c.job, nil
-}
-
-func (c *controller) Requeue(_ context.Context, id string) error {
-	if !c.requeueable {
-		return errors.New("only batch jobs are accepted")
-	}
-	c.requeued = id
-	return nil
-}
-
-func (c *controller) Tell(_ context.Context, _, message string) error {
-	c.told = message
-	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/gresgen/gresgen/gres"
@@ -12,47 +11,21 @@ import (
 	"github.com/gresgen/gresgen/internal/hardware/detect"
 	"github.com/gresgen/gresgen/internal/hardware/process"
 	"github.com/gresgen/gresgen/internal/health/signal"
-	"github.com/gresgen/gresgen/internal/slurm/jobenv"
 )
 
-// fallingPatience bounds the wait for memory that is still being freed. The packaged script stops the epilog after 50 s.
-const fallingPatience = 35 * time.Second
+// maxWaitForMemoryRelease bounds the wait for memory that is still being freed. The packaged script stops the epilog after 50 s.
+const maxWaitForMemoryRelease = 35 * time.Second
 
-// Epilog waits for a finished job's processes and memory to leave its GPUs.
-// If they do not, or if the job has met a fault, it drains as the rules allow, so that the next job does not start.
-// ended, if not nil, is called with the job's GPUs as soon as they are known.
-func (m *Monitor) Epilog(ctx context.Context, env jobenv.Env, ended func(JobView)) (JobView, error) {
-	id := env.Get("SLURM_JOB_ID")
-	view := JobView{Job: m.RunDir.ForgetJob(id)}
-	m.rest.wanted = true
-	o := m.observe(ctx)
-	gpus, _, err := m.jobsGPUs(env, o)
-	view.Node, view.Hardware, view.GPUs = o.Node, o.Result, o.present(gpus)
-	if ended != nil {
-		ended(view)
-	}
-	if err != nil {
-		return view, err
-	}
-	blame := signal.Blame{ID: id, SLUID: env.Get("SLURM_JOB_SLUID"), Started: view.Job.Started, Shared: o.sharesGPUs(),
-		Before: view.Job.UnownedBefore}
-	if seconds := env.Number("SLURM_JOB_START_TIME"); blame.Started == 0 && seconds > 0 {
-		blame.Started = process.Ticks(time.Unix(int64(seconds), 0))
-	}
-	var left []gres.Finding
+// CheckAfterJob waits for a finished job's processes and memory to leave its GPUs, and returns what stays.
+// It then checks the node, and drains as the rules allow, so that the next job does not start.
+func (m *Monitor) CheckAfterJob(ctx context.Context, v *JobView, blame signal.Blame) (left []gres.Finding, r Report, err error) {
+	o := v.seen
 	if o.Err == nil {
-		o, left, err = m.awaitRelease(ctx, o, view.GPUs, &blame)
+		o, left, err = m.awaitRelease(ctx, o, v.Present(), &blame)
 	}
-	leftovers := errorsOf(left)
 	// A GPU that hangs fails the reads above, and then the kernel's log matters most.
-	if m.Drain || len(leftovers) > 0 {
-		view.Report = m.checkAroundJob(ctx, o, leftovers, blame)
-	}
-	view.Findings = slices.Concat(left, errorsOf(view.Findings))
-	if gres.HasError(view.Findings) {
-		return view, nil
-	}
-	return view, errors.Join(err, o.Err)
+	r = m.checkAroundJob(ctx, o, errorsOf(left), blame)
+	return left, r, errors.Join(err, o.Err)
 }
 
 // awaitRelease polls until the job has left nothing on its GPUs, or nothing has been freed for EpilogWait.
@@ -80,7 +53,7 @@ func (m *Monitor) awaitRelease(ctx context.Context, o *observation, gpus []gres.
 		switch {
 		case time.Since(lastFall) >= m.EpilogWait:
 			return o, findings, nil
-		case time.Since(began) >= max(fallingPatience, m.EpilogWait):
+		case time.Since(began) >= max(maxWaitForMemoryRelease, m.EpilogWait):
 			return o, stillFalling(findings), nil
 		}
 		time.Sleep(min(200*time.Millisecond, m.EpilogWait))
@@ -97,10 +70,10 @@ func (m *Monitor) completeBlame(ctx context.Context, blame *signal.Blame) bool {
 		return false
 	}
 	job, err := m.Controller.Job(ctx, blame.ID)
-	if err != nil || job.Started.IsZero() {
+	if err != nil || job.Start.IsZero() || job.End.IsZero() || job.End.After(time.Now()) { // A requeued job has the times of its next run.
 		return false
 	}
-	blame.Started = process.Ticks(job.Started)
+	blame.Started = process.Ticks(job.Start)
 	return true
 }
 

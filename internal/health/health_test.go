@@ -17,6 +17,7 @@ import (
 	"github.com/gresgen/gresgen/internal/hardware/detect"
 	"github.com/gresgen/gresgen/internal/hardware/process"
 	"github.com/gresgen/gresgen/internal/hardware/sysfs"
+	"github.com/gresgen/gresgen/internal/health/phase"
 	"github.com/gresgen/gresgen/internal/health/signal"
 	"github.com/gresgen/gresgen/internal/node/hook"
 	"github.com/gresgen/gresgen/internal/node/inspect"
@@ -45,6 +46,7 @@ func newRig(t *testing.T, n sim.Node, declaredGres string) *rig {
 		Options: detect.Options{Source: detect.Kernel}, Timeout: time.Minute, Controller: r.slurm,
 		Slurm: site.Locate(r.Root+"/slurm.conf", "c1", scontrol.Client{Timeout: time.Minute}),
 		Nodes: stored.Nodes{StateDir: r.Root + "/var/lib/gresgen", RunDir: stored.Dir(r.Root + "/run/gresgen")}}}
+	r.Runtime = &runtimeStandIn{}
 	r.Mkdir("/var/lib/gresgen")
 	t.Cleanup(func() { r.Close() })
 	return r
@@ -232,8 +234,8 @@ func TestADrainThatTimedOutIsStillOurs(t *testing.T) {
 	}
 	restore()
 	r.Monitor = &Monitor{Config: r.Config}
-	if calls := r.slurm.calls; r.expect().Action.Kind != "" || r.slurm.calls != calls {
-		t.Error("the controller was called within the quiet period")
+	if status := r.expect().Status; status.Phase != phase.Quiet {
+		t.Error(status)
 	}
 	r.QuietPeriod = 0
 	if action := r.Pass(t.Context()).Action; action.Kind != "undrained" {
@@ -246,7 +248,7 @@ func TestStoredState(t *testing.T) {
 	const version1 = `{"format":"gresgen-state","version":1,"boot":"b","draining":true,"reasons":["gresgen: x"],` +
 		`"quiet_since":"2026-01-01T00:00:00Z","uncorrectable":{"0000:14:00.0/umc":2}}`
 	for content, want := range map[string]struct{ undrained, rewritten bool }{
-		version1: {true, true}, version1[:40]: {false, true}, strings.Replace(version1, `"version":1`, `"version":3`, 1): {false, false},
+		version1: {true, true}, version1[:40]: {false, true}, strings.Replace(version1, `"version":1`, `"version":4`, 1): {false, false},
 	} {
 		r := newRig(t, mi210(), "")
 		r.slurm.node = scontrol.Node{State: []string{"DRAIN"}, Reason: "gresgen: x"}

@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/hardware/detect"
+	"github.com/gresgen/gresgen/internal/health/phase"
 	"github.com/gresgen/gresgen/internal/health/signal"
 	"github.com/gresgen/gresgen/internal/wording"
 )
@@ -23,28 +24,28 @@ type GPUHistory struct {
 	PCI    string      `json:"pci"`
 	Faults []PastFault `json:"faults"`
 	// Returns are the times at which gresgen returned the node after a fault of this GPU, since the last `accept`.
+	// They and KeepsFailing are set only in a report.
 	Returns      []time.Time `json:"returns,omitempty"`
 	KeepsFailing bool        `json:"keeps_failing"`
 }
 
-// PastFault is a fault as it was first seen.
+// PastFault is a fault as it was first seen. With the severity warning, it is a reset or an uncorrectable error that did not drain.
 type PastFault struct {
-	Time    time.Time `json:"time"`
-	Code    string    `json:"code"`
-	Message string    `json:"message"`
+	Time     time.Time     `json:"time"`
+	Severity gres.Severity `json:"severity"`
+	Code     string        `json:"code"`
+	Message  string        `json:"message"`
+	// Log is the line of the kernel's log, and Jobs are those that had the GPU.
+	Log  string   `json:"log,omitempty"`
+	Jobs []string `json:"jobs,omitempty"`
+	detect.Identity
 }
 
-// These bound the state's size to about 300 KiB.
-const maxHistories, maxPastFaults = 32, 32
+// Warnings have a limit of their own, so that a job which resets its GPU again and again pushes out no fault.
+const maxHistories, maxPastFaults, maxPastWarnings, maxMessage = 32, 32, 16, 160
 
 // of returns the entry of the GPU at an address, and makes it if need be. A GPU that has replaced another gets its own.
-func (h *History) of(pci string, p *signal.Pass) *GPUHistory {
-	var id string
-	for _, g := range slices.Concat(gres.At(p.Node.All(), pci), gres.At(p.Expected(), pci)) {
-		if g.MIG == nil && (g.Partition == nil || g.Partition.Index == 0) {
-			id = cmp.Or(id, g.UniqueID)
-		}
-	}
+func (h *History) of(pci, id string, p *signal.Pass) *GPUHistory {
 	hasID := func(g gres.GPU) bool { return g.UniqueID == id }
 	for i, e := range slices.Backward(*h) {
 		// Some virtual GPUs all have one id, so an id alone counts only if the GPU is no longer at its old address.
@@ -58,45 +59,55 @@ func (h *History) of(pci string, p *signal.Pass) *GPUHistory {
 	return &(*h)[len(*h)-1]
 }
 
-// returnsSince returns the GPU's returns after a time.
-func (e GPUHistory) returnsSince(start time.Time) []time.Time {
-	return slices.DeleteFunc(slices.Clone(e.Returns), func(t time.Time) bool { return !t.After(start) })
-}
-
-// recordedFault identifies a fault, so that one that lasts is added to the history only once.
-type recordedFault struct {
-	signal.Fault
-	// Message is set for a line of the kernel's log, of which a GPU can have several under one code.
-	Message string `json:"message,omitempty"`
-}
-
-func asRecorded(f gres.Finding) recordedFault {
-	r := recordedFault{Fault: signal.Fault{Code: f.Code, Device: f.Device}}
-	if slices.Contains([]string{codes.Xid, codes.AMDGPUFatal, codes.KernelFatal}, f.Code) {
-		r.Message = f.Message
+func (e *GPUHistory) add(f PastFault) {
+	most, count := maxPastFaults, 0
+	if f.Severity != gres.Error {
+		most = maxPastWarnings
 	}
-	return r
-}
-
-// recordFaults adds the new ones among a pass's confirmed faults to the history.
-func (s *state) recordFaults(confirmed []gres.Finding, p *signal.Pass) {
-	s.Recorded = slices.DeleteFunc(s.Recorded, func(r recordedFault) bool {
-		stands := slices.ContainsFunc(p.Findings, func(f gres.Finding) bool { return f.Severity == gres.Error && asRecorded(f) == r })
-		return !stands && p.Err == nil && p.WhyNotOver(r.Fault) == ""
-	})
-	for _, f := range confirmed {
-		if r := asRecorded(f); p.NatureOf(r.Fault).Hardware && !slices.Contains(s.Recorded, r) {
-			s.Recorded = append(s.Recorded, r)
-			e := s.History.of(f.Device, p)
-			past := PastFault{p.Time.UTC().Truncate(time.Second), f.Code, fmt.Sprintf("%.*s", maxMessage, f.Message)}
-			e.Faults = append(e.Faults[max(len(e.Faults)-maxPastFaults+1, 0):], past)
+	isLike := func(other PastFault) bool { return other.Severity == f.Severity }
+	for _, other := range e.Faults {
+		if isLike(other) {
+			count++
 		}
 	}
+	if oldest := slices.IndexFunc(e.Faults, isLike); count >= most {
+		e.Faults = slices.Delete(e.Faults, oldest, oldest+1)
+	}
+	e.Faults = append(e.Faults, f)
+}
+
+func (h History) hasLine(line string) bool {
+	return slices.ContainsFunc(h, func(e GPUHistory) bool {
+		return slices.ContainsFunc(e.Faults, func(f PastFault) bool { return f.Log == line })
+	})
+}
+
+// history returns the history with each GPU's returns. A stateless node knows of those, and of no fault.
+func (s *state) history() History {
+	h := slices.Clone(s.History)
+	entry := func(g phase.GPU) *GPUHistory {
+		for i, e := range slices.Backward(h) {
+			if g.Is(phase.GPU{PCI: e.PCI, ID: e.ID}) {
+				return &h[i]
+			}
+		}
+		h = append(h, GPUHistory{ID: g.ID, PCI: g.PCI, Faults: []PastFault{}})
+		return &h[len(h)-1]
+	}
+	for _, r := range s.Life.Returns {
+		e := entry(r.GPU)
+		e.Returns = append(e.Returns, r.Time)
+	}
+	for _, g := range s.Life.KeepFailing {
+		entry(g).KeepsFailing = true
+	}
+	return h
 }
 
 // Text lists the faults for people, or is "".
 func (h History) Text() string {
 	var b strings.Builder
+	line := func(text string) { b.WriteString(wording.Printable(text) + "\n") }
 	for _, e := range h {
 		if len(e.Faults) == 0 {
 			continue
@@ -108,10 +119,30 @@ func (h History) Text() string {
 		if e.KeepsFailing {
 			title += ", which keeps failing"
 		}
-		b.WriteString(wording.Printable(title) + ":\n")
+		line(title + ":")
+		var said detect.Identity
 		for _, f := range e.Faults {
-			fmt.Fprintf(&b, "  %s  %s\n", f.Time.Format(time.RFC3339), wording.Printable(f.Code+": "+f.Message))
+			if f.Identity != said && f.Identity != (detect.Identity{}) {
+				said = f.Identity
+				line("  " + describe(said))
+			}
+			line(fmt.Sprintf("  %s  %s: %s%s", f.Time.Format(time.RFC3339), f.Code, f.Message, labelled(", in job ", wording.List(f.Jobs))))
+			if f.Log != "" {
+				line("    " + f.Log)
+			}
 		}
 	}
 	return b.String()
+}
+
+func describe(i detect.Identity) string {
+	return cmp.Or(i.Model, "an unknown model") + labelled(", serial number ", i.Serial) + labelled(", VBIOS ", i.VBIOS) +
+		labelled(", driver ", i.Driver)
+}
+
+func labelled(label, value string) string {
+	if value == "" {
+		return ""
+	}
+	return label + value
 }

@@ -1,10 +1,12 @@
 package health
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -13,54 +15,61 @@ import (
 	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/hardware/detect"
 	"github.com/gresgen/gresgen/internal/hardware/sysfs"
+	"github.com/gresgen/gresgen/internal/health/phase"
 	"github.com/gresgen/gresgen/internal/health/signal"
-	"github.com/gresgen/gresgen/internal/node/stored"
 	"github.com/gresgen/gresgen/internal/slurm/jobenv"
 	"github.com/gresgen/gresgen/internal/slurm/scontrol"
 	"github.com/gresgen/gresgen/tests/sim"
 )
 
-func jobEnv(gpus string, more ...string) jobenv.Env {
-	variables := map[string]string{"SLURM_JOB_ID": "6", "SLURM_JOB_GPUS": gpus}
-	for pair := range slices.Chunk(more, 2) {
-		variables[pair[0]] = pair[1]
+func (r *rig) lookAtJob(ctx context.Context, gpus string) *JobView {
+	view, err := r.LookAtJob(ctx, jobenv.NoVariables.With(map[string]string{"SLURM_JOB_GPUS": gpus}))
+	if err != nil {
+		r.t.Fatal(err)
 	}
-	return jobenv.NoVariables.With(variables)
+	return view
+}
+
+// afterJob checks the node after job 6. Its report starts with the leftovers.
+func (r *rig) afterJob(ctx context.Context, gpus string, blame signal.Blame) (Report, error) {
+	view := r.lookAtJob(ctx, gpus)
+	blame.ID, blame.Shared = "6", view.Shared
+	left, report, err := r.CheckAfterJob(ctx, view, blame)
+	report.Findings = slices.Concat(left, errorsOf(report.Findings))
+	return report, err
+}
+
+// silent is a controller that answers no question about a node.
+type silent struct{ *controller }
+
+func (silent) Node(context.Context, string) (scontrol.Node, error) {
+	return scontrol.Node{}, errors.New("no answer")
 }
 
 func TestPrologKeepsJobsOffDeadGPUs(t *testing.T) {
-	requeueDelay = 0
 	for name, c := range map[string]struct {
-		spoil       func(*rig)
-		gpus        string
-		requeueable bool
-		want        string
+		spoil   func(*rig)
+		gpus    string
+		refused bool
 	}{
-		"a well node":         {func(*rig) {}, "0,1", true, "runs"},
-		"its own GPU":         {(*rig).failReset, "0,1", true, "requeued"},
-		"under srun":          {(*rig).failReset, "1", false, "fails"},
-		"another GPU":         {(*rig).failReset, "2,3", true, "runs"},
-		"its GPU is gone":     {(*rig).pullLast, "3", true, "requeued"},
-		"another is gone":     {(*rig).pullLast, "0-2", true, "runs"},
-		"gone, without hook":  {func(r *rig) { r.pullLast(); r.Remove("/run/gresgen") }, "3", true, "requeued"},
-		"drained earlier":     {func(r *rig) { r.failReset(); r.Once(t.Context()) }, "1", true, "requeued"},
-		"drained by an admin": {func(r *rig) { r.failReset(); r.slurm.set("DRAIN"); r.slurm.note("fan") }, "1", true, "requeued"},
-		"draining is off":     {func(r *rig) { r.failReset(); r.Drain = false }, "1", true, "runs"},
-		"draining is capped":  {func(r *rig) { r.failReset(); r.MaxDrained, r.slurm.others = 1, 1 }, "1", true, "runs"},
+		"a well node":            {func(*rig) {}, "0,1", false},
+		"its own GPU":            {(*rig).failReset, "0,1", true},
+		"another GPU":            {(*rig).failReset, "2,3", false},
+		"its GPU is gone":        {(*rig).pullLast, "3", true},
+		"another is gone":        {(*rig).pullLast, "0-2", false},
+		"gone, without hook":     {func(r *rig) { r.pullLast(); r.Remove("/run/gresgen") }, "3", true},
+		"drained earlier":        {func(r *rig) { r.failReset(); r.Once(t.Context()) }, "1", true},
+		"drained by an admin":    {func(r *rig) { r.failReset(); r.slurm.set("DRAIN"); r.slurm.note("fan") }, "1", true},
+		"draining is off":        {func(r *rig) { r.failReset(); r.Drain = false }, "1", false},
+		"draining is capped":     {func(r *rig) { r.failReset(); r.slurm.others, r.slurm.othersSince = 10, time.Now() }, "1", true},
+		"a silent controller":    {func(r *rig) { r.failReset(); r.Controller = silent{r.slurm} }, "1", true},
+		"silent, for a well GPU": {func(r *rig) { r.failReset(); r.Controller = silent{r.slurm} }, "2", false},
 	} {
 		r := newRig(t, mi210(), "Gres=gpu:4")
 		r.apply()
-		r.slurm.requeueable = c.requeueable
 		c.spoil(r)
-		arrival, err := r.Prolog(t.Context(), jobEnv(c.gpus))
-		got := "runs"
-		if arrival.Requeued && r.slurm.requeued == "6" {
-			got = "requeued"
-		} else if arrival.Refusal != "" && r.slurm.told == arrival.Refusal {
-			got = "fails"
-		}
-		if err != nil || got != c.want || (len(arrival.Jobs) == 1) != (got == "runs") {
-			t.Errorf("%s: the job %s, %v, %v; want that it %s", name, got, err, arrival.Jobs, c.want)
+		if report, fault := r.CheckBeforeJob(t.Context(), r.lookAtJob(t.Context(), c.gpus)); (fault != nil) != c.refused {
+			t.Errorf("%s: refused for %v, after %v", name, fault, report.Action)
 		}
 	}
 }
@@ -68,9 +77,35 @@ func TestPrologKeepsJobsOffDeadGPUs(t *testing.T) {
 func TestEpilogDrainsForAFaultThatTheJobMet(t *testing.T) {
 	r := newRig(t, mi210(), "Gres=gpu:4")
 	r.failReset()
-	view, err := r.Epilog(t.Context(), jobEnv("1"), nil)
-	if err != nil || view.Action.Kind != Drained || !gres.HasError(view.Findings) {
-		t.Errorf("%v, %v", err, view.Action)
+	report, err := r.afterJob(t.Context(), "1", signal.Blame{})
+	if err != nil || report.Action.Kind != phase.HasDrained || !gres.HasError(report.Findings) {
+		t.Errorf("%v, %v", err, report.Action)
+	}
+}
+
+func TestWhichFaultsHitAJob(t *testing.T) {
+	own, other := gres.GPU{PCI: sim.Address(0)}, gres.GPU{PCI: sim.Address(1)}
+	for _, c := range []struct {
+		code, device string
+		unsure, want bool
+	}{
+		{codes.KernelFatal, "", false, true}, {codes.GPUCount, "", false, false}, {codes.GPUCount, "", true, true},
+		{codes.Xid, own.PCI, false, true}, {codes.Xid, other.PCI, false, false}, {codes.Xid, other.PCI, true, true},
+	} {
+		view := JobView{Result: detect.Result{Node: &gres.Node{GPUs: []gres.GPU{own, other}}}, Given: []gres.GPU{own},
+			SeveralTypes: true, Unsure: c.unsure}
+		if got := view.IsHitBy(gres.Finding{Code: c.code, Device: c.device}); got != c.want {
+			t.Errorf("%+v: got %t", c, got)
+		}
+	}
+}
+
+func TestEpilogAllowsForWhatThePrologSaw(t *testing.T) {
+	r := newRig(t, mi210(), "Gres=gpu:4")
+	r.Put(sim.PCI(sim.Address(0), "mem_info_vram_used"), fmt.Sprint(8<<30))
+	before := r.Unowned(t.Context(), r.lookAtJob(t.Context(), "0"))
+	if report, err := r.afterJob(t.Context(), "0", signal.Blame{Before: before}); err != nil || len(report.Findings) > 0 {
+		t.Error(report.Findings, err)
 	}
 }
 
@@ -126,11 +161,8 @@ func TestEpilogsBlame(t *testing.T) {
 			r.Process(c.pid, c.name, c.parent, "SLURM_JOB_ID=7")
 			r.Put(fmt.Sprint("/proc/", c.pid, "/cgroup"), c.cgroup)
 		}
-		note := stored.Job{ID: "6", Started: 5000, UnownedBefore: map[string]int{sim.Address(0): c.before}}
-		if err := r.RunDir.NoteJob(note); err != nil {
-			t.Fatal(err)
-		}
-		view, err := r.Epilog(t.Context(), jobEnv("0", "SLURM_JOB_SLUID", "sOURS"), nil)
+		blame := signal.Blame{SLUID: "sOURS", Started: 5000, Before: map[string]int{sim.Address(0): c.before}}
+		view, err := r.afterJob(t.Context(), "0", blame)
 		if got := append(view.Findings, gres.Finding{})[0].Code; err != nil || got != c.want {
 			t.Errorf("%s: %v, %v; want %q", name, view.Findings, err, c.want)
 		}
@@ -149,36 +181,16 @@ func TestWhatTheEpilogDoesAboutStrandedMemory(t *testing.T) {
 		drain    bool
 		want     string
 	}{
-		{"gpu:4", true, Drained},
-		{"gpu:4", false, WouldDrain},
+		{"gpu:4", true, phase.HasDrained},
+		{"gpu:4", false, phase.WouldDrain},
 		{"gpu:4,mps:400", true, ""}, // It may be another job's.
 	} {
 		r := newRig(t, mi210(), "Gres="+c.declared)
 		r.Drain = c.drain
 		r.Put(sim.PCI(sim.Address(0), "mem_info_vram_used"), fmt.Sprint(45<<30))
-		if view, err := r.Epilog(t.Context(), jobEnv("0"), nil); err != nil || view.Action.Kind != c.want {
+		if view, err := r.afterJob(t.Context(), "0", signal.Blame{}); err != nil || view.Action.Kind != c.want {
 			t.Errorf("%+v: %v, %v", c, view.Action, err)
 		}
-	}
-}
-
-func TestAFaultOfTheWholeNodeHitsEveryJob(t *testing.T) {
-	gpus := []gres.GPU{{PCI: sim.Address(0)}}
-	for code, want := range map[string]bool{codes.KernelFatal: true, codes.GPUCount: false} {
-		if _, got := faultOn([]gres.Finding{{Severity: gres.Error, Code: code}}, gpus, false); got != want {
-			t.Errorf("%s hits the job: %t, want %t", code, got, want)
-		}
-	}
-}
-
-func TestEpilogAllowsForWhatThePrologSaw(t *testing.T) {
-	r := newRig(t, mi210(), "Gres=gpu:4")
-	r.Put(sim.PCI(sim.Address(0), "mem_info_vram_used"), fmt.Sprint(8<<30))
-	if _, err := r.Prolog(t.Context(), jobEnv("0")); err != nil {
-		t.Fatal(err)
-	}
-	if view, err := r.Epilog(t.Context(), jobEnv("0"), nil); err != nil || len(view.Findings) > 0 {
-		t.Error(view.Findings, err)
 	}
 }
 
@@ -205,23 +217,22 @@ func TestNamesCountOnlyForRoot(t *testing.T) {
 	}
 }
 
-// Without the prolog's note, the job's start comes from the environment, or else from the controller.
+// If neither the registry nor the environment has the job's start, it comes from the controller.
 func TestEpilogLearnsWhenTheJobStarted(t *testing.T) {
 	now := time.Now()
 	for name, c := range map[string]struct {
-		job       scontrol.Job
-		variables []string
-		blamed    bool
+		job    scontrol.Job
+		blamed bool
 	}{
-		"from the controller":  {job: scontrol.Job{ID: "6", Started: now}},
-		"from the environment": {variables: []string{"SLURM_JOB_START_TIME", fmt.Sprint(now.Unix())}},
-		"not at all":           {blamed: true},
+		"from the controller": {job: scontrol.Job{ID: "6", Start: now, End: now}},
+		"after a requeue":     {job: scontrol.Job{ID: "6", Start: now}, blamed: true},
+		"not at all":          {blamed: true},
 	} {
 		r := newRig(t, mi210(), "")
 		r.Process(1, "agent", 0, "")
 		r.Put("/sys/class/kfd/kfd/proc/1/vram_7002", "1000")
 		r.slurm.job = c.job
-		if view, err := r.Epilog(t.Context(), jobEnv("0", c.variables...), nil); err != nil || (len(view.Findings) > 0) != c.blamed {
+		if view, err := r.afterJob(t.Context(), "0", signal.Blame{}); err != nil || (len(view.Findings) > 0) != c.blamed {
 			t.Errorf("%s: %v, %v", name, view.Findings, err)
 		}
 	}
@@ -246,7 +257,7 @@ func TestEpilogWaitsWhileMemoryFalls(t *testing.T) {
 	gib := 64
 	r.Config.Machine.Files.FS, r.EpilogWait = falling{r, &gib}, 200*time.Millisecond
 	synctest.Test(t, func(t *testing.T) {
-		if view, err := r.Epilog(t.Context(), jobEnv("0"), nil); err != nil || len(view.Findings) > 0 {
+		if view, err := r.afterJob(t.Context(), "0", signal.Blame{}); err != nil || len(view.Findings) > 0 {
 			t.Error(view.Findings, err)
 		}
 	})
@@ -257,11 +268,31 @@ func TestEpilogOnlyWarnsOfMemoryThatIsStillFalling(t *testing.T) {
 	gib := 1 << 20
 	r.Config.Machine.Files.FS, r.EpilogWait = falling{r, &gib}, time.Second
 	synctest.Test(t, func(t *testing.T) {
-		view, err := r.Epilog(t.Context(), jobEnv("0"), nil)
+		view, err := r.afterJob(t.Context(), "0", signal.Blame{})
 		if err != nil || gres.HasError(view.Findings) {
 			t.Error(view.Findings, err)
 		}
-		says(t, view.Report, "still being freed")
+		says(t, view, "still being freed")
 	})
 	r.expectDrained(false)
+}
+
+func TestALeftoverOutlastsASlowController(t *testing.T) {
+	for name, next := range map[string]func(*rig){
+		"the daemon":      func(r *rig) { r.Pass(t.Context()) },
+		"the next prolog": func(r *rig) { r.CheckBeforeJob(t.Context(), r.lookAtJob(t.Context(), "1")) },
+	} {
+		r := newRig(t, mi210(), "Gres=gpu:4")
+		r.Put(sim.PCI(sim.Address(0), "mem_info_vram_used"), fmt.Sprint(45<<30))
+		r.slurm.nodeErr = errLate
+		if report, _ := r.afterJob(t.Context(), "0", signal.Blame{}); report.Action.Kind != phase.HasFailed {
+			t.Error(report.Action)
+		}
+		r.slurm.nodeErr = nil
+		r.restart()
+		next(r)
+		if !strings.HasPrefix(r.slurm.node.Reason, "gresgen: memory-left") {
+			t.Errorf("after %s, the reason is %q", name, r.slurm.node.Reason)
+		}
+	}
 }

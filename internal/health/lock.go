@@ -4,9 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
@@ -20,13 +25,22 @@ func (c Config) lock(ctx context.Context) (release func(), err error) {
 
 // Claim makes this process the only daemon of the state folder.
 func (c Config) Claim(ctx context.Context) (release func(), err error) {
-	return c.lockFile(ctx, "daemon.lock", 100*time.Millisecond) // daemonRuns may hold it for a moment.
+	return c.lockFile(ctx, "daemon.lock", 100*time.Millisecond) // DaemonRuns may hold it for a moment.
 }
 
-func (c Config) daemonRuns(ctx context.Context) bool {
-	release, err := c.lockFile(ctx, "daemon.lock", 0)
+// DaemonRuns reports whether a daemon has claimed the state folder.
+func (c Config) DaemonRuns(ctx context.Context) bool {
+	path := filepath.Join(c.StateDir, "daemon.lock")
+	release, err := fileio.Lock(ctx, path, 0)
 	release()
-	return errors.Is(err, fileio.ErrLocked)
+	return errors.Is(err, fileio.ErrLocked) || errors.Is(err, fs.ErrPermission) && isListedAsLocked(path)
+}
+
+// isListedAsLocked is for a user who cannot open the file.
+func isListedAsLocked(path string) bool {
+	var info unix.Stat_t
+	locks, err := os.ReadFile("/proc/locks")
+	return err == nil && unix.Stat(path, &info) == nil && strings.Contains(string(locks), fmt.Sprintf(":%d 0 EOF", info.Ino))
 }
 
 // lockFile locks a file that only its owner can open, so that no user can hold it.
@@ -77,6 +91,9 @@ func (m *Monitor) withState(ctx context.Context, work func(s *state, save func()
 		}
 	}
 	s.Draining = m.Drain
+	if m.Interval > 0 {
+		s.Daemon = DaemonSettings{m.Drain, m.Undrain, m.Exports}
+	}
 	work(s, save)
 	save()
 	return troubles

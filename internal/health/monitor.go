@@ -2,11 +2,12 @@ package health
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/hardware/kmsg"
+	"github.com/gresgen/gresgen/internal/health/phase"
+	"github.com/gresgen/gresgen/internal/node/jobs"
 	"github.com/gresgen/gresgen/internal/node/stored"
 )
 
@@ -15,19 +16,23 @@ type Monitor struct {
 	Config
 	// Now is the clock. Nil is the real one.
 	Now func() time.Time
+	// Runtime is nil for the real ones.
+	Runtime Runtime
 
 	sightings map[string]int
 	// unsaved keeps the state in memory while its file cannot be written.
 	unsaved *state
 	log     kmsg.Log
-	rest    libraryRest
+	backoff nvmlBackoff
 	test    *runningTest
+	// runtimeSearch is one that has not ended yet, or nil.
+	runtimeSearch chan bool
 
 	inUse, accepted stored.NodeCache
-	jobs            stored.JobCache
+	jobs            jobs.File
 }
 
-// Close closes the kernel's log, and stops return_test. If this is the daemon, the next one runs the test again.
+// Close closes the kernel's log, and stops a test. If this is the daemon, the next one in this boot does not hold that against the node.
 func (m *Monitor) Close() {
 	m.log.Close()
 	test := m.test
@@ -38,18 +43,19 @@ func (m *Monitor) Close() {
 	<-test.done
 	if m.Interval > 0 {
 		m.withState(context.Background(), func(s *state, _ func()) {
-			if s.Test != nil && s.Test.Runner != nil {
-				s.Test = nil
+			if s.Runner != nil {
+				s.Runner.Stopped = true
 			}
 		})
 	}
 }
 
-// Once runs passes until a suspected fault is confirmed or gone. If it starts return_test, it waits for the result.
+// Once runs passes until a suspected fault is confirmed or gone. If it starts a test, it waits for the result.
 func (m *Monitor) Once(ctx context.Context) Report {
 	r := m.untilSure(func() Report { return m.Pass(ctx) })
-	if m.test != nil {
-		<-m.test.done
+	for waited := (*runningTest)(nil); m.test != nil && m.test != waited; {
+		waited = m.test
+		<-waited.done
 		if ctx.Err() == nil {
 			r = m.untilSure(func() Report { return m.Pass(ctx) })
 		}
@@ -63,25 +69,26 @@ func (m *Monitor) untilSure(pass func() Report) Report {
 		time.Sleep(m.Recheck)
 		r = pass()
 	}
+	if r.needsSecondCount {
+		time.Sleep(m.Recheck)
+		r = pass()
+	}
 	return r
 }
 
 // Pass looks once, and drains or returns the node as the rules allow.
 func (m *Monitor) Pass(ctx context.Context) Report {
-	return m.act(ctx, m.observe(ctx), func(a *actor, r *Report, confirmed []gres.Finding) {
-		a.collectTest()
-		switch {
-		case len(confirmed) > 0:
-			r.Action = a.drain(ctx, confirmed)
-		case !r.Suspect && a.seen.Err == nil:
-			r.Action = a.undrain(ctx)
+	return m.act(ctx, m.observe(ctx), func(a *actor, e *phase.Evidence) {
+		if ctx.Err() == nil { // The signal that ends this process may have ended the test too.
+			a.addTestNews(e)
 		}
+		e.DaemonTests = a.Interval == 0 && a.state.Life.Phase != phase.InService && a.DaemonRuns(ctx)
 	})
 }
 
-// act judges an observation under the state's lock, and lets a caller act on the confirmed faults.
+// act judges an observation under the state's lock, lets the caller complete the evidence, and acts on it.
 // If the lock cannot be had, it changes neither the node nor the state.
-func (m *Monitor) act(ctx context.Context, o *observation, do func(a *actor, r *Report, confirmed []gres.Finding)) Report {
+func (m *Monitor) act(ctx context.Context, o *observation, complete func(*actor, *phase.Evidence)) Report {
 	var r Report
 	troubles := m.withState(ctx, func(s *state, save func()) {
 		if s.AcceptedAt.After(o.began) && !s.AcceptedAt.After(time.Now()) { // An older reading from NVML would undo `accept`.
@@ -90,23 +97,33 @@ func (m *Monitor) act(ctx context.Context, o *observation, do func(a *actor, r *
 		m.judge(ctx, o, s)
 		r = m.report(o)
 		confirmed := m.confirm(&r)
+		a := &actor{Monitor: m, seen: o, state: s, save: save}
+		e := a.evidence(&r, confirmed)
 		if save == nil {
-			if len(confirmed) > 0 && m.Drain {
-				r.Action = Action{Failed, "not draining yet, because another gresgen process holds the state's lock"}
-			}
+			a.describe(e, &r)
 			return
 		}
-		s.recordFaults(confirmed, o.Pass)
-		if r.Suspect || o.Err != nil {
-			s.QuietSince = time.Time{}
-		}
-		a := &actor{Monitor: m, seen: o, state: s, save: save}
-		do(a, &r, confirmed)
-		r.Findings, r.History = append(r.Findings, a.notes...), slices.Clone(s.History)
-		m.rest.wanted = r.Suspect || len(confirmed) > 0 || len(s.Reasons) > 0 || len(s.PendingSince) > 0
+		complete(a, &e)
+		a.recordFaults(ctx, confirmed, r.Jobs)
+		a.recordTest(ctx, a.run(ctx, e, &r))
+		r.History, r.Findings = s.history(), append(r.Findings, s.TestWarnings...)
+		m.backoff.wanted = r.Suspect || len(confirmed) > 0 || s.Life.Phase != phase.InService || len(s.PendingSince) > 0
 	})
 	r.Findings = append(r.Findings, troubles...)
 	return r
+}
+
+// describe completes the report of a pass that could not have the lock.
+func (a *actor) describe(e phase.Evidence, r *Report) {
+	life := a.state.Life
+	p := phase.Pass{Rules: a.rules(e), Before: life, After: life, Evidence: e, Wait: phase.NextPass}
+	if life.Phase == phase.Barred {
+		p.Wait = phase.Person
+	}
+	r.Status, r.History = p.Status(), a.state.history()
+	if e.Faults != nil && a.Drain {
+		r.Action = phase.Outcome{Kind: phase.HasFailed, Detail: "not draining yet, because another gresgen process holds the state's lock"}
+	}
 }
 
 // Examine returns what a pass would find. It changes nothing, and reports a fault without a second look.
@@ -114,7 +131,14 @@ func (m *Monitor) Examine(ctx context.Context) Report {
 	s, _ := m.loadState() // A damaged state is treated as an empty one.
 	o := m.observe(ctx)
 	m.judge(ctx, o, s)
-	return m.report(o)
+	r := m.report(o)
+	a := &actor{Monitor: m, seen: o, state: s}
+	e := a.evidence(&r, errorsOf(r.Findings))
+	a.addTestNews(&e)
+	e.DaemonTests = s.Life.Phase != phase.InService && a.DaemonRuns(ctx)
+	a.run(ctx, e, &r)
+	r.Findings = append(r.Findings, s.TestWarnings...)
+	return r
 }
 
 // confirm returns the faults that enough passes in a row have seen, and turns the others into warnings.

@@ -9,6 +9,7 @@ import (
 	"github.com/gresgen/gresgen/internal/hardware/detect"
 	"github.com/gresgen/gresgen/internal/hardware/nvml"
 	"github.com/gresgen/gresgen/internal/hardware/probe"
+	"github.com/gresgen/gresgen/internal/slurm/scontrol"
 	"github.com/gresgen/gresgen/tests/sim"
 )
 
@@ -102,4 +103,19 @@ func TestFaultsThatTheDriverGetsOver(t *testing.T) {
 	r.expect()
 	r.Log(changed + "0x0 (None) to 0x3 (Drain P2P)")
 	r.expect(codes.Xid)
+}
+
+func TestNVMLRestsAgainAfterAResumeByHand(t *testing.T) {
+	r := newRig(t, mi210(), "")
+	r.Undrain = false
+	r.failReset()
+	r.expect(codes.AMDGPUFatal)
+	r.reboot(false)
+	r.expect()
+	wantedWhileOut := r.backoff.wanted
+	r.slurm.node = scontrol.Node{}
+	r.expect()
+	if !wantedWhileOut || r.backoff.wanted {
+		t.Errorf("NVML is wanted while the node is out: %t, and afterwards: %t", wantedWhileOut, r.backoff.wanted)
+	}
 }

@@ -67,7 +67,7 @@ func (m *Monitor) observe(ctx context.Context) *observation {
 // judge reads the counters and runs the signals. Call it under the state's lock:
 // a reading that is older than the stored one would look like a reset of the counters.
 func (m *Monitor) judge(ctx context.Context, o *observation, s *state) {
-	o.Known, o.Standing, o.Time = &s.Baselines, s.Faults, time.Now()
+	o.Known, o.Standing, o.Boot, o.Time = &s.Baselines, s.Life.Drain.Faults, s.Boot, time.Now()
 	if m.Now != nil {
 		o.Time = m.Now()
 	}

@@ -2,86 +2,62 @@ package health
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
-	"github.com/gresgen/gresgen/internal/hardware/process"
+	"github.com/gresgen/gresgen/internal/health/phase"
 	"github.com/gresgen/gresgen/internal/health/signal"
-	"github.com/gresgen/gresgen/internal/node/render"
-	"github.com/gresgen/gresgen/internal/node/stored"
-	"github.com/gresgen/gresgen/internal/slurm/jobenv"
-	"github.com/gresgen/gresgen/internal/wording"
 )
 
-// Arrival is what the prolog has done about a job.
-type Arrival struct {
-	JobView
-	// Refusal says why the job must not run here, or is "".
-	Refusal string
-	// Requeued is set if the refused job is back in the queue. Otherwise the prolog has to fail it.
-	Requeued bool
-}
+// drainPatience is all that the state's lock and the controller may add to a prolog that has found a fault.
+// The packaged script stops a prolog after 30 s, and the job has yet to be turned away.
+const drainPatience = 10 * time.Second
 
-// requeueDelay gives the controller's order to end the job time to reach slurmd, which would otherwise start the script.
-var requeueDelay = time.Second
-
-// Prolog notes a job's GPUs and checks the node. It keeps the job off a GPU for which the node is out of service.
-func (m *Monitor) Prolog(ctx context.Context, env jobenv.Env) (Arrival, error) {
-	var arrival Arrival
-	started := time.Now()
-	arrival.Report = m.checkAroundJob(ctx, nil, nil, signal.Blame{})
-	o := arrival.seen
-	gpus, unknown, err := m.jobsGPUs(env, o)
-	if err != nil {
-		return arrival, err
-	}
-	id := env.Get("SLURM_JOB_ID")
-	if f, isHit := faultOn(arrival.Findings, gpus, unknown); isHit && slices.Contains([]string{Drained, Held, Left}, arrival.Action.Kind) {
-		arrival.Refusal = wording.Printable(fmt.Sprintf("gresgen: job %s was not started, because its GPU on %s has failed: %s",
-			id, o.Node.Name, f.Summary()))
-		arrival.Requeued = m.Controller.Requeue(ctx, id) == nil
-		if arrival.Requeued {
-			time.Sleep(requeueDelay)
-		} else {
-			_ = m.Controller.Tell(ctx, id, arrival.Refusal) // The node's log has it too.
+// CheckBeforeJob looks for faults, and drains as the rules allow. It also returns the fault for which the job must not start, or nil.
+// That follows from the node's evidence alone, so neither a slow controller nor a held lock lets the job in.
+func (m *Monitor) CheckBeforeJob(ctx context.Context, v *JobView) (Report, *gres.Finding) {
+	s, _ := m.loadState() // A damaged state is treated as an empty one.
+	o := v.seen
+	r := m.untilSure(func() Report {
+		if o == nil {
+			o = m.observe(ctx)
 		}
-		return arrival, nil
+		m.judge(ctx, o, s)
+		r := m.report(o)
+		m.confirm(&r)
+		o = nil
+		return r
+	})
+	faults := errorsOf(r.Findings)
+	if len(faults) == 0 && !s.owesDrain() {
+		return r, nil
 	}
-	if o.Blind() {
-		return arrival, o.Err
+	ctx, cancel := context.WithTimeout(ctx, drainPatience)
+	defer cancel()
+	r.Action = m.checkAroundJob(ctx, nil, nil, signal.Blame{}).Action
+	if r.Action.Kind == phase.Capped { // Such a fault on many nodes at once is the site's to judge, and its GPUs may well work.
+		faults = slices.DeleteFunc(faults, func(f gres.Finding) bool { return codes.Table[f.Code].Class == codes.Optional })
 	}
-	arrival.Hardware, arrival.GPUs = o.Result, o.present(gpus)
-	arrival.Job = stored.Job{
-		ID: id, SLUID: env.Get("SLURM_JOB_SLUID"), User: env.Get("SLURM_JOB_USER"), Account: env.Get("SLURM_JOB_ACCOUNT"),
-		Started: process.Ticks(started), Shared: o.sharesGPUs(), UnownedBefore: m.unowned(ctx, o, arrival.GPUs),
+	if i := slices.IndexFunc(faults, v.IsHitBy); i >= 0 && m.Drain {
+		return r, &faults[i]
 	}
-	for _, g := range arrival.GPUs {
-		arrival.Job.GPUs = append(arrival.Job.GPUs, render.FileName(g))
-	}
-	err = m.RunDir.NoteJob(arrival.Job)
-	arrival.Jobs = m.jobs.Read(m.RunDir)
-	return arrival, err
+	return r, nil
 }
 
-// faultOn returns a confirmed fault that hits a job with these GPUs. unknown means that one more cannot be identified.
-func faultOn(findings []gres.Finding, gpus []gres.GPU, unknown bool) (gres.Finding, bool) {
-	for _, f := range errorsOf(findings) {
-		ofNode := f.Device == "" && f.Code != codes.GPUCount
-		isLoss := f.Code == codes.GPUCount || codes.Table[f.Code].Class == codes.Failure
-		if gres.At(gpus, f.Device) != nil || ofNode || unknown && isLoss {
-			return f, true
-		}
-	}
-	return gres.Finding{}, false
+// IsHitBy reports whether a fault concerns the job.
+func (v *JobView) IsHitBy(f gres.Finding) bool {
+	ofNode := f.Device == "" && f.Code != codes.GPUCount
+	ofSomeGPU := f.Code == codes.GPUCount || codes.Table[f.Code].Class == codes.Failure ||
+		gres.At(v.Node.All(), f.Device) != nil && v.SeveralTypes
+	return gres.At(v.Given, f.Device) != nil || ofNode || v.Unsure && ofSomeGPU
 }
 
-// unowned returns, by address, the memory that is in use and belongs to no process, such as a display's. The epilog allows for it.
-func (m *Monitor) unowned(ctx context.Context, o *observation, gpus []gres.GPU) map[string]int {
-	whole := slices.DeleteFunc(slices.Clone(gpus), func(g gres.GPU) bool { return g.MIG != nil || g.Mode() != "SPX" })
-	uses, _ := m.readUse(ctx, o, whole) // If the processes cannot be read, no memory is excused.
+// Unowned returns, by address, the memory on the job's GPUs that belongs to no process, such as a display's. The epilog allows for it.
+func (m *Monitor) Unowned(ctx context.Context, v *JobView) map[string]int {
+	whole := slices.DeleteFunc(v.Present(), func(g gres.GPU) bool { return g.MIG != nil || g.Mode() != "SPX" })
+	uses, _ := m.readUse(ctx, v.seen, whole) // If the processes cannot be read, no memory is excused.
 	bytes := map[string]int{}
 	for _, use := range uses {
 		bytes[use.GPU.PCI] = use.Unowned()

@@ -9,7 +9,10 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/health/phase"
 	"github.com/gresgen/gresgen/internal/slurm/scontrol"
 	"github.com/gresgen/gresgen/tests/sim"
 )
@@ -39,9 +42,9 @@ func TestWhatAWellNodesStateAllows(t *testing.T) {
 		{"", " : reboot issued", true, "undrained"},
 		{"DOWN", " : Not responding", true, "undrained"},
 		{"DOWN", " : reboot issued : reboot timed out", true, "undrained"},
-		{"DOWN", " : Not responding", false, "not just because it rebooted"},
-		{"DOWN", " : reboot issued : reboot complete", true, "not just because it rebooted"},
-		{"FAIL", "", true, "not just because it rebooted"},
+		{"DOWN", " : Not responding", false, "DOWN for another reason"},
+		{"DOWN", " : reboot issued : reboot complete", true, "DOWN for another reason"},
+		{"FAIL", "", true, "FAIL for another reason"},
 		{"REBOOT_REQUESTED", "", false, "stays drained until that is done"},
 		{"POWER_DOWN", "", false, "stays drained until that is done"},
 		{"NOT_RESPONDING", "", true, "until slurmd has registered"},
@@ -75,7 +78,7 @@ func TestAReturnIsReadBack(t *testing.T) {
 	r.slurm.deaf = true
 	says(t, r.expect(), "the node is still DRAIN")
 	r.slurm.deaf, r.slurm.late = false, true
-	if report := r.Pass(t.Context()); report.Action.Kind != Undrained || len(report.History[0].Returns) != 1 {
+	if report := r.Pass(t.Context()); report.Action.Kind != phase.HasReturned || len(report.History[0].Returns) != 1 {
 		t.Errorf("%v, %+v", report.Action, report.History)
 	}
 }
@@ -97,6 +100,19 @@ func TestTheQuietPeriodNeedsRegularPasses(t *testing.T) {
 	}
 }
 
+func TestAFailedPassEndsTheQuietPeriod(t *testing.T) {
+	r := newRig(t, mi210(), "")
+	r.QuietPeriod = time.Hour
+	r.failReset()
+	r.expect(codes.AMDGPUFatal)
+	r.reboot(false)
+	before := r.expect().Status
+	r.failing.Store("/devices", unix.EIO) // The kernel's log, where the fault showed, can still be read.
+	if after := r.Pass(t.Context()).Status; before.Phase != phase.Quiet || after.Phase != phase.Drained {
+		t.Errorf("%+v, and then %+v", before, after)
+	}
+}
+
 func TestWhenAFaultDrains(t *testing.T) {
 	admin := func(c *controller) { c.node = scontrol.Node{State: []string{"DRAIN"}, Reason: "fan"} }
 	for name, c := range map[string]struct {
@@ -104,31 +120,32 @@ func TestWhenAFaultDrains(t *testing.T) {
 		gone    bool
 		want    string
 	}{
-		"below the cap":         {func(c *controller) { c.others = 2 }, false, Drained},
-		"at the cap":            {func(c *controller) { c.others = 3 }, false, Capped},
-		"a lost GPU at the cap": {func(c *controller) { c.others = 3 }, true, Drained},
-		"an admin's drain":      {admin, false, Left},
-		"an admin is quicker":   {func(c *controller) { c.whileCounting = func() { admin(c) } }, false, Left},
+		"below the cap":         {func(c *controller) { c.others = 2 }, false, phase.HasDrained},
+		"at the cap":            {func(c *controller) { c.others = 3 }, false, phase.Capped},
+		"a lost GPU at the cap": {func(c *controller) { c.others = 3 }, true, phase.HasDrained},
+		"an admin's drain":      {admin, false, phase.LeftToOther},
+		"an admin is quicker":   {func(c *controller) { c.whileCounting = func() { admin(c) } }, false, phase.LeftToOther},
 		"an admin sets it down meanwhile": {func(c *controller) {
 			c.whileCounting = func() { c.node = scontrol.Node{State: []string{"DOWN"}, Reason: "fan"} }
-		}, false, Left},
-		"the count fails":       {func(c *controller) { c.countErr = errLate }, false, Failed},
-		"the second read fails": {func(c *controller) { c.whileCounting = func() { c.nodeErr = errLate } }, false, Failed},
+		}, false, phase.LeftToOther},
+		"the count fails":       {func(c *controller) { c.countErr = errLate }, false, phase.HasFailed},
+		"the second read fails": {func(c *controller) { c.whileCounting = func() { c.nodeErr = errLate } }, false, phase.HasFailed},
 		"a pending reboot": {func(c *controller) {
 			c.node = scontrol.Node{State: []string{"MIXED", "REBOOT_REQUESTED"}, Reason: "reboot requested"}
-		}, false, Drained},
-		"a stale reason": {func(c *controller) { c.node.Reason = "fan" }, false, Drained},
+		}, false, phase.HasDrained},
+		"a stale reason": {func(c *controller) { c.node.Reason = "fan" }, false, phase.HasDrained},
 	} {
 		r := newRig(t, mi210(), "")
 		r.accept()
-		r.MaxDrained = 3
+		most := 3
+		r.MaxDrained = &most
 		c.arrange(r.slurm)
 		r.failReset()
 		if c.gone {
 			r.pullLast()
 		}
 		action := r.Once(t.Context()).Action
-		if action.Kind != c.want || strings.HasPrefix(r.slurm.node.Reason, ReasonPrefix) != (c.want == Drained) {
+		if action.Kind != c.want || strings.HasPrefix(r.slurm.node.Reason, phase.ReasonPrefix) != (c.want == phase.HasDrained) {
 			t.Errorf("%s: %v, and the reason %q", name, action, r.slurm.node.Reason)
 		}
 	}
@@ -150,7 +167,7 @@ func TestTheReasonIsStoredBeforeItIsSent(t *testing.T) {
 	stored := false
 	r.slurm.before = func(_, reason string) {
 		s, err := r.loadState()
-		stored = err == nil && slices.Contains(s.Reasons, reason)
+		stored = err == nil && slices.Contains(s.Life.Drain.Reasons, reason)
 	}
 	r.failReset()
 	r.Once(t.Context())
@@ -188,7 +205,7 @@ func TestReturnsCountOncePerGPUAndEndWithIt(t *testing.T) {
 	r.replaceSecondGPU()
 	r.failReset()
 	r.expect(codes.AMDGPUFatal)
-	if strings.Contains(r.slurm.node.Reason, returned) {
+	if strings.Contains(r.slurm.node.Reason, "; returned ") {
 		t.Errorf("the old GPU's return counts against the new one: %s", r.slurm.node.Reason)
 	}
 }
@@ -323,6 +340,8 @@ func TestTheSitesTest(t *testing.T) {
 
 	script("sleep 600")
 	r.reboot(false)
+	expect(1, "exit status 3")
+	r.accept()
 	r.ReturnTestTimeout = time.Nanosecond
 	expect(1, "more than return_test_timeout")
 

@@ -8,7 +8,8 @@ import (
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/hardware/detect"
 	"github.com/gresgen/gresgen/internal/hardware/kmsg"
-	"github.com/gresgen/gresgen/internal/node/stored"
+	"github.com/gresgen/gresgen/internal/health/phase"
+	"github.com/gresgen/gresgen/internal/node/jobs"
 )
 
 // Report is the outcome of a pass. Among its findings, an error is a fault that has been seen often enough.
@@ -19,8 +20,8 @@ type Report struct {
 	// Events counts what the kernel has logged in this boot.
 	Events  []kmsg.Tally
 	History History
-	// Jobs are those that the prolog has noted.
-	Jobs              []stored.Job
+	// Jobs are those that hold GPUs now, and those whose epilog is checking theirs.
+	Jobs              []jobs.Job
 	Expected, Present int
 	// Watched holds the PCI address of each GPU that is expected or present.
 	Watched []string
@@ -28,10 +29,13 @@ type Report struct {
 	Suspect bool
 	// Blind is set if the pass could not read the hardware at all.
 	Blind  bool
-	Action Action
+	Status phase.Status
+	Action phase.Outcome
 	Time   time.Time
 
 	seen *observation
+	// needsSecondCount is set while the node's drain may yet be withdrawn.
+	needsSecondCount bool
 }
 
 // Presence says how many GPUs there are, and how many there should be.
@@ -50,7 +54,7 @@ func (r Report) Presence() string {
 func (m *Monitor) report(o *observation) Report {
 	expected := o.Expected()
 	r := Report{
-		Node: o.Node, Findings: slices.Concat(o.Findings, o.troubles), Readings: o.Vitals, Events: o.Events, Jobs: m.jobs.Read(m.RunDir),
+		Node: o.Node, Findings: slices.Concat(o.Findings, o.troubles), Readings: o.Vitals, Events: o.Events, Jobs: m.readJobs(),
 		Present: len(o.Node.GPUs), Expected: len(expected), Watched: gres.Addresses(slices.Concat(expected, o.Node.GPUs)),
 		Blind: o.Blind(), Time: o.Time, seen: o,
 	}
@@ -58,6 +62,20 @@ func (m *Monitor) report(o *observation) Report {
 		r.Expected = max(r.Expected, o.Declared)
 	}
 	return r
+}
+
+func (m *Monitor) readJobs() (found []jobs.Job) {
+	m.jobs.RunDir, m.jobs.Processes = m.RunDir, m.Processes
+	registry, err := m.jobs.Read()
+	if err != nil { // Only root can read it.
+		return nil
+	}
+	for _, job := range registry.Jobs {
+		if job.HoldsGPUs() || job.CheckUntil > jobs.Now().Uptime {
+			found = append(found, *job)
+		}
+	}
+	return found
 }
 
 func errorsOf(findings []gres.Finding) []gres.Finding {

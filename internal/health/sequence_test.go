@@ -15,8 +15,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/health/phase"
 	"github.com/gresgen/gresgen/internal/health/signal"
 	"github.com/gresgen/gresgen/internal/ranges"
 	"github.com/gresgen/gresgen/internal/slurm/scontrol"
@@ -58,9 +58,37 @@ type world struct {
 	drains, undrains int
 	// locked is set while another process holds the state's lock.
 	locked bool
+	// kill is where the next change ends the process. cutShort is set once one has.
+	kill     killPoint
+	cutShort bool
 	// rebootsOfDrain counts the reboots asked for since the node was drained, and returns each trouble's since `accept`.
 	rebootsOfDrain int
 	returns        map[string]int
+}
+
+type killPoint int
+
+const (
+	noKill killPoint = iota
+	beforeChange
+	afterChange
+)
+
+type killed struct{}
+
+// pass starts the monitor anew if a kill ends it.
+func (w *world) pass() {
+	defer func() {
+		if cause := recover(); cause == (killed{}) {
+			w.kill, w.cutShort, w.history = noKill, true, append(w.history, "killed")
+			w.restart()
+		} else if cause != nil {
+			panic(cause)
+		}
+	}()
+	if status := w.Pass(w.t.Context()).Status; status.Phase != phase.InService && (status.Why == "" || status.Next == "") {
+		w.fatal("the node stays out without saying why: %+v", status)
+	}
 }
 
 type pastPass struct {
@@ -99,7 +127,7 @@ func (w *world) toggle(name string) {
 		}
 		w.Put(sim.PCI(sim.Address(2), "ras/umc_err_count"), fmt.Sprintf("ue: %d\nce: 0", w.errors))
 	case "logged": // Only `accept` ends it.
-		w.Log("amdgpu " + sim.Address(3) + ": GPU Recovery Failed: -5")
+		w.Log("amdgpu " + sim.Address(3) + ": GPU Recovery phase.HasFailed: -5")
 		on, w.everLogged = true, true
 	case "port":
 		w.Put(sim.Port("mlx5_0", "state"), choose("1: DOWN", "4: ACTIVE"))
@@ -125,6 +153,9 @@ func (w *world) fatal(format string, args ...any) {
 
 // judge is called before the controller changes the node.
 func (w *world) judge(change, reason string) {
+	if w.kill == beforeChange {
+		panic(killed{})
+	}
 	node := w.slurm.node
 	given, _ := node.GivenReason()
 	switch {
@@ -146,19 +177,20 @@ func (w *world) judge(change, reason string) {
 		return
 	}
 	w.drains++
-	parsed, _ := parseReason(reason)
-	named := parsed.faults
+	named := phase.DrainOfReasons([]string{reason}).Faults
 	if !node.Is("DRAIN") {
 		clear(w.owed)
 		w.rebootsOfDrain = 0
 	}
 	w.sent[reason] = true
 	for name, t := range troubles {
-		if !t.fault.Same(named[0]) {
+		if !t.fault.Same(named[0]) || node.Is("DRAIN") {
 			continue
 		}
+		// A drain that a kill has cut short is still owed while the fault cannot be seen to have ended.
+		isOwed := w.cutShort && slices.ContainsFunc(t.hiddenBy, func(blinder string) bool { return w.on[blinder] })
 		// After a loss of the state, the log tells again of what had been accepted.
-		if !w.on[name] && (name != "logged" || !w.everLogged) {
+		if !w.on[name] && !isOwed && (name != "logged" || !w.everLogged) {
 			w.fatal("drained without the fault: %s", reason)
 		}
 	}
@@ -211,7 +243,7 @@ func (w *world) passWithoutLock() {
 	o := w.observe(ended)
 	cancel()
 	w.locked = true
-	w.act(ended, o, func(*actor, *Report, []gres.Finding) { w.fatal("acted without the lock") })
+	w.act(ended, o, func(*actor, *phase.Evidence) { w.fatal("acted without the lock") })
 	w.locked = false
 	if w.unsaved != nil || w.Get("/var/lib/gresgen/"+stateFile) != before {
 		w.fatal("remembered without the lock")
@@ -241,10 +273,11 @@ func (w *world) step() {
 		act, w.now = "long pause", w.now.Add(w.QuietPeriod)
 	case roll < 28:
 		act, w.slurm.node = "admin drains", scontrol.Node{State: []string{"DRAIN"}, Reason: strings.TrimSpace(w.slurm.node.Reason + " RMA")}
-	case roll < 31 && !strings.HasPrefix(w.slurm.node.Reason, ReasonPrefix) || roll < 31 && strings.HasSuffix(w.slurm.node.Reason, "RMA"):
+	case roll < 31: // Whoever has drained it, and whether or not its fault stands.
 		act, w.slurm.node = "admin resumes", scontrol.Node{}
 	case roll < 33 && !slices.ContainsFunc(names, func(name string) bool { return w.on[name] && name != "logged" }):
 		act, w.on["logged"] = "accept", false
+		w.passes = append(w.passes, pastPass{w.now, maps.Clone(w.on)}) // It looks at the node too.
 		w.accept()
 		clear(w.owed)
 		w.accepted()
@@ -270,7 +303,9 @@ func (w *world) step() {
 	if act == "pass" {
 		w.now = w.now.Add(time.Minute)
 		w.passes = append(w.passes, pastPass{w.now, maps.Clone(w.on)})
-		w.Pass(w.t.Context())
+		w.kill = []killPoint{beforeChange, afterChange, noKill, noKill, noKill, noKill}[w.rng.IntN(6)]
+		w.pass()
+		w.kill = noKill
 	}
 }
 
@@ -287,6 +322,11 @@ func TestRandomSequences(t *testing.T) {
 			w.Reboot, w.MaxReturns, w.slurm.keepsReason = seed%2 == 0, 2, seed%3 == 0
 			w.QuietPeriod, w.DrainUncorrectable, w.DrainNetwork = 3*time.Minute, true, true
 			w.Now, w.slurm.before = func() time.Time { return w.now }, w.judge
+			w.slurm.after = func() {
+				if w.kill == afterChange {
+					panic(killed{})
+				}
+			}
 			w.apply()
 			w.accept()
 			for range 400 {

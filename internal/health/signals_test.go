@@ -9,12 +9,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/hardware/detect"
-	"github.com/gresgen/gresgen/internal/health/signal"
 	"github.com/gresgen/gresgen/internal/node/inspect"
 	"github.com/gresgen/gresgen/tests/sim"
 )
@@ -60,7 +58,7 @@ func (r *rig) reboot(slow bool) {
 
 func (r *rig) restart() {
 	r.Close()
-	r.Monitor = &Monitor{Config: r.Config, Now: r.Now}
+	r.Monitor = &Monitor{Config: r.Config, Now: r.Now, Runtime: r.Runtime}
 }
 
 func TestOnlyANewFailedPageDrains(t *testing.T) {
@@ -190,6 +188,11 @@ func TestPorts(t *testing.T) {
 	r := newRig(t, withCard(mi210()), "")
 	r.Put(sim.Port("mlx5_1", "state"), "1: DOWN") // It was never cabled.
 	r.accept()
+	for _, count := range []string{"3", "43"} {
+		r.Put(sim.Port("mlx5_0", "counters/link_downed"), count)
+		r.Pass(t.Context())
+	}
+	says(t, r.expect(), "mlx5_0 port 1 has dropped 40 times")
 	r.Put(sim.PCI("0000:a0:01.1", "current_link_width"), "8")
 	r.expectNote(codes.LinkNarrow)
 	r.Put(sim.Port("mlx5_0", "rate"), "100 Gb/sec (2X HDR)")
@@ -203,48 +206,13 @@ func TestPorts(t *testing.T) {
 	r.expect(codes.PortDown, codes.PortDown)
 }
 
-func TestAReasonSurvivesOddMessagesAndManyFaults(t *testing.T) {
-	var many []signal.Fault
-	for i := range maxInText + 2 {
-		many = append(many, signal.Fault{Code: codes.Xid, Device: fmt.Sprintf("0000:%02x:00.0", i)})
-	}
-	for name, c := range map[string]struct {
-		message      string
-		faults, want []signal.Fault
-	}{
-		"a message with our separators": {"a" + returned + "b" + also + "c", many[:2], many[:2]},
-		// The fault without a code stands for those that did not fit.
-		"too many to list": {"a", many, append(slices.Clone(many[:maxInText+1]), signal.Fault{})},
-	} {
-		seen := []gres.Finding{{Code: codes.Xid, Device: many[0].Device, Message: c.message}}
-		text := reason{faults: c.faults, rebootAsked: true}.text(seen)
-		if got, ours := parseReason(text); !ours || !got.rebootAsked || !slices.EqualFunc(got.faults, c.want, signal.Fault.Same) {
-			t.Errorf("%s: %s is read as %+v", name, text, got)
-		}
-	}
-}
-
-func TestReasons(t *testing.T) {
-	lost := gres.Finding{Code: codes.GPULost, Device: "0000:de:00.0", Message: `it is "gone"; also: more`}
-	faults := []signal.Fault{{Code: codes.Xid, Device: "0000:14:00.0"}, {Code: lost.Code, Device: lost.Device}, {Code: codes.GPUCount}}
-	when := time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
-	full := reason{faults, true, true, []pastReturn{{lost.Device, when}, {"", when}}}
-	reason := full.text([]gres.Finding{{Code: codes.Xid}, lost})
-	if got, _ := parseReason(reason); !got.keepsFailing || !got.rebootAsked || !slices.Equal(got.returns, full.returns) {
-		t.Errorf("%s: %+v", reason, got)
-	}
-	for text, want := range map[string]string{
-		reason:                                  "[gpu-lost 0000:de:00.0 xid 0000:14:00.0 gpu-count]",
-		reason + ", keep for RMA":               "[]",
-		strings.Replace(reason, "it", "RMA", 1): "[]",
-		"gresgen: 0000:de:00.0: the GPU is gone (gpu-lost)":                                            "[gpu-lost 0000:de:00.0]",
-		"gresgen: 0000:de:00.0: the GPU is gone (gpu-lost) and 2 more":                                 "[gpu-lost 0000:de:00.0 ]",
-		"gresgen: 0000:de:00.0: the GPU is gone, RMA 7 (gpu-lost)":                                     "[]",
-		"gresgen: 7 of the 8 declared GPUs are present; the node is now Gres=gpu:mi250x:7 (gpu-count)": "[gpu-count]",
-		"gresgen: by hand": "[]",
-	} {
-		if got, ours := parseReason(text); fmt.Sprint(got.faults) != want || ours != (want != "[]") {
-			t.Errorf("%s: %v, %t", text, got, ours)
+func TestTheLinkOfAGPUWithCoherentMemoryIsNeverNarrow(t *testing.T) {
+	for fixture, want := range map[string]bool{"grace-hopper": false, "a100": true} {
+		n := sim.Fixtures[fixture]()
+		r := newRig(t, n, "")
+		r.Put(sim.PCI(n.NVIDIA[0].PCI, "current_link_width"), "1")
+		if findings := r.expect().Findings; strings.Contains(fmt.Sprint(findings), codes.LinkNarrow) != want {
+			t.Errorf("%s: %v", fixture, findings)
 		}
 	}
 }

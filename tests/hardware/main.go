@@ -1,4 +1,5 @@
-// Command hardware compares what gresgen finds on this machine with nvidia-smi or amd-smi, and saves a snapshot without ids.
+// Command hardware compares what gresgen finds on this machine with nvidia-smi or amd-smi, saves a snapshot without ids,
+// and copies to each GPU with CUDA or HIP. With -runtime in place of the snapshot's file, it only copies.
 // It needs neither root nor Slurm, and writes only the file that it is given.
 package main
 
@@ -12,6 +13,7 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/hardware/detect"
+	"github.com/gresgen/gresgen/internal/hardware/gpuruntime"
 	"github.com/gresgen/gresgen/internal/hardware/probe"
 	"github.com/gresgen/gresgen/internal/hardware/snapshot"
 	"github.com/gresgen/gresgen/internal/hardware/sysfs"
@@ -31,8 +33,12 @@ func main() {
 	switch {
 	case len(os.Args) > 1 && os.Args[1] == probe.ChildCommand:
 		err = probe.Child(os.Args[2:])
+	case len(os.Args) > 1 && os.Args[1] == gpuruntime.ChildCommand:
+		err = gpuruntime.Child(os.Args[2:])
+	case len(os.Args) == 2 && os.Args[1] == "-runtime":
+		err = testRuntime()
 	case len(os.Args) == 2:
-		err = run(os.Args[1])
+		err = errors.Join(run(os.Args[1]), testRuntime())
 	default:
 		err = errors.New("name the file for the snapshot")
 	}
@@ -42,11 +48,14 @@ func main() {
 	}
 }
 
+var (
+	machine = detect.Machine{Files: &sysfs.Guard{FS: sysfs.Host{}, Patience: 10 * time.Second}, Libraries: &probe.Children{}}
+	options = detect.Options{Source: detect.Auto, LibraryTimeout: time.Minute, Policy: gres.Policy{Vendor: "all"}}
+)
+
 func run(path string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
 	defer cancel()
-	machine := detect.Machine{Files: &sysfs.Guard{FS: sysfs.Host{}, Patience: 10 * time.Second}, Libraries: &probe.Children{}}
-	options := detect.Options{Source: detect.Auto, LibraryTimeout: time.Minute, Policy: gres.Policy{Vendor: "all"}}
 	snap, result, detectErr := snapshot.Capture(ctx, machine, options)
 	for _, f := range result.Node.Findings {
 		fmt.Printf("%s: %s [%s]\n", f.Severity, f.Summary(), f.Code)

@@ -95,7 +95,7 @@ func enter(root string) error {
 	if os.Getenv(initVariable) != "" || UnderOwnKernel() {
 		mount("cgroup2", "/sys/fs/cgroup", "cgroup2", 0, "")
 	}
-	if UnderOwnKernel() {
+	if UnderOwnKernel() && os.Getenv(initVariable) == "" { // systemd moves itself.
 		errs = append(errs, os.WriteFile(initScope, []byte("0"), 0))
 	}
 	if os.Getenv(initVariable) != "" {

@@ -16,8 +16,13 @@ import (
 	"time"
 )
 
-// Patience bounds every wait. It only catches a hang, and measures nothing.
-const Patience = 60 * time.Second
+// patience bounds every wait. It only catches a hang, and measures nothing.
+func patience() time.Duration {
+	if UnderOwnKernel() { // Emulation is slow, and several machines share the processors.
+		return 4 * time.Minute
+	}
+	return time.Minute
+}
 
 // Host is a running node, with its own mounts, processes, host name and loopback network.
 // Its Tree is the node's whole file system.
@@ -87,7 +92,7 @@ func boot(t testing.TB, n Node, adjust func(*exec.Cmd)) *Host {
 // Command returns a command that runs on the node. Leading NAME=value words go to its environment.
 func (h *Host) Command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "nsenter", slices.Concat([]string{"--all", "--target", strconv.Itoa(h.pid), "env"}, args)...)
-	cmd.Env, cmd.WaitDelay = h.Env, Patience/4 // Output that is unread by then is lost.
+	cmd.Env, cmd.WaitDelay = h.Env, patience()/4 // Output that is unread by then is lost.
 	return cmd
 }
 
@@ -102,7 +107,7 @@ func (r Result) String() string { return fmt.Sprintf("exit %d\n%s%s", r.Code, r.
 // Run runs a command to its end.
 func (h *Host) Run(args ...string) Result {
 	h.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), patience())
 	defer cancel()
 	var out, stderr strings.Builder
 	cmd := h.Command(ctx, args...)
@@ -154,7 +159,7 @@ func (h *Host) Start(log string, args ...string) (wait func() int) {
 // Await waits until what get returns contains want.
 func (h *Host) Await(want string, get func() string) {
 	h.t.Helper()
-	for deadline := time.Now().Add(Patience); ; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(patience()); ; time.Sleep(50 * time.Millisecond) {
 		got := get()
 		if strings.Contains(got, want) {
 			return

@@ -42,8 +42,9 @@ echo +cpuset +cpu +memory >sys/fs/cgroup/system.slice/cgroup.subtree_control
 exec /busybox switch_root /host /bin/sh %s
 `
 
-// modules are those for the shared files, the nodes' overlays, and [Host.Printk].
-var modules = []string{"virtio_pci", "9pnet_virtio", "9p", "overlay", "crc32c_generic", "nft_log", "nf_log_syslog"}
+// modules are those for the shared files, the nodes' overlays, [Host.Printk] and NFS.
+var modules = []string{"virtio_pci", "9pnet_virtio", "9p", "overlay", "crc32c_generic", "nft_log", "nf_log_syslog", "nfsd", "nfsv3",
+	"nfsv4"}
 
 // RunUnderKernel runs the calling test again in QEMU, without KVM or a network, and fails if it fails there.
 // kernelDir holds an unpacked kernel package. Each of env is NAME=value.

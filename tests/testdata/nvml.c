@@ -4,9 +4,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { MAX_GPUS = 16, MAX_LINKS = 18, MAX_INSTANCES = 7, HANG = -1, CRASH = -2 };
+enum { STALL_HANDLE = 1, STALL_POWER = 2 };
 
 struct nvmlDevice_st {
 	char bus[32];
@@ -18,6 +20,10 @@ struct nvmlDevice_st {
 	unsigned gi, ci;
 	char profile[32];
 	unsigned transient, remap_pending, remap_failed, recovery, fabric_state, fabric_status, pid, minor, fabric_health, slowdown, busy;
+	/* With a period, in ms, the GPU works for the first busy percent of each, and has a ring of samples. */
+	unsigned period, gpm, capped;
+	unsigned stall, old_driver, fabric_summary;
+	unsigned long long corrected, corrected_sram;
 	unsigned long long used_mib, reserved_mib, millijoules;
 	nvmlDeviceAttributes_t attributes;
 };
@@ -32,6 +38,10 @@ static int read_value(nvmlDevice_t gpu, const char *line)
 	       sscanf(line, "fabric_state %u", &gpu->fabric_state) == 1 || sscanf(line, "fabric_status %u", &gpu->fabric_status) == 1 ||
 	       sscanf(line, "pid %u", &gpu->pid) == 1 || sscanf(line, "minor %u", &gpu->minor) == 1 ||
 	       sscanf(line, "fabric_health %u", &gpu->fabric_health) == 1 || sscanf(line, "slowdown %u", &gpu->slowdown) == 1 ||
+	       sscanf(line, "stall %u", &gpu->stall) == 1 || sscanf(line, "old_driver %u", &gpu->old_driver) == 1 ||
+	       sscanf(line, "corrected %llu", &gpu->corrected) == 1 || sscanf(line, "corrected_sram %llu", &gpu->corrected_sram) == 1 ||
+	       sscanf(line, "fabric_summary %u", &gpu->fabric_summary) == 1 || sscanf(line, "period %u", &gpu->period) == 1 ||
+	       sscanf(line, "gpm %u", &gpu->gpm) == 1 || sscanf(line, "capped %u", &gpu->capped) == 1 ||
 	       sscanf(line, "busy %u", &gpu->busy) == 1 || sscanf(line, "used_mib %llu", &gpu->used_mib) == 1 ||
 	       sscanf(line, "reserved_mib %llu", &gpu->reserved_mib) == 1 || sscanf(line, "millijoules %llu", &gpu->millijoules) == 1;
 }
@@ -77,6 +87,14 @@ nvmlReturn_t nvmlInit_v2(void)
 	return (nvmlReturn_t)result;
 }
 
+static unsigned long long microseconds(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	return now.tv_sec * 1000000ULL + now.tv_nsec / 1000;
+}
+
 nvmlReturn_t nvmlShutdown(void) { return NVML_SUCCESS; }
 
 nvmlReturn_t nvmlSystemGetNVMLVersion(char *version, unsigned size)
@@ -94,6 +112,8 @@ nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count)
 nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *gpu)
 {
 	*gpu = &gpus[index];
+	while (gpus[index].stall == STALL_HANDLE)
+		pause();
 	return gpus[index].unreachable ? gpus[index].status : NVML_SUCCESS;
 }
 
@@ -153,19 +173,52 @@ nvmlReturn_t nvmlDeviceGetCudaComputeCapability(nvmlDevice_t gpu, int *major, in
 
 nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t gpu, nvmlTemperatureSensors_t sensor, unsigned *celsius)
 {
-	*celsius = 37;
+	*celsius = 36;
 	return sensor == NVML_TEMPERATURE_GPU ? gpu->status : NVML_ERROR_INVALID_ARGUMENT;
+}
+
+nvmlReturn_t nvmlDeviceGetTemperatureV(nvmlDevice_t gpu, nvmlTemperature_t *temperature)
+{
+	if (gpu->old_driver)
+		return NVML_ERROR_FUNCTION_NOT_FOUND;
+	if (temperature->version != nvmlTemperature_v1)
+		return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+	temperature->temperature = 37;
+	return temperature->sensorType == NVML_TEMPERATURE_GPU ? gpu->status : NVML_ERROR_INVALID_ARGUMENT;
+}
+
+nvmlReturn_t nvmlDeviceGetSerial(nvmlDevice_t gpu, char *serial, unsigned size)
+{
+	snprintf(serial, size, "165432100000%u", gpu->minor);
+	return gpu->status;
+}
+
+nvmlReturn_t nvmlDeviceGetVbiosVersion(nvmlDevice_t gpu, char *version, unsigned size)
+{
+	snprintf(version, size, "92.00.19.00.10");
+	return gpu->status;
+}
+
+nvmlReturn_t nvmlDeviceGetMemoryErrorCounter(nvmlDevice_t gpu, nvmlMemoryErrorType_t type, nvmlEccCounterType_t counter,
+					     nvmlMemoryLocation_t location, unsigned long long *count)
+{
+	*count = gpu->corrected_sram;
+	if (type != NVML_MEMORY_ERROR_TYPE_CORRECTED || counter != NVML_VOLATILE_ECC || location != NVML_MEMORY_LOCATION_SRAM)
+		return NVML_ERROR_INVALID_ARGUMENT;
+	return gpu->status;
 }
 
 nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t gpu, unsigned *milliwatts)
 {
 	*milliwatts = 61500;
+	while (gpu->stall == STALL_POWER)
+		pause();
 	return gpu->status;
 }
 
 nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t gpu, nvmlMemoryErrorType_t type, nvmlEccCounterType_t counter, unsigned long long *count)
 {
-	*count = type == NVML_MEMORY_ERROR_TYPE_CORRECTED ? 0 : 3;
+	*count = type == NVML_MEMORY_ERROR_TYPE_CORRECTED ? gpu->corrected : 3;
 	return counter == NVML_VOLATILE_ECC ? gpu->status : NVML_ERROR_INVALID_ARGUMENT;
 }
 
@@ -192,14 +245,19 @@ nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t gpu, int count, nvmlFieldValu
 	values->nvmlReturn = count == 1 && values->fieldId == NVML_FI_DEV_GET_GPU_RECOVERY_ACTION ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
 	values->valueType = NVML_VALUE_TYPE_UNSIGNED_INT;
 	values->value.uiVal = gpu->recovery;
+	if (gpu->capped && (values->fieldId == NVML_FI_DEV_PERF_POLICY_POWER || values->fieldId == NVML_FI_DEV_PERF_POLICY_THERMAL)) {
+		values->nvmlReturn = NVML_SUCCESS;
+		values->valueType = NVML_VALUE_TYPE_UNSIGNED_LONG_LONG;
+		values->value.ullVal = values->fieldId == NVML_FI_DEV_PERF_POLICY_POWER ? microseconds() * 10 * gpu->capped : 7;
+	}
 	return gpu->status;
 }
 
-nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t gpu, nvmlGpuFabricInfoV_t *any_version)
+nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t gpu, nvmlGpuFabricInfoV_t *info)
 {
-	nvmlGpuFabricInfo_v2_t *info = (nvmlGpuFabricInfo_v2_t *)any_version;
-
-	if (info->version != nvmlGpuFabricInfo_v2)
+	if (info->version == nvmlGpuFabricInfo_v3 && !gpu->old_driver)
+		info->healthSummary = gpu->fabric_summary;
+	else if (info->version != nvmlGpuFabricInfo_v2)
 		return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
 	info->state = gpu->fabric_state;
 	info->healthMask = gpu->fabric_health;
@@ -274,6 +332,92 @@ nvmlReturn_t nvmlDeviceGetAttributes_v2(nvmlDevice_t instance, nvmlDeviceAttribu
 	return NVML_SUCCESS;
 }
 
+nvmlReturn_t nvmlDeviceGetHandleByPciBusId_v2(const char *bus, nvmlDevice_t *gpu)
+{
+	for (unsigned i = 0; i < gpu_count; i++) {
+		if (!strcasecmp(gpus[i].bus + 4, bus))
+			return nvmlDeviceGetHandleByIndex_v2(i, gpu);
+	}
+	return NVML_ERROR_NOT_FOUND;
+}
+
+nvmlReturn_t nvmlDeviceGetEnforcedPowerLimit(nvmlDevice_t gpu, unsigned *milliwatts)
+{
+	*milliwatts = 400000;
+	return gpu->status;
+}
+
+nvmlReturn_t nvmlDeviceGetSamples(nvmlDevice_t gpu, nvmlSamplingType_t type, unsigned long long since, nvmlValueType_t *value_type,
+				  unsigned *count, nvmlSample_t *samples)
+{
+	enum { RING = 100, STEP_MS = 100 };
+	unsigned long long newest = microseconds() / 1000 / STEP_MS * STEP_MS;
+
+	if (!gpu->period || gpu->mig)
+		return NVML_ERROR_NOT_SUPPORTED;
+	if (since || *count < RING)
+		return NVML_ERROR_INVALID_ARGUMENT;
+	*count = RING, *value_type = NVML_VALUE_TYPE_UNSIGNED_INT;
+	for (unsigned i = 0; i < RING; i++) {
+		unsigned long long end = newest - (RING - 1 - i) * STEP_MS;
+		int works = (end - STEP_MS) % gpu->period < gpu->period * gpu->busy / 100;
+
+		samples[i].timeStamp = end * 1000;
+		samples[i].sampleValue.uiVal = works * (type == NVML_GPU_UTILIZATION_SAMPLES ? 100 : 50);
+	}
+	return gpu->status;
+}
+
+struct nvmlGpmSample_st {
+	unsigned long long time;
+	unsigned instance;
+};
+
+nvmlReturn_t nvmlGpmQueryDeviceSupport(nvmlDevice_t gpu, nvmlGpmSupport_t *support)
+{
+	support->isSupportedDevice = gpu->gpm;
+	return support->version == NVML_GPM_SUPPORT_VERSION ? gpu->status : NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+}
+
+nvmlReturn_t nvmlGpmSampleAlloc(nvmlGpmSample_t *sample)
+{
+	*sample = calloc(1, sizeof **sample);
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlGpmMigSampleGet(nvmlDevice_t gpu, unsigned instance, nvmlGpmSample_t sample)
+{
+	*sample = (struct nvmlGpmSample_st){microseconds(), instance};
+	return gpu->status;
+}
+
+nvmlReturn_t nvmlGpmSampleGet(nvmlDevice_t gpu, nvmlGpmSample_t sample)
+{
+	return gpu->mig ? NVML_ERROR_NOT_SUPPORTED : nvmlGpmMigSampleGet(gpu, 0, sample);
+}
+
+/* Each instance is 60% busy, plus its number. */
+nvmlReturn_t nvmlGpmMetricsGet(nvmlGpmMetricsGet_t *get)
+{
+	if (get->version != NVML_GPM_METRICS_GET_VERSION || get->sample2->time < get->sample1->time + 100000 ||
+	    get->sample1->instance != get->sample2->instance)
+		return NVML_ERROR_INVALID_ARGUMENT;
+	for (unsigned i = 0; i < get->numMetrics; i++) {
+		nvmlGpmMetric_t *metric = &get->metrics[i];
+
+		metric->nvmlReturn = NVML_SUCCESS;
+		if (metric->metricId == NVML_GPM_METRIC_GRAPHICS_UTIL)
+			metric->value = 60 + get->sample1->instance;
+		else if (metric->metricId == NVML_GPM_METRIC_ANY_TENSOR_UTIL)
+			metric->value = 30;
+		else if (metric->metricId == NVML_GPM_METRIC_DRAM_BW_UTIL)
+			metric->value = 40;
+		else
+			metric->nvmlReturn = NVML_ERROR_NOT_SUPPORTED;
+	}
+	return NVML_SUCCESS;
+}
+
 /* Only Slurm's own plugin calls the rest. */
 
 const char *nvmlErrorString(nvmlReturn_t status) { return status == NVML_SUCCESS ? "success" : "an error of the stand-in"; }
@@ -322,4 +466,9 @@ _Static_assert(sizeof(nvmlMemory_t) == 24, "nvmlMemory_t");
 _Static_assert(sizeof(nvmlDeviceAttributes_t) == 40, "nvmlDeviceAttributes_t");
 _Static_assert(sizeof(nvmlFieldValue_t) == 40, "nvmlFieldValue_t");
 _Static_assert(sizeof(nvmlGpuFabricInfo_v2_t) == 36, "nvmlGpuFabricInfo_v2_t");
+_Static_assert(sizeof(nvmlGpuFabricInfo_v3_t) == 40, "nvmlGpuFabricInfo_v3_t");
+_Static_assert(sizeof(nvmlTemperature_v1_t) == 12, "nvmlTemperature_v1_t");
 _Static_assert(sizeof(nvmlProcessInfo_t) == 24, "nvmlProcessInfo_t");
+_Static_assert(sizeof(nvmlSample_t) == 16, "nvmlSample_t");
+_Static_assert(sizeof(nvmlGpmMetric_t) == 40, "nvmlGpmMetric_t");
+_Static_assert(sizeof(nvmlGpmMetricsGet_t) == 24 + 40 * NVML_GPM_METRIC_MAX && NVML_GPM_METRIC_MAX <= 1024, "nvmlGpmMetricsGet_t");

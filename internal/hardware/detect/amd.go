@@ -30,7 +30,7 @@ func (amdSurveyor) request(bus sysfs.Bus, o Options) (probe.Request, bool) {
 }
 
 func (amdSurveyor) vitals(fsys sysfs.FS, address string, _ Result) Vitals {
-	return Vitals{RAS: sysfs.ReadRAS(fsys, address), Sensors: sysfs.ReadSensors(fsys, address)}
+	return Vitals{RAS: sysfs.ReadRAS(fsys, address)}
 }
 
 func (amdSurveyor) processes(fsys sysfs.FS, g gres.GPU, _ Result) (map[int]int, error) {

@@ -28,10 +28,11 @@ func (nvidiaSurveyor) confirm(survey, probe.Attempt) []gres.Finding { return nil
 
 func (nvidiaSurveyor) vitals(_ sysfs.FS, address string, result Result) Vitals {
 	r := result.Readings[address]
-	v := Vitals{Sensors: sysfs.Sensors{Celsius: r.Celsius, Watts: r.Watts, MemoryInUse: r.MemoryInUse, Busy: r.Busy}, Recovery: r.Recovery}
+	v := Vitals{Recovery: r.Recovery}
 	if r.Correctable != nil && r.Uncorrectable != nil {
 		v.Blocks = map[string]sysfs.ErrorCounts{"all": {Correctable: int(*r.Correctable), Uncorrectable: int(*r.Uncorrectable)}}
 	}
+	v.CorrectedSRAM = r.CorrectableSRAM
 	return v
 }
 
@@ -64,15 +65,19 @@ func (nvidiaSurveyor) survey(fsys sysfs.FS, in input) survey {
 	}
 	slices.SortFunc(functions, func(a, b sysfs.PCIGPU) int { return sysfs.CompareAddresses(a.Address, b.Address) })
 	s.addDrivers(fsys, vendors.NVIDIA)
-	var devices []nvml.Device
+	// What NVML has not told this time is taken from earlier in this boot.
+	var devices, earlier []nvml.Device
+	isWhole := library != nil && !slices.ContainsFunc(library.NVIDIA, nvml.Device.HasStalled)
+	if previous != nil && !isWhole {
+		earlier = remembered(previous)
+	}
 	if library != nil {
-		devices = library.NVIDIA
-	} else if previous != nil {
-		devices = remembered(previous)
+		devices = completeStalled(library.NVIDIA, earlier)
 	}
 	for _, function := range functions {
 		if slices.Contains(bus.Addresses, function.Address) {
-			s.addNVIDIA(fsys, function, deviceAt(devices, function.Address), library != nil)
+			device := deviceAt(devices, function.Address)
+			s.addNVIDIA(fsys, function, cmp.Or(device, deviceAt(earlier, function.Address)), device != nil)
 			continue
 		}
 		g := onBus(function)
@@ -84,10 +89,15 @@ func (nvidiaSurveyor) survey(fsys sysfs.FS, in input) survey {
 	}
 	if library != nil {
 		s.placeFaults(fsys, devices)
+		s.reportStalls(devices)
 		s.checkPersistence(devices)
 	}
 	s.numberUsable()
-	s.linkNVIDIA(devices)
+	if isWhole {
+		s.linkNVIDIA(devices)
+	} else {
+		s.linkNVIDIA(earlier)
+	}
 	return s
 }
 
@@ -114,7 +124,7 @@ func (s *survey) addNVIDIA(fsys sysfs.FS, function sysfs.PCIGPU, device *nvml.De
 	d := cmp.Or(device, &nvml.Device{})
 	g.Name, g.UniqueID = cmp.Or(info.Model, wording.Printable(d.Name)), cmp.Or(info.UUID, wording.Printable(d.UUID))
 	g.Arch, g.MemoryMiB, g.Files = d.Arch, d.MemoryMiB, []string{fmt.Sprintf("/dev/nvidia%d", info.Minor)}
-	g.VBIOS = info.VBIOS
+	g.VBIOS = cmp.Or(info.VBIOS, wording.Printable(d.VBIOS))
 	g.Identify(0)
 
 	// The kernel alone decides whether there are instances, so that no library failure makes a sliced GPU whole.
@@ -125,7 +135,7 @@ func (s *survey) addNVIDIA(fsys sysfs.FS, function sysfs.PCIGPU, device *nvml.De
 		g.Omitted = gres.OmitLost
 	case err != nil:
 		g.Omitted = s.fail(g.PCI, err)
-	case fresh && len(instances) < len(d.Instances):
+	case fresh && d.Stall == nil && len(instances) < len(d.Instances):
 		g.Omitted = s.fail(g.PCI, errors.New("NVML lists MIG instances that /proc/driver/nvidia/capabilities lacks"))
 	case len(instances) > 0:
 		for _, instance := range instances {

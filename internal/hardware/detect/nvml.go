@@ -20,7 +20,7 @@ func deviceAt(devices []nvml.Device, address string) *nvml.Device {
 func faultFinding(address string, fault nvml.Status) gres.Finding {
 	if fault == nvml.ResetRequired {
 		return gres.Finding{Severity: gres.Error, Code: codes.ResetRequired, Device: address,
-			Message: "the GPU needs a reset", Remedy: "run `nvidia-smi --gpu-reset`, or reboot"}
+			Message: "the GPU needs a reset", Remedy: "reboot; or stop gresgen's daemon, and run `nvidia-smi --gpu-reset`"}
 	}
 	var s survey
 	s.lost(address, "NVML has lost the GPU")
@@ -30,9 +30,12 @@ func faultFinding(address string, fault nvml.Status) gres.Finding {
 // placeFaults assigns the faults that NVML reported without an address to the GPUs that it did not list.
 func (s *survey) placeFaults(fsys sysfs.FS, devices []nvml.Device) {
 	var faults []nvml.Status
+	var stalls []nvml.Stall
 	for _, d := range devices {
 		if d.PCI == "" && d.Fault != 0 {
 			faults = append(faults, d.Fault)
+		} else if d.PCI == "" && d.Stall != nil {
+			stalls = append(stalls, *d.Stall)
 		}
 	}
 	var unnamed []string
@@ -42,7 +45,11 @@ func (s *survey) placeFaults(fsys sysfs.FS, devices []nvml.Device) {
 		}
 	}
 	unnamed = slices.Compact(unnamed)
+	if stalls != nil {
+		s.placeStalls(fsys, stalls, unnamed, len(faults))
+	}
 	switch {
+	case len(faults) == 0 && stalls != nil:
 	case len(faults) == 0:
 		for _, address := range unnamed {
 			s.unreachable(fsys, address)
@@ -110,16 +117,17 @@ func remembered(previous *gres.Node) []nvml.Device {
 	return devices
 }
 
+const unreachableRemedy = "compare with `nvidia-smi -L`, and look at `dmesg | grep NVRM`"
+
 // unreachable reports a GPU that a working NVML does not list, which is what happens when the GPU fails to initialise.
 func (s *survey) unreachable(fsys sysfs.FS, address string) {
-	const remedy = "compare with `nvidia-smi -L`, and look at `dmesg | grep NVRM`"
 	first := gres.At(s.gpus, address)[0]
 	if first.Omitted != "" {
 		return
 	}
 	if _, err := fsys.Read(sysfs.Device, first.Files[0]); err != nil {
 		s.report(gres.Warning, codes.LibraryDisagrees, address,
-			"NVML does not see the GPU, because this user cannot open its device file", remedy)
+			"NVML does not see the GPU, because this user cannot open its device file", unreachableRemedy)
 		return
 	}
 	for i := range s.gpus {
@@ -127,7 +135,7 @@ func (s *survey) unreachable(fsys sysfs.FS, address string) {
 			s.gpus[i].Omitted = gres.OmitLost
 		}
 	}
-	s.report(gres.Error, codes.GPUUnreachable, address, "NVML cannot reach the GPU, so CUDA cannot use it", remedy)
+	s.report(gres.Error, codes.GPUUnreachable, address, "NVML cannot reach the GPU, so CUDA cannot use it", unreachableRemedy)
 }
 
 func (s *survey) checkPersistence(devices []nvml.Device) {

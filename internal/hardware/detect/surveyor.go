@@ -24,7 +24,7 @@ type surveyor interface {
 	// vitals reads the changing values of the GPU at an address, which is awake.
 	vitals(fsys sysfs.FS, address string, r Result) Vitals
 	// loads reads, by address, how hard some of the vendor's GPUs work. devices is NVML's answer.
-	loads(fsys sysfs.FS, gpus []gres.GPU, devices []nvml.Device) map[string]Load
+	loads(fsys sysfs.FS, gpus []gres.GPU, depth Depth, devices []nvml.Device) map[string]Load
 	// processes returns, by process id, the memory that each process has on a GPU. It fails if that is unknown.
 	processes(fsys sysfs.FS, g gres.GPU, r Result) (map[int]int, error)
 }

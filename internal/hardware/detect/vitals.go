@@ -17,6 +17,8 @@ type Vitals struct {
 	sysfs.Sensors
 	Width    sysfs.Width
 	Recovery nvml.Recovery
+	// CorrectedSRAM counts the corrected errors in the chip's own memory, where the driver tells them apart.
+	CorrectedSRAM *float64
 }
 
 // Card is the changing values of one network card for RDMA.
@@ -61,8 +63,18 @@ func vitalsOf(fsys sysfs.FS, g gres.GPU, result Result) Vitals {
 		return Vitals{PCI: g.PCI, Asleep: true}
 	}
 	v := surveyors[g.Vendor].vitals(fsys, g.PCI, result)
+	v.Sensors = surveyors[g.Vendor].loads(fsys, []gres.GPU{g}, Glimpse, result.nvidia)[g.PCI].Sensors
 	v.PCI, v.Width = g.PCI, sysfs.ReadWidth(fsys, g.PCI)
+	if v.Width.NarrowAt != "" && bypassesPCIe(fsys, g) {
+		v.Width = sysfs.Width{Lanes: v.Width.Lanes}
+	}
 	return v
+}
+
+// bypassesPCIe reports whether a GPU's data take another way to the processor, so that a narrow PCIe link costs nothing.
+func bypassesPCIe(fsys sysfs.FS, g gres.GPU) bool {
+	_, coherentMiB, _ := sysfs.ReadGPUMemoryNode(fsys, g.PCI) // If this is unknown, the link is judged.
+	return g.Integrated || g.Model == "gb10" || coherentMiB > 0
 }
 
 // Use is the processes and memory on one GPU, partition or instance.

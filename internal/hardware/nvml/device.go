@@ -14,9 +14,13 @@ type Device struct {
 	// PCI is "" for a GPU that NVML counts but cannot reach.
 	PCI string `json:"pci"`
 	// Fault is GPULost or ResetRequired if any call said so.
-	Fault     Status `json:"fault,omitempty"`
+	Fault Status `json:"fault,omitempty"`
+	// Stall is set if a call did not return in time. The other fields then hold only what was read before it.
+	Stall     *Stall `json:"stall,omitempty"`
 	Name      string `json:"name,omitempty"`
 	UUID      string `json:"uuid,omitempty"`
+	Serial    string `json:"serial,omitempty"`
+	VBIOS     string `json:"vbios,omitempty"`
 	Arch      string `json:"arch,omitempty"`
 	MemoryMiB int    `json:"memory_mib,omitempty"`
 	// Peers has the far end of each active NVLink that leads to a GPU.
@@ -42,6 +46,7 @@ type Instance struct {
 	Multiprocessors int    `json:"multiprocessors,omitempty"`
 	// MemoryInUse is in bytes, or nil.
 	MemoryInUse *float64 `json:"memory_in_use,omitempty"`
+	GPM         *GPM     `json:"gpm,omitempty"`
 }
 
 // The layouts of nvmlPciInfo_t, nvmlMemory_t, nvmlMemory_v2_t and nvmlDeviceAttributes_t.
@@ -77,6 +82,16 @@ func (p pciInfo) address() string {
 type query struct {
 	lib *dl.Library
 	*Device
+	// calling hears of each call before it is made, so that one which never returns can be named.
+	calling func(function string)
+}
+
+// call returns a function's status. Pass a pointer as uintptr(unsafe.Pointer(p)), written in the call itself.
+//
+//go:uintptrescapes
+func (q query) call(function string, args ...uintptr) int {
+	q.calling(function)
+	return q.lib.Call(function, args...)
 }
 
 func (q query) ok(status int) bool {
@@ -87,11 +102,13 @@ func (q query) ok(status int) bool {
 }
 
 func get[T any](q query, function string, args ...uintptr) (T, bool) {
+	q.calling(function)
 	value, status := dl.Get[T](q.lib, function, args...)
 	return value, q.ok(status)
 }
 
 func (q query) text(function string, handle uintptr) string {
+	q.calling(function)
 	value, status := dl.GetString(q.lib, function, handle)
 	q.ok(status)
 	return value
@@ -103,7 +120,7 @@ func (q query) describe(gpu uintptr) {
 	}
 	q.Name, q.UUID = q.text("nvmlDeviceGetName", gpu), q.text("nvmlDeviceGetUUID", gpu)
 	var major, minor int32
-	if q.ok(q.lib.Call("nvmlDeviceGetCudaComputeCapability", gpu, uintptr(unsafe.Pointer(&major)), uintptr(unsafe.Pointer(&minor)))) {
+	if q.ok(q.call("nvmlDeviceGetCudaComputeCapability", gpu, uintptr(unsafe.Pointer(&major)), uintptr(unsafe.Pointer(&minor)))) {
 		q.Arch = fmt.Sprintf("sm_%d%d", major, minor)
 	}
 	q.read(gpu)
@@ -114,6 +131,7 @@ func (q query) describe(gpu uintptr) {
 	}
 	q.links(gpu)
 	q.mig(gpu)
+	q.Serial, q.VBIOS = q.text("nvmlDeviceGetSerial", gpu), q.text("nvmlDeviceGetVbiosVersion", gpu)
 }
 
 // memory returns the size of a GPU or an instance, and the bytes in use.
@@ -124,7 +142,7 @@ func (q query) memory(handle uintptr) (sizeMiB int, inUse *float64) {
 	}
 	// Version 1 counts what the driver has reserved as used, which is much on a vGPU.
 	used, second := float64(m.used), memoryV2{version: 2<<24 | uint32(unsafe.Sizeof(memoryV2{}))}
-	if q.ok(q.lib.Call("nvmlDeviceGetMemoryInfo_v2", handle, uintptr(unsafe.Pointer(&second)))) {
+	if q.ok(q.call("nvmlDeviceGetMemoryInfo_v2", handle, uintptr(unsafe.Pointer(&second)))) {
 		used = float64(second.used)
 	}
 	return int(m.total >> 20), &used
@@ -133,7 +151,8 @@ func (q query) memory(handle uintptr) (sizeMiB int, inUse *float64) {
 func (q query) links(gpu uintptr) {
 	const maxLinks, remoteGPU, remoteSwitch = 36, 0, 2
 	for link := range uintptr(maxLinks) {
-		active, status := dl.Get[uint32](q.lib, "nvmlDeviceGetNvLinkState", gpu, link)
+		var active uint32
+		status := q.call("nvmlDeviceGetNvLinkState", gpu, link, uintptr(unsafe.Pointer(&active)))
 		if Status(status) == notSupported || status == dl.NoSymbol {
 			return
 		}
@@ -155,7 +174,7 @@ func (q query) links(gpu uintptr) {
 func (q query) mig(gpu uintptr) {
 	const maxSlots = 64
 	var current, pending uint32
-	status := q.lib.Call("nvmlDeviceGetMigMode", gpu, uintptr(unsafe.Pointer(&current)), uintptr(unsafe.Pointer(&pending)))
+	status := q.call("nvmlDeviceGetMigMode", gpu, uintptr(unsafe.Pointer(&current)), uintptr(unsafe.Pointer(&pending)))
 	enabled := status == 0 && current == 1
 	if q.ok(status) || Status(status) == notSupported || status == dl.NoSymbol {
 		q.MIG = &enabled

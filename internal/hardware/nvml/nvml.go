@@ -42,6 +42,9 @@ var (
 		"nvmlDeviceGetUtilizationRates", "nvmlDeviceGetRemappedRows", "nvmlDeviceGetFieldValues", "nvmlDeviceGetGpuFabricInfoV",
 		"nvmlDeviceGetComputeRunningProcesses_v3", "nvmlDeviceGetMemoryInfo_v2", "nvmlDeviceGetTotalEnergyConsumption",
 		"nvmlDeviceGetCurrentClocksEventReasons", "nvmlDeviceGetCurrentClocksThrottleReasons",
+		"nvmlDeviceGetTemperatureV", "nvmlDeviceGetMemoryErrorCounter", "nvmlDeviceGetSerial", "nvmlDeviceGetVbiosVersion",
+		"nvmlDeviceGetEnforcedPowerLimit", "nvmlDeviceGetSamples", "nvmlDeviceGetHandleByPciBusId_v2",
+		"nvmlGpmQueryDeviceSupport", "nvmlGpmSampleAlloc", "nvmlGpmSampleGet", "nvmlGpmMigSampleGet", "nvmlGpmMetricsGet",
 	}
 )
 
@@ -54,6 +57,7 @@ func Open(path string) (*Library, error) {
 	if err != nil {
 		return nil, err
 	}
+	lib.Missing(Optional...) // With every symbol looked up now, several threads can call at once.
 	return &Library{lib}, nil
 }
 
@@ -74,19 +78,18 @@ func (l *Library) Version() string {
 	return version
 }
 
-// Devices describes every GPU, in no promised order.
-func (l *Library) Devices() ([]Device, error) {
+// Devices describes every GPU, in no promised order. It returns only once every call has.
+// While one is slow, it goes on with the other GPUs, and keeps telling soFar what it has.
+func (l *Library) Devices(order Order, soFar func([]Device)) ([]Device, error) {
 	const most = 1024
 	count, status := dl.Get[uint32](l.lib, "nvmlDeviceGetCount_v2")
 	if status != 0 {
 		return nil, Status(status)
 	}
-	devices := make([]Device, min(count, most))
-	for i := range devices {
-		q := query{lib: l.lib, Device: &devices[i]}
-		if handle, ok := get[uintptr](q, "nvmlDeviceGetHandleByIndex_v2", uintptr(i)); ok {
+	return describeAll(order.indexes(int(min(count, most))), soFar, func(index int, d *Device, calling func(string)) {
+		q := query{l.lib, d, calling}
+		if handle, ok := get[uintptr](q, "nvmlDeviceGetHandleByIndex_v2", uintptr(index)); ok {
 			q.describe(handle)
 		}
-	}
-	return devices, nil
+	}), nil
 }

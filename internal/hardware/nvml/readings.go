@@ -7,15 +7,12 @@ import (
 
 // Readings are the values that change while the GPU runs. Nil is unknown.
 type Readings struct {
-	Celsius       *float64 `json:"celsius,omitempty"`
-	Watts         *float64 `json:"watts,omitempty"`
-	MemoryInUse   *float64 `json:"memory_in_use,omitempty"`
-	Busy          *float64 `json:"busy,omitempty"`
+	Load
 	Correctable   *float64 `json:"correctable,omitempty"`
 	Uncorrectable *float64 `json:"uncorrectable,omitempty"`
-	// Joules is the energy since the driver loaded.
-	Joules   *float64 `json:"joules,omitempty"`
-	Recovery Recovery `json:"recovery,omitzero"`
+	// CorrectableSRAM is the part of Correctable that was in the chip's own memory.
+	CorrectableSRAM *float64 `json:"correctable_sram,omitempty"`
+	Recovery        Recovery `json:"recovery,omitzero"`
 	// Slowdown holds the reasons for which the clocks are lowered, as NVML's bits.
 	Slowdown *uint64 `json:"slowdown,omitempty"`
 
@@ -36,6 +33,8 @@ type Recovery struct {
 	RouteUnhealthy      bool `json:"route_unhealthy,omitempty"`
 	FabricMisconfigured bool `json:"fabric_misconfigured,omitempty"`
 	BandwidthDegraded   bool `json:"bandwidth_degraded,omitempty"`
+	// FabricUnhealthy is the driver's own summary, which older drivers lack.
+	FabricUnhealthy bool `json:"fabric_unhealthy,omitempty"`
 }
 
 // Process is one that computes on the GPU, or on its MIG instance GI and CI.
@@ -46,9 +45,13 @@ type Process struct {
 	CI    int `json:"ci"`
 }
 
-// The layouts of nvmlUtilization_t, nvmlFieldValue_t, nvmlGpuFabricInfo_v2_t and nvmlProcessInfo_t.
+// The layouts of nvmlTemperature_v1_t, nvmlUtilization_t, nvmlFieldValue_t, nvmlGpuFabricInfo_v3_t and nvmlProcessInfo_t.
 type (
-	utilization struct{ gpu, _ uint32 }
+	temperature struct {
+		version, sensor uint32
+		celsius         int32
+	}
+	utilization struct{ gpu, memory uint32 }
 	fieldValue  struct {
 		id     uint32
 		_      [24]byte
@@ -62,6 +65,7 @@ type (
 		_       uint32
 		state   uint8
 		health  uint32
+		summary uint8 // Version 2 ends before this.
 	}
 	processInfo struct {
 		pid    uint32
@@ -78,16 +82,16 @@ func reading[T uint32 | uint64](q query, unit float64, function string, args ...
 	return nil
 }
 
+// read starts with the errors, since a GPU that has many of them is the one on which later calls stall.
 func (q query) read(gpu uintptr) {
-	const core, corrected, uncorrected, sinceLoad = 0, 0, 1, 0
-	q.Readings = Readings{
-		Celsius:       reading[uint32](q, 1, "nvmlDeviceGetTemperature", gpu, core),
-		Watts:         reading[uint32](q, 1000, "nvmlDeviceGetPowerUsage", gpu),
-		Correctable:   reading[uint64](q, 1, "nvmlDeviceGetTotalEccErrors", gpu, corrected, sinceLoad),
-		Uncorrectable: reading[uint64](q, 1, "nvmlDeviceGetTotalEccErrors", gpu, uncorrected, sinceLoad),
-		Joules:        reading[uint64](q, 1000, "nvmlDeviceGetTotalEnergyConsumption", gpu),
-		Recovery:      q.recovery(gpu),
-	}
+	const corrected, uncorrected, sinceLoad, sram = 0, 1, 0, 7
+	r := &q.Readings
+	r.Correctable = reading[uint64](q, 1, "nvmlDeviceGetTotalEccErrors", gpu, corrected, sinceLoad)
+	r.Uncorrectable = reading[uint64](q, 1, "nvmlDeviceGetTotalEccErrors", gpu, uncorrected, sinceLoad)
+	r.CorrectableSRAM = reading[uint64](q, 1, "nvmlDeviceGetMemoryErrorCounter", gpu, corrected, sinceLoad, sram)
+	q.recovery(gpu)
+	q.fabric(gpu)
+	q.load(gpu)
 	// Drivers before 535 have only the second name.
 	for _, function := range []string{"nvmlDeviceGetCurrentClocksEventReasons", "nvmlDeviceGetCurrentClocksThrottleReasons"} {
 		if reasons, ok := get[uint64](q, function, gpu); ok {
@@ -95,38 +99,53 @@ func (q query) read(gpu uintptr) {
 			break
 		}
 	}
-	if u, ok := get[utilization](q, "nvmlDeviceGetUtilizationRates", gpu); ok {
-		busy := float64(u.gpu) / 100
-		q.Readings.Busy = &busy
-	}
 	q.processes(gpu)
 }
 
-func (q query) recovery(gpu uintptr) Recovery {
-	const recoveryActionField, fabricVersion, notStarted, inProgress, completed = 230, 2 << 24, 1, 2, 3
-	var r Recovery
+func (q query) celsius(gpu uintptr) *float64 {
+	const core = 0
+	t := temperature{version: 1<<24 | uint32(unsafe.Sizeof(temperature{})), sensor: core}
+	if !q.ok(q.call("nvmlDeviceGetTemperatureV", gpu, uintptr(unsafe.Pointer(&t)))) {
+		return reading[uint32](q, 1, "nvmlDeviceGetTemperature", gpu, core) // Older drivers have only this.
+	}
+	celsius := float64(t.celsius)
+	return &celsius
+}
+
+func (q query) recovery(gpu uintptr) {
+	const recoveryActionField = 230
+	r := &q.Readings.Recovery
 	var corrected, uncorrected, pending, failed uint32
-	if q.ok(q.lib.Call("nvmlDeviceGetRemappedRows", gpu, uintptr(unsafe.Pointer(&corrected)), uintptr(unsafe.Pointer(&uncorrected)),
+	if q.ok(q.call("nvmlDeviceGetRemappedRows", gpu, uintptr(unsafe.Pointer(&corrected)), uintptr(unsafe.Pointer(&uncorrected)),
 		uintptr(unsafe.Pointer(&pending)), uintptr(unsafe.Pointer(&failed)))) {
 		hasFailed := failed != 0
 		r.RemapPending, r.RemapFailed = pending != 0, &hasFailed
 	}
 	field := fieldValue{id: recoveryActionField}
-	if q.ok(q.lib.Call("nvmlDeviceGetFieldValues", gpu, 1, uintptr(unsafe.Pointer(&field)))) && field.status == 0 {
+	if q.ok(q.call("nvmlDeviceGetFieldValues", gpu, 1, uintptr(unsafe.Pointer(&field)))) && field.status == 0 {
 		action := int(uint32(field.value))
 		r.Action = &action
 	}
-	fabric := fabricInfo{version: fabricVersion | uint32(unsafe.Sizeof(fabricInfo{}))}
-	if q.ok(q.lib.Call("nvmlDeviceGetGpuFabricInfoV", gpu, uintptr(unsafe.Pointer(&fabric)))) {
-		r.FabricPending = fabric.state == notStarted || fabric.state == inProgress
-		if status := int(fabric.status); fabric.state == completed {
-			const isTrue, isCorrect = 1, 1
-			r.FabricStatus = &status
-			r.BandwidthDegraded, r.RouteUnhealthy = fabric.health&3 == isTrue, fabric.health>>4&3 == isTrue
-			r.FabricMisconfigured = fabric.health>>8&0xf > isCorrect
+}
+
+func (q query) fabric(gpu uintptr) {
+	const notStarted, inProgress, completed = 1, 2, 3
+	const isTrue, isCorrect, unhealthy, limited = 1, 1, 2, 3
+	const version3, version2 = 3<<24 | unsafe.Sizeof(fabricInfo{}), 2<<24 | unsafe.Offsetof(fabricInfo{}.summary)
+	for _, version := range []uintptr{version3, version2} {
+		info := fabricInfo{version: uint32(version)}
+		if !q.ok(q.call("nvmlDeviceGetGpuFabricInfoV", gpu, uintptr(unsafe.Pointer(&info)))) {
+			continue
 		}
+		r := &q.Readings.Recovery
+		r.FabricPending = info.state == notStarted || info.state == inProgress
+		if status := int(info.status); info.state == completed {
+			r.FabricStatus = &status
+			r.BandwidthDegraded, r.RouteUnhealthy = info.health&3 == isTrue || info.summary == limited, info.health>>4&3 == isTrue
+			r.FabricMisconfigured, r.FabricUnhealthy = info.health>>8&0xf > isCorrect, info.summary == unhealthy
+		}
+		return
 	}
-	return r
 }
 
 func (q query) processes(gpu uintptr) {
@@ -134,7 +153,7 @@ func (q query) processes(gpu uintptr) {
 	list := make([]processInfo, 1024)
 	count := uint32(len(list))
 	const function = "nvmlDeviceGetComputeRunningProcesses_v3"
-	if !q.ok(q.lib.Call(function, gpu, uintptr(unsafe.Pointer(&count)), uintptr(unsafe.Pointer(&list[0])))) {
+	if !q.ok(q.call(function, gpu, uintptr(unsafe.Pointer(&count)), uintptr(unsafe.Pointer(&list[0])))) {
 		return
 	}
 	q.Readings.ProcessesKnown = true

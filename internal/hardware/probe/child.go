@@ -19,13 +19,17 @@ const ChildCommand = "__ask"
 type progress struct {
 	Stage string `json:"stage"`
 	// Shared is set while the library is using the machine's own /dev/shm.
-	Shared bool     `json:"shared,omitempty"`
+	Shared bool `json:"shared,omitempty"`
+	// SoFar is the answer that counts if a slow call never returns.
+	SoFar  *Attempt `json:"so_far,omitempty"`
 	Result *Attempt `json:"result,omitempty"`
 }
 
-// Child is the child's main. Its arguments are the library, its path, and whether the mount namespace is private.
+// Child is the child's main. Its arguments are the library, its path, whether the mount namespace is private,
+// and perhaps an [nvml.Order] in JSON.
 func Child(args []string) error {
-	if len(args) != 3 {
+	var order nvml.Order
+	if len(args) != 3 && (len(args) != 4 || json.Unmarshal([]byte(args[3]), &order) != nil) {
 		return errors.New(ChildCommand + " is for gresgen's own use")
 	}
 	runtime.LockOSThread()
@@ -39,7 +43,7 @@ func Child(args []string) error {
 	report(progress{Stage: "loading"})
 	var result Attempt
 	if Library(args[0]) == NVML {
-		result = askNVML(args[1], report)
+		result = askNVML(args[1], order, report)
 	} else {
 		result = askRSMI(args[1], args[2] == "true", report)
 	}
@@ -98,23 +102,26 @@ func amdDevices(lib *rsmi.Library) ([]AMDDevice, error) {
 	return devices, err
 }
 
-func askNVML(path string, report func(progress)) Attempt {
+func askNVML(path string, order nvml.Order, report func(progress)) Attempt {
 	lib, err := nvml.Open(path)
 	if err != nil {
 		return Attempt{Status: Unloadable, Detail: err.Error()}
 	}
 	report(progress{Stage: "initialising"})
-	var devices []nvml.Device
+	result := Attempt{Status: OK}
 	err = lib.Init()
 	if err == nil {
 		defer lib.Shutdown()
 		report(progress{Stage: "listing the GPUs"})
-		devices, err = lib.Devices()
+		result.Version = lib.Version()
+		result.NVIDIA, err = lib.Devices(order, func(devices []nvml.Device) {
+			report(progress{Stage: "listing the GPUs", SoFar: &Attempt{Status: OK, Version: result.Version, NVIDIA: devices}})
+		})
 	}
 	var status nvml.Status
 	switch {
 	case !errors.As(err, &status):
-		return Attempt{Status: OK, Version: lib.Version(), NVIDIA: devices}
+		return result
 	case status == nvml.VersionMismatch:
 		return Attempt{Status: Mismatch, Detail: err.Error()}
 	case status == nvml.GPULost || status == nvml.ResetRequired:

@@ -13,11 +13,13 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gresgen/gresgen/internal/hardware/nvml"
 )
 
 // runChild returns the child's answer, and a channel that closes once it is gone.
-func runChild(ctx context.Context, library Library, path string) (Attempt, <-chan struct{}) {
-	c, err := startChild(library, path)
+func runChild(ctx context.Context, library Library, path string, order nvml.Order) (Attempt, <-chan struct{}) {
+	c, err := startChild(library, path, order)
 	if err != nil {
 		return Attempt{Status: Unloadable, Detail: "cannot start a child process: " + err.Error()}, nil
 	}
@@ -52,6 +54,9 @@ func runChild(ctx context.Context, library Library, path string) (Attempt, <-cha
 	if !last.Shared {
 		_ = c.cmd.Process.Kill() // It may have just exited.
 	}
+	if last.SoFar != nil {
+		return *last.SoFar, exited
+	}
 	return Attempt{Status: Hung, Detail: "timed out while " + last.Stage}, exited
 }
 
@@ -60,7 +65,7 @@ type child struct {
 	replies, stderr *os.File
 }
 
-func startChild(library Library, path string) (*child, error) {
+func startChild(library Library, path string, order nvml.Order) (*child, error) {
 	// A file, not a pipe, so that a child which is left behind can go on writing.
 	fd, err := unix.MemfdCreate("stderr", unix.MFD_CLOEXEC)
 	if err != nil {
@@ -74,8 +79,9 @@ func startChild(library Library, path string) (*child, error) {
 		return nil, err
 	}
 	defer theirs.Close()
+	orderText, _ := json.Marshal(order) // It holds only numbers.
 	for _, attr := range isolations(library) {
-		c.cmd = exec.Command("/proc/self/exe", ChildCommand, string(library), path, fmt.Sprint(attr.Unshareflags != 0))
+		c.cmd = exec.Command("/proc/self/exe", ChildCommand, string(library), path, fmt.Sprint(attr.Unshareflags != 0), string(orderText))
 		c.cmd.Args[0] = os.Args[0]
 		c.cmd.Env = append(os.Environ(), "RSMI_MUTEX_THREAD_ONLY=1", "GOTRACEBACK=none")
 		// The library prints on stdout and stderr, so replies have a descriptor of their own.

@@ -3,6 +3,7 @@ package probe
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -70,6 +71,8 @@ type Request struct {
 	Every bool
 	// Timeout, if not 0, replaces the usual one.
 	Timeout time.Duration
+	// Watch, if set, asks NVML only for the load of some GPUs.
+	Watch *nvml.Watch
 }
 
 // Asker queries a library, and returns one attempt for each copy that it tried, best copy first. A snapshot is an Asker too.
@@ -82,6 +85,11 @@ type Children struct {
 	mu sync.Mutex
 	// stuck holds the children that outlived their deadline, so that a daemon does not pile them up.
 	stuck map[Library]<-chan struct{}
+	// stalls holds the children that outlived it in a call on one GPU. Others may run beside them, and leave that GPU out.
+	stalls []stalledChild
+
+	watching sync.Mutex
+	watcher  *watcher
 }
 
 // Ask implements [Asker].
@@ -96,7 +104,12 @@ func (c *Children) Ask(ctx context.Context, r Request) []Attempt {
 		attempts = append(attempts, Attempt{Path: refusal.Path, Status: Untrusted, Detail: refusal.Reason})
 	}
 	for _, path := range search.Found {
-		attempt := c.ask(ctx, r.Library, path)
+		var attempt Attempt
+		if r.Watch != nil {
+			attempt = c.watch(ctx, path, *r.Watch)
+		} else {
+			attempt = c.ask(ctx, r.Library, path)
+		}
 		attempts = append(attempts, attempt)
 		if ctx.Err() != nil || attempt.Status == OK && !r.Every {
 			break
@@ -111,23 +124,33 @@ func (c *Children) Ask(ctx context.Context, r Request) []Attempt {
 func (c *Children) ask(ctx context.Context, library Library, path string) Attempt {
 	c.mu.Lock()
 	earlier := c.stuck[library]
+	order, skipped := c.orderFor(library)
 	c.mu.Unlock()
-	if earlier != nil {
-		select {
-		case <-earlier:
-		default:
-			return Attempt{Path: path, Status: Hung, Detail: "an earlier call has not returned"}
-		}
+	if earlier != nil && !isClosed(earlier) {
+		return Attempt{Path: path, Status: Hung, Detail: "an earlier call has not returned"}
 	}
-	attempt, exited := runChild(ctx, library, path)
+	attempt, exited := runChild(ctx, library, path, order)
 	attempt.Path = path
-	if attempt.Status == Hung {
-		c.mu.Lock()
-		defer c.mu.Unlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if attempt.Status == Hung || ctx.Err() != nil && !slices.ContainsFunc(attempt.NVIDIA, nvml.Device.HasStalled) {
 		if c.stuck == nil {
 			c.stuck = map[Library]<-chan struct{}{}
 		}
 		c.stuck[library] = exited
 	}
+	if library == NVML && attempt.Status == OK {
+		c.noteStall(attempt.NVIDIA, exited)
+		attempt.NVIDIA = append(attempt.NVIDIA, skipped...)
+	}
 	return attempt
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
 }

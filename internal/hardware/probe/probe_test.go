@@ -35,6 +35,8 @@ func TestMain(m *testing.M) {
 	case "answer":
 		fmt.Println("noise on stdout")
 		_ = replies.Encode(progress{Result: &Attempt{Status: OK, NVIDIA: []nvml.Device{{PCI: "0000:14:00.0"}}}})
+	case "tell the order":
+		_ = replies.Encode(progress{Result: &Attempt{Status: OK, Detail: os.Args[5]}})
 	case "exit":
 		fmt.Fprintln(os.Stderr, "giving up\nfor good")
 		os.Exit(3)
@@ -106,6 +108,22 @@ func TestNoSecondChildBesideAStuckOne(t *testing.T) {
 	for library, want := range map[Library]Status{NVML: Hung, RSMI: OK} {
 		if got := c.Ask(t.Context(), Request{Library: library, Path: install(t, library, "answer")}); got[0].Status != want {
 			t.Errorf("%s: got %+v, want %s", library, got, want)
+		}
+	}
+}
+
+func TestAChildThatIsStuckOnOneGPUBlocksOnlyThat(t *testing.T) {
+	var c Children
+	exited := make(chan struct{})
+	c.noteStall([]nvml.Device{{PCI: "a"}, {PCI: "b", Stall: &nvml.Stall{Index: 1}}, {PCI: "c", Stall: &nvml.Stall{Index: 2}}}, exited)
+	request := Request{Library: NVML, Path: install(t, NVML, "tell the order")}
+	if got := c.Ask(t.Context(), request)[0]; got.Detail != `{"Skip":[1],"Last":null}` || len(got.NVIDIA) != 1 || got.NVIDIA[0].PCI != "b" {
+		t.Errorf("beside the stuck child: %+v", got)
+	}
+	close(exited)
+	for _, want := range []string{`{"Skip":null,"Last":[1]}`, `{"Skip":null,"Last":null}`} {
+		if got := c.Ask(t.Context(), request)[0]; got.Detail != want || got.NVIDIA != nil {
+			t.Errorf("once it is gone: %+v, want %s", got, want)
 		}
 	}
 }

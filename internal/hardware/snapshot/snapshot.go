@@ -144,7 +144,7 @@ func (r recorder) Ask(ctx context.Context, request probe.Request) []probe.Attemp
 	for i := range kept {
 		kept[i].NVIDIA = slices.Clone(kept[i].NVIDIA)
 		for j := range kept[i].NVIDIA {
-			kept[i].NVIDIA[j].Readings = nvml.Readings{}
+			kept[i].NVIDIA[j].Readings, kept[i].NVIDIA[j].Serial = nvml.Readings{}, ""
 		}
 	}
 	r.mu.Lock()

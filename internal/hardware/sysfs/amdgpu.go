@@ -69,3 +69,15 @@ func ReadDriver(fsys FS, name string) (driver gres.Driver, loaded bool) {
 	}
 	return gres.Driver{Name: name, Version: strings.TrimSpace(version), External: true}, true
 }
+
+// ReadSerial returns the serial number of an AMD GPU's board, or "". Only server cards have one.
+func ReadSerial(fsys FS, address string) string {
+	serial, _ := readText(fsys, pciPath(address, "serial_number"))
+	return serial
+}
+
+// ReadKernelRelease returns the kernel's version, or "".
+func ReadKernelRelease(fsys FS) string {
+	release, _ := readText(fsys, "/proc/sys/kernel/osrelease")
+	return release
+}

@@ -24,17 +24,17 @@ func ReadIntelEnergy(fsys FS, address string) (count uint64, chipOnly, known boo
 	return count, chipOnly, known
 }
 
-// ReadIntelSleep returns the seconds for which an Intel card has slept since its driver loaded, as the mean of its tiles.
-func ReadIntelSleep(fsys FS, address string) (seconds float64, known bool) {
+// ReadIntelSleep returns the milliseconds for which an Intel card's tiles have slept since its driver loaded, as their sum, or 0.
+func ReadIntelSleep(fsys FS, address string) (milliseconds uint64, tiles int) {
 	paths := sleepCounters(fsys, address)
 	for _, path := range paths {
-		milliseconds, err := readInt(fsys, path)
-		if err != nil {
-			return 0, false
+		count, err := readInt(fsys, path)
+		if err != nil || count < 0 {
+			return 0, 0
 		}
-		seconds += float64(milliseconds) / 1000 / float64(len(paths))
+		milliseconds += uint64(count)
 	}
-	return seconds, seconds > 0 // Where sleep is turned off, the counters stay at 0.
+	return milliseconds, len(paths)
 }
 
 // sleepCounters returns a file for each tile: xe's, or else i915's. Folders that are missing list nothing.

@@ -35,11 +35,23 @@ func ReadKFDProcesses(fsys FS, renderMinor int) (map[int]int, error) {
 	return held, first
 }
 
-// ReadKFDMemory returns, by render minor, the memory that all processes have on each GPU or partition. It is nil if that is unknown.
-func ReadKFDMemory(fsys FS) map[int]int {
+// KFDMemory is the memory that all processes have on each GPU or partition.
+type KFDMemory struct {
+	byMinor     map[int]int
+	noProcesses bool
+}
+
+// On returns the bytes on the GPU or partition with a render minor.
+func (m KFDMemory) On(renderMinor int) (bytes int, known bool) {
+	bytes, known = m.byMinor[renderMinor]
+	return bytes, known || m.noProcesses
+}
+
+// ReadKFDMemory sums up the processes' memory. Without a process, as around a job, it spares reading two files for each partition.
+func ReadKFDMemory(fsys FS) KFDMemory {
 	pids, err := List(fsys, procDir)
-	if err != nil {
-		return nil
+	if len(pids) == 0 || err != nil {
+		return KFDMemory{noProcesses: err == nil}
 	}
 	byID := map[string]int{}
 	for _, pid := range pids {
@@ -58,5 +70,5 @@ func ReadKFDMemory(fsys FS) map[int]int {
 			byMinor[node.RenderMinor] = byID[id]
 		}
 	}
-	return byMinor
+	return KFDMemory{byMinor: byMinor}
 }

@@ -113,3 +113,9 @@ func rdmaKind(fsys FS, port gres.Port, portDir string) string {
 	}
 	return layout.InfiniBand
 }
+
+// ReadLinkDowned returns how often an RDMA port has lost its link. InfiniBand's counter stops at 255.
+func ReadLinkDowned(fsys FS, port gres.Port) (count int, known bool) {
+	count, err := readInt(fsys, pciPath(port.PCI, "infiniband/"+port.NIC+"/ports/"+strconv.Itoa(port.Number)+"/counters/link_downed"))
+	return count, err == nil && count >= 0
+}

@@ -34,6 +34,10 @@ func ReadWidth(fsys FS, address string) Width {
 		if lanes >= widest || w.NarrowAt != "" {
 			continue
 		}
+		// A port that has no lanes in use leads to a part of the same chip, such as GB10's GPU, whose link is a placeholder.
+		if above, err := readInt(fsys, pciPath(ends[0], "current_link_width")); err == nil && above == 0 {
+			continue
+		}
 		last := i + len(ends) - 1
 		if possible := narrowest(fsys, route[max(last-1, 0):last+1], "max_link_width"); lanes < possible {
 			w.NarrowAt, w.NarrowLanes, w.Possible = route[last], lanes, possible

@@ -61,29 +61,3 @@ func parseErrorCounts(content string) (ErrorCounts, bool) {
 	de, err3 := strconv.ParseUint(cmp.Or(field(content, "de"), "0"), 10, 48)
 	return ErrorCounts{int(ue), int(ce), int(de)}, cmp.Or(err1, err2, err3) == nil
 }
-
-// Sensors holds a GPU's readings. Nil is not available.
-type Sensors struct {
-	Celsius, Watts *float64
-	MemoryInUse    *float64 // bytes
-	Busy           *float64 // from 0 to 1
-}
-
-// ReadSensors reads an AMD GPU's sensors, which wakes it.
-func ReadSensors(fsys FS, address string) Sensors {
-	read := func(unit float64, paths ...string) *float64 {
-		for _, path := range paths {
-			if n, err := readInt(fsys, path); err == nil {
-				value := float64(n) / unit
-				return &value
-			}
-		}
-		return nil
-	}
-	s := Sensors{MemoryInUse: read(1, pciPath(address, "mem_info_vram_used")), Busy: read(100, pciPath(address, "gpu_busy_percent"))}
-	if dir := hwmon(fsys, address); dir != "" {
-		s.Celsius = read(1e3, dir+"/temp2_input", dir+"/temp1_input") // junction, else edge
-		s.Watts = read(1e6, dir+"/power1_average", dir+"/power1_input")
-	}
-	return s
-}

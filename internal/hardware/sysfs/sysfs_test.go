@@ -85,6 +85,8 @@ func TestOffBusAndLinkWidth(t *testing.T) {
 		{gpu, "max_link_width", "8", sysfs.Width{Lanes: 8}},
 		{slot, "current_link_width", "255", sysfs.Width{Lanes: 8}},
 		{card, "current_link_width", "4", sysfs.Width{Lanes: 4, NarrowAt: card, NarrowLanes: 4, Possible: 16}},
+		{slot, "current_link_width", "0", sysfs.Width{Lanes: 4}},
+		{slot, "current_link_width", "4", sysfs.Width{Lanes: 4, NarrowAt: card, NarrowLanes: 4, Possible: 16}},
 		{slot, "max_link_width", "4", sysfs.Width{Lanes: 4}},
 	} {
 		tree.Put(sim.PCI(step.address, step.file), step.lanes)

@@ -41,7 +41,7 @@ func TestDeviceFiles(t *testing.T) {
 					t.Fatal(err)
 				}
 			}
-			sim.Match(t, Text(render.Style{}, []Step{Doctor{Live: true}.deviceFiles(n)}), append(c.want, "!unused")...)
+			sim.Match(t, Report{Steps: []Step{Doctor{Live: true}.deviceFiles(n)}}.Text(render.Style{}), append(c.want, "!unused")...)
 		})
 	}
 }

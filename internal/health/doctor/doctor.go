@@ -11,6 +11,7 @@ import (
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/health"
+	"github.com/gresgen/gresgen/internal/health/phase"
 	"github.com/gresgen/gresgen/internal/node/check"
 	"github.com/gresgen/gresgen/internal/node/inspect"
 	"github.com/gresgen/gresgen/internal/node/stored"
@@ -37,24 +38,45 @@ type Doctor struct {
 	Dir     stored.Dir
 	Health  *health.Monitor
 	Control scontrol.Client
+	Outputs Outputs
 }
 
-// Examine returns the steps in order. failure is the error that came with the view, or nil.
-func (d Doctor) Examine(ctx context.Context, v inspect.View, failure error) []Step {
-	steps := d.hardwareSteps(v.Node, failure)
+// Report is all that the doctor has found.
+type Report struct {
+	Steps []Step `json:"steps"`
+	// SetUp is empty for a snapshot, and on a machine with neither GPUs nor Slurm.
+	SetUp []Part `json:"setup"`
+}
+
+// Findings returns those of all steps.
+func (r Report) Findings() []gres.Finding {
+	findings := []gres.Finding{}
+	for _, step := range r.Steps {
+		findings = append(findings, step.Findings...)
+	}
+	return findings
+}
+
+// Examine goes through the steps in order. failure is the error that came with the view, or nil.
+func (d Doctor) Examine(ctx context.Context, v inspect.View, failure error) Report {
+	steps, parts := d.hardwareSteps(v.Node, failure), []Part{}
 	if d.Live && (len(v.Node.All()) > 0 || v.Site.Config != nil) {
 		d.AskRelease(ctx, &v)
 		conf, confErr := check.GresConf(v, "", nil)
-		steps = append(steps, d.health(ctx, v))
+		report := d.Health.Examine(ctx)
+		steps = append(steps, d.health(ctx, v, report))
 		if hasAMD(v.Node) {
 			steps = append(steps, d.slurmPlugin(conf), mutexFiles())
 		}
-		steps = append(steps, d.hookStep(conf), d.fragment(ctx, v, conf, confErr, failure == nil), d.slurm(ctx, v, conf))
+		hook, fragment := d.hookStep(conf), d.fragment(ctx, v, conf, confErr, failure == nil)
+		var setUp Step
+		setUp, parts = d.setUp(ctx, v, d.byHand(conf), slices.Concat(hook.Findings, fragment.Findings))
+		steps = append(steps, hook, fragment, d.slurm(ctx, v, conf, report.Status), setUp)
 	}
 	for _, f := range v.Node.Findings {
 		place(steps, f)
 	}
-	return steps
+	return Report{steps, parts}
 }
 
 func (d Doctor) hardwareSteps(n *gres.Node, failure error) []Step {
@@ -81,14 +103,22 @@ func (d Doctor) hardwareSteps(n *gres.Node, failure error) []Step {
 }
 
 // health adds what a health pass finds beyond detection.
-func (d Doctor) health(ctx context.Context, v inspect.View) Step {
-	r := d.Health.Examine(ctx)
+func (d Doctor) health(ctx context.Context, v inspect.View, r health.Report) Step {
 	step := Step{Name: codes.StepHealth, Summary: r.Presence()}
 	for _, f := range r.Findings {
 		isSame := func(other gres.Finding) bool { return other.Code == f.Code && other.Device == f.Device }
 		known := slices.ContainsFunc(v.Node.Findings, isSame)
-		if !known && f.Code != codes.GPUCount && f.Code != codes.DetectionFailed { // The previous step has reported those.
+		// The previous step has reported the first two, and the phase's own finding says what the others do.
+		isSaid := f.Code == codes.GPUCount || f.Code == codes.DetectionFailed ||
+			r.Status.Phase == phase.Barred && (f.Code == codes.UndrainWaits || f.Code == codes.Recovery)
+		if !known && !isSaid {
 			step.Findings = append(step.Findings, f)
+		}
+	}
+	if s := r.Status; s.Phase != phase.InService {
+		step.Summary += "; " + string(s.Phase) + " since " + phase.TimeText(s.Since)
+		if s.Phase == phase.Barred {
+			step.report(gres.Error, codes.Barred, "only a person brings the node back, because "+s.Why, s.Next)
 		}
 	}
 	d.checkRecovery(ctx, &step)

@@ -3,6 +3,7 @@ package doctor
 import (
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"os"
 	"slices"
 	"testing"
@@ -54,6 +55,11 @@ func showNode(state, reason string) string {
 	return fmt.Sprintf(`printf 'NodeName=c1\nGres=gpu:4\nState=%s\nReason=%s\n'`, state, reason)
 }
 
+func barredReason() string {
+	const text = "gresgen: xid 0000:30:00.0: Xid 79; it failed its test"
+	return fmt.Sprintf("%s (#%06x)", text, crc32.ChecksumIEEE([]byte(text))>>8)
+}
+
 func (n *node) doctor() Doctor {
 	n.Put("/scontrol", "#!/bin/sh\n"+n.scontrol)
 	if err := os.Chmod(n.Root+"/scontrol", 0o755); err != nil {
@@ -78,8 +84,8 @@ func (n *node) report(name codes.Step) string {
 	if err != nil {
 		n.t.Fatal(err)
 	}
-	steps := d.Examine(n.t.Context(), view, n.failure)
-	return Text(render.Style{}, slices.DeleteFunc(steps, func(s Step) bool { return s.Name != name }))
+	steps := d.Examine(n.t.Context(), view, n.failure).Steps
+	return Report{Steps: slices.DeleteFunc(steps, func(s Step) bool { return s.Name != name })}.Text(render.Style{})
 }
 
 func (n *node) unbindLast() {
@@ -108,7 +114,11 @@ func TestSteps(t *testing.T) {
 		{"a logged fault", func(n *node) { n.Log("amdgpu " + sim.Address(1) + ": amdgpu: GPU reset(2) failed") },
 			codes.StepHealth, []string{"FAIL", "[amdgpu-fatal]"}},
 		{"reboot without undrain", func(n *node) { n.rules.Drain, n.rules.Reboot = true, true },
-			codes.StepHealth, []string{"set drain = yes and undrain = yes", "no RebootProgram"}},
+			codes.StepHealth, []string{"no RebootProgram"}},
+		{"barred", func(n *node) { n.rules.Drain, n.scontrol = true, showNode("IDLE+DRAIN", barredReason()) },
+			codes.StepHealth, []string{"FAIL", "barred since", "it failed its test", "gresgen accept"}},
+		{"barred", func(n *node) { n.rules.Drain, n.scontrol = true, showNode("IDLE+DRAIN", barredReason()) },
+			codes.StepSlurm, []string{"gresgen accept", "!resume"}},
 		{"no such test", func(n *node) { n.rules.Drain, n.rules.Undrain, n.rules.ReturnTest = true, true, n.Root+"/none" },
 			codes.StepHealth, []string{"FAIL", "return_test cannot run", "!set drain"}},
 

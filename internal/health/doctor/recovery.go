@@ -13,10 +13,6 @@ import (
 // checkRecovery tells whether the settings reboot and return_test can work.
 func (d Doctor) checkRecovery(ctx context.Context, step *Step) {
 	rules := d.Health.Rules
-	if (rules.Reboot || rules.ReturnTest != "") && (!rules.Drain || !rules.Undrain) {
-		step.report(gres.Warning, codes.Recovery, "reboot and return_test do nothing unless drain and undrain are both on",
-			"set drain = yes and undrain = yes")
-	}
 	if err := runnable(rules.ReturnTest); rules.ReturnTest != "" && err != nil {
 		step.report(gres.Error, codes.Recovery, "return_test cannot run, so no drained node will return: "+err.Error(),
 			"make it executable, or correct its path")

@@ -16,6 +16,7 @@ import (
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/hardware/dl"
+	"github.com/gresgen/gresgen/internal/health/phase"
 	"github.com/gresgen/gresgen/internal/node/check"
 	"github.com/gresgen/gresgen/internal/node/inspect"
 	"github.com/gresgen/gresgen/internal/slurm/scontrol"
@@ -159,7 +160,7 @@ func sameButForLinks(a, b slurmconf.Record) bool {
 }
 
 // slurm gives the controller's verdict, and check's explanation of it.
-func (d Doctor) slurm(ctx context.Context, v inspect.View, conf *slurmconf.GresConf) Step {
+func (d Doctor) slurm(ctx context.Context, v inspect.View, conf *slurmconf.GresConf, status phase.Status) Step {
 	step := Step{Name: codes.StepSlurm, Findings: slurmconf.CheckDeclared(v.Node)}
 	if conf != nil && (d.byHand(conf) || len(conf.Records) > 0) && !v.Partial {
 		var err error
@@ -169,6 +170,8 @@ func (d Doctor) slurm(ctx context.Context, v inspect.View, conf *slurmconf.GresC
 		}
 		check.ShareRemedy(step.Findings, check.Upgraded(d.Dir.Node(nil), v), d.Dir.Fragment())
 	}
+	power := check.PowerSaving(v.Site.Settings(), []string{v.Node.Name}, v.Node.SlurmRelease, d.Health.Draining(ctx))
+	step.Findings = append(step.Findings, power...)
 	node, err := d.Control.Node(ctx, v.Node.Name)
 	switch {
 	case errors.Is(err, scontrol.ErrNoSlurm):
@@ -181,8 +184,11 @@ func (d Doctor) slurm(ctx context.Context, v inspect.View, conf *slurmconf.GresC
 			node.Name, strings.Join(node.State, "+"), gres.Resources(node.Gres),
 			cmp.Or(v.Site.Release, v.Node.SlurmRelease, "of an unknown release"))
 		if node.Reason != "" {
-			step.report(gres.Warning, codes.NodeDrained, "the node's reason is: "+node.Reason,
-				"once the cause is fixed, restart slurmd and run `scontrol update nodename="+v.Node.Name+" state=resume`")
+			remedy := "once the cause is fixed, restart slurmd and run `scontrol update nodename=" + v.Node.Name + " state=resume`"
+			if status.Phase != phase.InService {
+				remedy = status.Next
+			}
+			step.report(gres.Warning, codes.NodeDrained, "the node's reason is: "+node.Reason, remedy)
 		}
 	}
 	step.Summary = wording.Printable(step.Summary)

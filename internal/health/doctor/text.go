@@ -11,9 +11,9 @@ import (
 )
 
 // Text is the report of `gresgen doctor`.
-func Text(s render.Style, steps []Step) string {
+func (r Report) Text(s render.Style) string {
 	var b strings.Builder
-	for _, step := range steps {
+	for _, step := range r.Steps {
 		mark := s.Severity(gres.Info, "ok  ")
 		if gres.HasError(step.Findings) {
 			mark = s.Severity(gres.Error, "FAIL")
@@ -21,6 +21,19 @@ func Text(s render.Style, steps []Step) string {
 			mark = s.Severity(gres.Warning, "warn")
 		}
 		fmt.Fprintf(&b, "%s  %-13s %s\n%s", mark, step.Name, wording.Printable(step.Summary), s.Findings(step.Findings, "      "))
+	}
+	if len(r.SetUp) > 0 {
+		b.WriteString("\n")
+	}
+	for _, part := range r.SetUp {
+		line := fmt.Sprintf("%-10s %-8s %s", part.Name, strings.ReplaceAll(string(part.State), "-", " "), part.Detail)
+		if part.Next != "" && part.Detail != "" {
+			line += "; "
+		}
+		if part.Next != "" {
+			line += "next: " + part.Next
+		}
+		b.WriteString(strings.TrimSpace(wording.Printable(line)) + "\n")
 	}
 	return b.String()
 }

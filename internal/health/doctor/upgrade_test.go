@@ -33,7 +33,7 @@ func TestRemedyForLinksAfterAnUpgrade(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		steps := d.Examine(t.Context(), view, nil)
-		sim.Match(t, Text(render.Style{}, steps[len(steps)-1:]), c.want...)
+		steps := d.Examine(t.Context(), view, nil).Steps
+		sim.Match(t, Report{Steps: steps[len(steps)-2 : len(steps)-1]}.Text(render.Style{}), c.want...)
 	}
 }

@@ -17,13 +17,18 @@ import (
 
 // Exporter holds the last report.
 type Exporter struct {
-	report atomic.Pointer[health.Report]
+	report atomic.Pointer[pass]
 	passes atomic.Int64
 
 	mu sync.Mutex
 	// text is the exposition of textOf. All scrapes of one pass share it, so slow ones cost no memory of their own.
 	text   []byte
-	textOf *health.Report
+	textOf *pass
+}
+
+type pass struct {
+	health.Report
+	used Usage
 }
 
 // New returns an exporter with no report yet.
@@ -32,9 +37,9 @@ func New() *Exporter {
 }
 
 // Update replaces the report.
-func (e *Exporter) Update(r health.Report) {
+func (e *Exporter) Update(r health.Report, used Usage) {
 	e.passes.Add(1)
-	e.report.Store(&r)
+	e.report.Store(&pass{r, used})
 }
 
 // WriteTextfile writes a file for node_exporter's textfile collector, by rename.

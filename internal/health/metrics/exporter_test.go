@@ -25,7 +25,7 @@ func TestAScrapeShowsTheLastPass(t *testing.T) {
 		t.Errorf("before the first pass: %q", got)
 	}
 	for _, want := range []string{" counter\ngresgen_passes_total 1\n", " counter\ngresgen_passes_total 2\n"} {
-		e.Update(health.Report{Node: &gres.Node{}})
+		e.Update(health.Report{Node: &gres.Node{}}, Usage{})
 		if got := scrape(); !strings.Contains(got, want) {
 			t.Errorf("%q is missing from:\n%s", want, got)
 		}

@@ -6,18 +6,10 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/hardware/detect"
-	"github.com/gresgen/gresgen/internal/health"
-	"github.com/gresgen/gresgen/internal/node/render"
-	"github.com/gresgen/gresgen/internal/node/stored"
+	"github.com/gresgen/gresgen/internal/health/phase"
 )
 
-func (s sink) reading(name, help string, value *float64, pci string) {
-	if value != nil {
-		s.send(name, help, *value, "pci", pci)
-	}
-}
-
-func (e *Exporter) collect(s sink, r *health.Report) {
+func (e *Exporter) collect(s sink, r *pass) {
 	s.send("last_pass_timestamp_seconds", "When the last health pass ran.", float64(r.Time.UnixMilli())/1000)
 	s.send("passes_total", "Health passes since the process started.", float64(e.passes.Load()))
 	s.send("last_pass_success", "Whether the last pass could read the hardware.", oneIf(!r.Blind))
@@ -31,6 +23,7 @@ func (e *Exporter) collect(s sink, r *health.Report) {
 	if r.Action.Kind != "" {
 		s.send("drain_action", "What the last pass did about the node's state in Slurm.", 1, "action", r.Action.Kind)
 	}
+	s.phase(r.Status)
 	events := map[[2]string]int{}
 	for _, t := range r.Events {
 		events[[2]string{t.Device, t.Name}] += t.Count
@@ -39,11 +32,13 @@ func (e *Exporter) collect(s sink, r *health.Report) {
 		s.send("kernel_events_total", "The GPU drivers' records in the kernel's log since the boot.", float64(count),
 			"pci", key[0], "code", key[1])
 	}
+	s.usage(r.used)
 	if r.Blind {
 		return
 	}
 	s.send("gpus_present", "GPUs, partitions and instances that jobs can use.", float64(r.Present))
-	s.send("node_healthy", "Whether the node has no confirmed fault.", oneIf(!gres.HasError(r.Findings)))
+	s.send("node_healthy", "Whether the node has no confirmed fault, and is not barred.",
+		oneIf(!gres.HasError(r.Findings) && r.Status.Phase != phase.Barred))
 	for _, pci := range r.Watched {
 		faulty := slices.ContainsFunc(r.Findings, func(f gres.Finding) bool { return f.Device == pci && f.Severity == gres.Error })
 		s.send("gpu_healthy", "Whether the GPU has no confirmed fault.", oneIf(!faulty), "pci", pci)
@@ -53,7 +48,7 @@ func (e *Exporter) collect(s sink, r *health.Report) {
 		s.vitals(v)
 	}
 	for _, job := range r.Jobs {
-		s.job(job, r.Node)
+		s.job(job, r.used.Sums[job.Key()], r.Node)
 	}
 	for _, card := range r.Cards {
 		for _, p := range card.Ports {
@@ -66,22 +61,10 @@ func (e *Exporter) collect(s sink, r *health.Report) {
 	}
 }
 
-func (s sink) job(job stored.Job, n *gres.Node) {
-	for i, g := range n.GPUs {
-		if slices.Contains(job.GPUs, render.FileName(g)) {
-			s.send("gpu_job_info", "A job that holds a GPU, as the prolog has noted it.", 1,
-				"index", strconv.Itoa(i), "pci", g.PCI, "job_id", job.ID)
-		}
-	}
-	if job.User != "" {
-		s.send("job_info", "The user and account of a job that holds GPUs.", 1, "job_id", job.ID, "user", job.User, "account", job.Account)
-	}
-}
-
 func (s sink) inventory(n *gres.Node) {
 	for i, g := range n.GPUs {
 		s.send("gpu_info", "A GPU that jobs can use.", 1, "index", strconv.Itoa(i), "pci", g.PCI, "vendor", string(g.Vendor),
-			"type", g.Type, "file", g.Files[len(g.Files)-1], "unique_id", g.UniqueID)
+			"type", g.Type, "file", detect.OwnFile(g), "unique_id", g.UniqueID)
 		if g.MemoryMiB > 0 {
 			s.send("gpu_memory_bytes", "Memory of a GPU, partition or instance.", float64(g.MemoryMiB)*(1<<20),
 				"index", strconv.Itoa(i), "pci", g.PCI)
@@ -97,10 +80,10 @@ func (s sink) inventory(n *gres.Node) {
 }
 
 func (s sink) vitals(v detect.Vitals) {
-	s.reading("gpu_temperature_celsius", "Junction temperature, or else the edge's or core's.", v.Celsius, v.PCI)
-	s.reading("gpu_utilization_ratio", "The share of the time in which the GPU is busy.", v.Busy, v.PCI)
-	s.reading("gpu_power_watts", "Power draw.", v.Watts, v.PCI)
-	s.reading("gpu_memory_used_bytes", "Memory in use.", v.MemoryInUse, v.PCI)
+	s.known("gpu_temperature_celsius", "Junction temperature, or else the edge's or core's.", v.Celsius, "pci", v.PCI)
+	s.known("gpu_utilization_ratio", "The share of the time in which the GPU is busy.", v.Busy, "pci", v.PCI)
+	s.known("gpu_power_watts", "Power draw.", v.Watts, "pci", v.PCI)
+	s.known("gpu_memory_used_bytes", "Memory in use.", v.MemoryInUse, "pci", v.PCI)
 	for block, counts := range v.Blocks {
 		kinds := map[string]int{"correctable": counts.Correctable, "uncorrectable": counts.Uncorrectable, "deferred": counts.Deferred}
 		for kind, count := range kinds {

@@ -10,7 +10,7 @@ import (
 	"github.com/gresgen/gresgen/internal/hardware/kmsg"
 	"github.com/gresgen/gresgen/internal/hardware/sysfs"
 	"github.com/gresgen/gresgen/internal/health"
-	"github.com/gresgen/gresgen/internal/node/stored"
+	"github.com/gresgen/gresgen/internal/node/jobs"
 )
 
 // samples returns the sorted lines of the metrics whose names start with a prefix, without "gresgen_".
@@ -29,8 +29,17 @@ func TestSeries(t *testing.T) {
 		{PCI: "b", Files: []string{"/dev/dri/renderD129"}},
 		{PCI: "b", Files: []string{"/dev/dri/renderD130"}},
 	}}
-	jobs := func(jobs ...stored.Job) health.Report { return health.Report{Jobs: jobs} }
-	on := func(id string, gpus ...string) stored.Job { return stored.Job{ID: id, GPUs: gpus} }
+	running := func(jobs ...jobs.Job) health.Report { return health.Report{Jobs: jobs} }
+	on := func(id string, files ...string) jobs.Job {
+		job := jobs.Job{ID: id, Phase: jobs.Running}
+		for _, file := range files {
+			job.GPUs = append(job.GPUs, gres.GPU{Files: []string{file}})
+		}
+		return job
+	}
+	of := func(id, user, account string) jobs.Job {
+		return jobs.Job{ID: id, User: user, Phase: jobs.Running, Facts: jobs.Facts{Account: account}}
+	}
 	vitals := func(v ...detect.Vitals) health.Report { return health.Report{Readings: detect.Readings{GPUs: v}} }
 	finding := func(s gres.Severity) health.Report { return health.Report{Findings: []gres.Finding{{Severity: s}}} }
 	zero := 0.0
@@ -39,17 +48,17 @@ func TestSeries(t *testing.T) {
 		prefix string
 		want   []string
 	}{
-		"jobs that share a GPU": {jobs(on("7", "renderD128"), on("8", "renderD128")), "gpu_job_info", []string{
+		"jobs that share a GPU": {running(on("7", "renderD128"), on("8", "renderD128")), "gpu_job_info", []string{
 			`gpu_job_info{index="0",job_id="7",pci="a"} 1`, `gpu_job_info{index="0",job_id="8",pci="a"} 1`}},
-		"partitions at one address": {jobs(on("7", "renderD129", "renderD130"), on("8", "renderD130")), "gpu_job_info", []string{
+		"partitions at one address": {running(on("7", "renderD129", "renderD130"), on("8", "renderD130")), "gpu_job_info", []string{
 			`gpu_job_info{index="1",job_id="7",pci="b"} 1`, `gpu_job_info{index="2",job_id="7",pci="b"} 1`,
 			`gpu_job_info{index="2",job_id="8",pci="b"} 1`}},
-		"a job whose GPU is gone": {jobs(on("7", "renderD131")), "gpu_job_info", nil},
-		"a job's user and account": {jobs(stored.Job{ID: "7", User: "ann", Account: "lab"}, stored.Job{ID: "8", User: "bob"}), "job_info",
+		"a job whose GPU is gone": {running(on("7", "renderD131")), "gpu_job_info", nil},
+		"a job's user and account": {running(of("7", "ann", "lab"), of("8", "bob", "")), "job_info",
 			[]string{`job_info{account="",job_id="8",user="bob"} 1`, `job_info{account="lab",job_id="7",user="ann"} 1`}},
-		"a note without a user": {jobs(on("7", "renderD128")), "job_info", nil},
-		"hostile label text": {jobs(stored.Job{ID: "7", User: "\xff\\", Account: "\"} 1\ngresgen_job_info 2"}), "job_info",
-			[]string{`job_info{account="\"} 1\ngresgen_job_info 2",job_id="7",user="?\\"} 1`}},
+		"a note without a user": {running(on("7", "renderD128")), "job_info", nil},
+		"hostile label text": {running(of("7", "\xff\\", "\"} 1\ngresgen_job_info\r2\x1b")), "job_info",
+			[]string{`job_info{account="\"} 1 gresgen_job_info 2?",job_id="7",user="?\\"} 1`}},
 		"a use of 0 and an unknown one": {vitals(detect.Vitals{PCI: "a", Sensors: sysfs.Sensors{Busy: &zero}}, detect.Vitals{PCI: "b"}),
 			"gpu_utilization", []string{`gpu_utilization_ratio{pci="a"} 0`}},
 		"unknown power":       {vitals(detect.Vitals{PCI: "a"}), "gpu_power", nil},
@@ -77,9 +86,28 @@ func TestSeries(t *testing.T) {
 	} {
 		e := New()
 		c.report.Node = node
-		e.Update(c.report)
+		e.Update(c.report, Usage{})
 		if got := samples(e, c.prefix); !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestSeriesOfUsage(t *testing.T) {
+	gpus := []gres.GPU{{PCI: "a", Files: []string{"one"}}, {PCI: "a", Files: []string{"two"}}}
+	job, busy := jobs.Job{ID: "7", GPUs: gpus, Phase: jobs.Running}, 12.5
+	e := New()
+	e.Update(health.Report{Node: &gres.Node{GPUs: gpus}, Jobs: []jobs.Job{job}},
+		Usage{Waiting: 3, Dropped: 1, Sums: map[string][]jobs.Sums{job.Key(): {{Files: gpus[1].Files, SpinningFor: 90, Busy: &busy}}}})
+	for prefix, want := range map[string][]string{
+		"records":      {"records_dropped_total 1", "records_waiting 3"},
+		"gpu_job_busy": {`gpu_job_busy_seconds_total{index="1",job_id="7",pci="a"} 12.5`},
+		"gpu_job_spinning": {`gpu_job_spinning_for_seconds{index="0",job_id="7",pci="a"} 0`,
+			`gpu_job_spinning_for_seconds{index="1",job_id="7",pci="a"} 90`},
+		"gpu_job_tensor": nil,
+	} {
+		if got := samples(e, prefix); !slices.Equal(got, want) {
+			t.Errorf("got %q, want %q", got, want)
 		}
 	}
 }

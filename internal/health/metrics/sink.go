@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/gresgen/gresgen/internal/wording"
 )
 
 // sink gathers series in Prometheus's text format.
@@ -18,13 +20,13 @@ type sink struct {
 
 func newSink() sink { return sink{map[string]string{}, map[string][]string{}, map[string]bool{}} }
 
-var labelEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
+var labelEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 
 // send adds a series, once. Labels are name, value, name, value.
 func (s sink) send(name, help string, value float64, labels ...string) {
 	var pairs []string
 	for pair := range slices.Chunk(labels, 2) {
-		pairs = append(pairs, pair[0]+`="`+labelEscapes.Replace(strings.ToValidUTF8(pair[1], "?"))+`"`)
+		pairs = append(pairs, pair[0]+`="`+labelEscapes.Replace(wording.Printable(strings.ToValidUTF8(pair[1], "?")))+`"`)
 	}
 	slices.Sort(pairs)
 	name = "gresgen_" + name

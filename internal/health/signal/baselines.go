@@ -13,6 +13,11 @@ type Baselines struct {
 	// IDs holds the unique id of the GPU that the baselines at each address are for.
 	IDs map[string]string `json:"ids"`
 
+	// Damage holds the logged faults that no reboot cures, until `accept` or until the GPU is replaced.
+	Damage []Damage `json:"damage,omitempty"`
+	// PortDrops holds, by "address/port", how often each network port has gone down.
+	PortDrops map[string]Drops `json:"port_drops,omitempty"`
+
 	ThisBoot
 }
 
@@ -20,6 +25,8 @@ type Baselines struct {
 type ThisBoot struct {
 	// Uncorrectable holds, by "address/block", the errors that are not new. Deferred ones have "/deferred" after that.
 	Uncorrectable counts `json:"uncorrectable"`
+	// Corrected holds, by "address/block", the corrected errors that `accept` has taken as known.
+	Corrected counts `json:"corrected,omitempty"`
 	// Events are the log's fatal ones, which must outlast their records in the kernel's ring buffer.
 	Events []kmsg.Tally `json:"events,omitempty"`
 	// LogFrom is the first record of the log that `accept` has not taken as known.
@@ -50,6 +57,8 @@ func (b *Baselines) Complete() {
 	ensure(&b.FailedPages)
 	ensure(&b.IDs)
 	ensure(&b.Uncorrectable)
+	ensure(&b.Corrected)
+	ensure(&b.PortDrops)
 	ensure(&b.StartedAt)
 	ensure(&b.PendingSince)
 	ensure(&b.SlowPasses)
@@ -72,5 +81,7 @@ func (p *Pass) Accept() {
 	}
 	*p.Known = Baselines{ThisBoot: ThisBoot{LogFrom: from, Accepted: true}}
 	p.Known.Complete()
+	p.accepting = true
 	p.Judge()
+	p.accepting = false
 }

@@ -58,7 +58,7 @@ func (p *Pass) compare(was, is []gres.GPU) {
 			code = codes.MIGChanged
 		}
 		f := finding(gres.Error, code, pci,
-			"change it back; or declare that, restart slurmctld and slurmd, run `gresgen accept`, and resume the node",
+			"change it back; or declare that, restart slurmctld and slurmd, and run `gresgen accept`",
 			"changed from %s to %s; declare Gres=%s", describeDivision(was), describeDivision(is), gres.Resources(p.Node.Slurm.Gres))
 		if listed != nil && !p.differs(listed, is) && p.Intended == len(p.Node.GPUs) { // Only the accepted record is out of date.
 			f.Severity, f.Remedy = gres.Warning, "Slurm already has the new GPUs; run `gresgen accept`"

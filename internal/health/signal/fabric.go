@@ -33,6 +33,8 @@ func (fabric) Judge(p *Pass) {
 			p.addNotForReboot(fault("the NVLink fabric is wrongly configured"))
 		case r.RouteUnhealthy:
 			p.add(fault("the GPU's route through the NVLink fabric is unhealthy"))
+		case r.FabricUnhealthy:
+			p.add(finding(gres.Warning, codes.FabricDegraded, v.PCI, remedy, "the driver calls the GPU's NVLink fabric unhealthy"))
 		case r.BandwidthDegraded:
 			p.add(finding(gres.Warning, codes.FabricDegraded, v.PCI, remedy, "the GPU's NVLink bandwidth is degraded"))
 		}

@@ -38,22 +38,37 @@ func (k *kernelLog) Judge(p *Pass) {
 		}
 		t.Errors, t.Count = t.ErrorsFrom(p.Known.LogFrom), 0
 		f, found := p.judgeEvent(t)
-		switch {
-		case !found:
-		case t.Name == kmsg.BadPageLimit || t.Action == kmsg.RecoverIMEX:
-			p.addNotForReboot(f)
-		default:
-			p.add(f)
+		if found && (t.Name != kmsg.CallFailed || !slices.ContainsFunc(events, isFatalXid)) {
+			p.addEvent(t, f)
 		}
 		i := slices.IndexFunc(p.Known.Events, func(kept kmsg.Tally) bool { return kept.Event == t.Event })
 		if i >= 0 { // Keep the first tally, so that each further line does not rewrite the state.
 			stillFatal = append(stillFatal, p.Known.Events[i])
 		} else if f.Severity == gres.Error {
-			stillFatal = append(stillFatal, kmsg.Tally{Event: t.Event, Errors: t.Errors, Last: t.Last})
+			stillFatal = append(stillFatal, kmsg.Tally{Event: t.Event, Errors: t.Errors, Last: t.Last, Line: t.Line})
 		}
 	}
 	p.Known.Events = stillFatal
+	p.judgeDamage()
 }
+
+func (p *Pass) addEvent(t kmsg.Tally, f gres.Finding) {
+	incident := Incident{Finding: f, Line: t.Line}
+	if t.IsOfWear() && t.Device != "" {
+		incident.Mark = t.Last + 1
+	}
+	p.Incidents = append(p.Incidents, incident)
+	switch {
+	case t.NeedsRepair() && f.Severity == gres.Error:
+		p.addDamage(t.Event, t.Line, f)
+	case t.Action == kmsg.RecoverIMEX:
+		p.addNotForReboot(f)
+	default:
+		p.add(f)
+	}
+}
+
+func isFatalXid(t kmsg.Tally) bool { return t.Xid != 0 && t.Verdict == kmsg.Fatal }
 
 // current returns the events that `accept` has not taken as known, and the fatal ones whose records have left the ring buffer.
 func (k *kernelLog) current(p *Pass) []kmsg.Tally {
@@ -107,7 +122,7 @@ func (p *Pass) judgeEvent(t kmsg.Tally) (f gres.Finding, found bool) {
 		return gres.Finding{}, false
 	case t.Verdict == kmsg.Suspect:
 		f.Code, f.Severity = codes.KernelWarning, gres.Warning
-		f.Remedy = "see `dmesg`; a job can cause this too. `gresgen accept` clears this warning"
+		f.Remedy = suspectRemedy(t.Event) + ". `gresgen accept` clears this warning"
 	case t.Verdict == kmsg.Uncorrectable:
 		f.Code, f.Severity = codes.ECCLogged, faultIf(p.DrainUncorrectable && t.Errors >= p.UncorrectableLimit)
 	case t.Xid != 0:
@@ -115,7 +130,7 @@ func (p *Pass) judgeEvent(t kmsg.Tally) (f gres.Finding, found bool) {
 	case t.IsAMDs():
 		f.Code = codes.AMDGPUFatal
 	}
-	if t.Name == kmsg.BadPageLimit {
+	if t.NeedsRepair() {
 		f.Remedy = "replace the GPU; a reboot does not help"
 	} else if t.Action == kmsg.RecoverIMEX {
 		f.Remedy = imexRemedy
@@ -124,6 +139,18 @@ func (p *Pass) judgeEvent(t kmsg.Tally) (f gres.Finding, found bool) {
 		f.Severity, f.Remedy = gres.Warning, "see `dmesg`; no job gets this card. `gresgen accept` clears this warning"
 	}
 	return f, true
+}
+
+func suspectRemedy(e kmsg.Event) string {
+	switch {
+	case e.IsOfNetworkCard():
+		return "see `dmesg`, and check the card, its cable and its firmware"
+	case e.Name == kmsg.Throttled:
+		return "check the node's cooling and power supplies"
+	case e.Name == kmsg.CallFailed:
+		return "see `dmesg` and `nvidia-smi`"
+	}
+	return "see `dmesg`; a job can cause this too"
 }
 
 // concernsJobs reports whether an event is about a GPU that Slurm gets, or would get if it worked.
@@ -144,9 +171,12 @@ func (p *Pass) concernsJobs(e kmsg.Event) bool {
 	return !p.HasDevice(e.Device)
 }
 
-func (k *kernelLog) WhyNotOver(*Pass, Fault) string {
-	if k.err != nil {
+func (k *kernelLog) WhyNotOver(_ *Pass, f Fault) string {
+	switch {
+	case k.err != nil:
 		return "the kernel's log cannot be read"
+	case f.Lasting:
+		return "no reboot cures it"
 	}
 	return ""
 }

@@ -1,6 +1,7 @@
 package signal
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -23,6 +24,8 @@ type Pass struct {
 	Processes process.Table
 	Log       *kmsg.Log
 	Time      time.Time
+	// Boot is the id of this boot.
+	Boot string
 
 	// Result is the detection, and Err why it or the reading of Vitals failed.
 	detect.Result
@@ -40,12 +43,29 @@ type Pass struct {
 	Standing []Fault
 
 	Findings []gres.Finding
+	// Incidents tell more of some findings, for the GPUs' history.
+	Incidents []Incident
 	// Events counts what the kernel has logged in this boot.
 	Events []kmsg.Tally
 
 	signals []Signal
+	// accepting is set while all that is counted is taken as known.
+	accepting bool
 	// notForReboot holds the faults that a reboot would not cure, although it cures others with their code.
 	notForReboot []Fault
+	// damage holds those of them that need repair.
+	damage []Fault
+}
+
+// Incident is a finding with what the history needs of it.
+type Incident struct {
+	gres.Finding
+	// Line is from the kernel's log, or "".
+	Line string
+	// Mark is not 0 for a finding that is kept even if it is no fault. It changes when the same happens again.
+	Mark uint64
+	// IsOld is set for a fault that an earlier boot has logged.
+	IsOld bool
 }
 
 // Read calls every signal's Read.
@@ -58,7 +78,7 @@ func (p *Pass) Read(ctx context.Context) {
 
 // Judge replaces the findings by those of every signal. Without a view of the hardware, only the kernel's log counts.
 func (p *Pass) Judge() {
-	p.Findings, p.notForReboot = nil, nil
+	p.Findings, p.Incidents, p.notForReboot, p.damage = nil, nil, nil, nil
 	for _, s := range p.signals {
 		if _, isLog := s.(*kernelLog); isLog || !p.Blind() {
 			s.Judge(p)
@@ -91,6 +111,7 @@ func (p *Pass) owner(code string) (Signal, Nature) {
 func (p *Pass) NatureOf(f Fault) Nature {
 	_, nature := p.owner(f.Code)
 	nature.RebootCures = nature.RebootCures && !slices.ContainsFunc(p.notForReboot, f.Same)
+	nature.NeedsRepair = nature.NeedsRepair || slices.ContainsFunc(p.damage, f.Same)
 	return nature
 }
 
@@ -153,7 +174,7 @@ const noNVML = "NVML did not report on the GPU"
 // lacksNVML reports whether a GPU that is there is NVIDIA's, and NVML has not answered for it.
 func (p *Pass) lacksNVML(pci string) bool {
 	_, answered := p.Readings[pci]
-	return !answered && gres.At(p.Node.GPUs, pci)[0].Vendor == gres.NVIDIA
+	return (!answered || p.Stalled(pci)) && gres.At(p.Node.GPUs, pci)[0].Vendor == gres.NVIDIA
 }
 
 // Blind reports whether the hardware could not be read at all.
@@ -166,6 +187,21 @@ func (p *Pass) HasLibrary() bool {
 
 // Expected returns the GPUs that the node should have.
 func (p *Pass) Expected() []gres.GPU { return stored.Expected(p.Accepted, p.InUse, p.Policy) }
+
+// UniqueID returns the id of the GPU that is or was at an address, or "".
+func (p *Pass) UniqueID(pci string) string {
+	return cmp.Or(uniqueID(gres.At(p.Node.All(), pci)), uniqueID(gres.At(p.Expected(), pci)))
+}
+
+// uniqueID returns the id of the physical GPU that some entries are parts of. MIG instances do not tell it.
+func uniqueID(parts []gres.GPU) string {
+	for _, g := range parts {
+		if g.MIG == nil && (g.Partition == nil || g.Partition.Index == 0) {
+			return g.UniqueID
+		}
+	}
+	return ""
+}
 
 // listed returns what slurmd has been told of the GPU at an address.
 func (p *Pass) listed(pci string) []gres.GPU {

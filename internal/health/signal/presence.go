@@ -41,7 +41,7 @@ func (presence) Judge(p *Pass) {
 		if is := gres.At(all, pci); !p.hasFault(pci) && !p.isHidden(pci) && (len(is) == 0 || is[0].Files == nil) {
 			p.add(finding(gres.Error, codes.GPULost, pci,
 				"power-cycle the node; to run without the GPU, lower Gres= in slurm.conf, restart slurmctld and slurmd, "+
-					"run `gresgen accept`, and resume the node", "the GPU is gone"))
+					"and run `gresgen accept`", "the GPU is gone"))
 		}
 	}
 }

@@ -11,7 +11,7 @@ import (
 type recovery struct{ alreadyRead }
 
 const (
-	resetRemedy = "run `nvidia-smi --gpu-reset` when the GPU is idle, or reboot"
+	resetRemedy = "reboot; or, when the GPU is idle, stop gresgen's daemon and run `nvidia-smi --gpu-reset`"
 	imexRemedy  = "run `systemctl restart nvidia-imex`; the GPU needs no reset"
 )
 

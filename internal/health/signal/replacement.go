@@ -25,7 +25,9 @@ func (replacement) Judge(p *Pass) {
 		former := p.Known.IDs[key]
 		p.Known.IDs[key] = g.UniqueID
 		if former != "" && former != g.UniqueID {
-			maps.DeleteFunc(p.Known.Uncorrectable, func(key string, _ int) bool { return strings.HasPrefix(key, pci+"/") })
+			isOld := func(key string, _ int) bool { return strings.HasPrefix(key, pci+"/") }
+			maps.DeleteFunc(p.Known.Uncorrectable, isOld)
+			maps.DeleteFunc(p.Known.Corrected, isOld)
 			delete(p.Known.FailedPages, pci)
 		}
 		recorded := gres.At(cmp.Or(p.Accepted, &gres.Node{}).GPUs, pci)

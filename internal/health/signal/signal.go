@@ -27,7 +27,8 @@ type Signal interface {
 func all() []Signal {
 	return []Signal{
 		presence{}, division{}, count{}, order{}, gpuLinks{}, replacement{},
-		badPages{}, memoryErrors{}, recovery{}, fabric{}, slowdown{}, pcieWidth{}, ports{}, &kernelLog{}, &leftovers{},
+		badPages{}, memoryErrors{}, correctedErrors{}, recovery{}, fabric{}, slowdown{},
+		pcieWidth{}, ports{}, &portDrops{}, &kernelLog{}, &leftovers{},
 	}
 }
 
@@ -37,12 +38,14 @@ type Nature struct {
 	RebootCures bool
 	// Hardware is set if the fault goes into the GPU's history, and counts towards max_returns.
 	Hardware bool
+	// NeedsRepair is set if the GPU is damaged, so that only a person brings the node back.
+	NeedsRepair bool
 }
 
 // The natures.
 var (
 	resettable = Nature{RebootCures: true, Hardware: true}
-	broken     = Nature{Hardware: true}
+	broken     = Nature{Hardware: true, NeedsRepair: true}
 	software   = Nature{RebootCures: true}
 	external   = Nature{}
 )
@@ -55,6 +58,8 @@ type Fault struct {
 	Library bool `json:"library,omitempty"`
 	// NoBaseline is set if new errors cannot be told from old ones, as for a fault that is known only from the node's reason.
 	NoBaseline bool `json:"no_baseline,omitempty"`
+	// Lasting is set if the fault is known only from a reason, which says that no reboot cures it.
+	Lasting bool `json:"lasting,omitempty"`
 }
 
 // Same reports whether two faults have one code and device.

@@ -1,12 +1,11 @@
 package usage
 
 import (
-	"math"
-
 	"github.com/gresgen/gresgen/internal/hardware/detect"
+	"github.com/gresgen/gresgen/internal/hardware/sysfs"
 )
 
-// meter follows the counters of one physical GPU from reading to reading. Its times are uptimes.
+// meter follows the energy of one physical GPU from reading to reading. Its times are uptimes.
 type meter struct {
 	ReadAt float64 `json:"read_at"`
 	// Energy has been handed out up to EnergyAt.
@@ -15,75 +14,103 @@ type meter struct {
 	// Watts and Step are those of the last sample.
 	Watts *float64 `json:"watts,omitempty"`
 	Step  float64  `json:"step,omitempty"`
-	// Slept is the GPU's seconds of sleep at ReadAt.
-	Slept *float64 `json:"slept,omitempty"`
+	// LimitWatts is the most that it may draw, and IdleWatts the least that it has drawn while idle. 0 is unknown.
+	LimitWatts float64 `json:"limit_watts,omitempty"`
+	IdleWatts  float64 `json:"idle_watts,omitempty"`
+
+	// Last is the whole GPU at the last sample, at SampledAt. Its use and power are means since the one before, where counters have them.
+	Last      sysfs.Sensors `json:"last,omitzero"`
+	SampledAt float64       `json:"sampled_at,omitempty"`
 }
 
 func newMeter(now float64, load detect.Load) *meter {
-	return &meter{ReadAt: now, EnergyAt: now, Counter: load.Energy, Slept: load.Slept}
+	m := &meter{ReadAt: now, EnergyAt: now, Counter: load.Energy}
+	m.noteLevels(load)
+	return m
 }
 
-// energy returns the joules since the last call, and the seconds for which they are known.
-func (m *meter) energy(now, step float64, load detect.Load) (joules, seconds float64) {
+func (m *meter) noteLevels(load detect.Load) {
+	if valueOf(load.LimitWatts) > 0 {
+		m.LimitWatts = *load.LimitWatts
+	}
+	if watts := valueOf(load.Watts); watts > 0 && load.Busy != nil && *load.Busy == 0 && (m.IdleWatts == 0 || watts < m.IdleWatts) {
+		m.IdleWatts = watts
+	}
+}
+
+// draw is what a GPU has drawn between two readings.
+type draw struct {
+	// joules are known for some seconds. bySensor is what the sensor of power makes of them, against which a counter is checked.
+	joules, seconds, bySensor float64
+	// afterReset is set if the counter has started again.
+	afterReset bool
+}
+
+func (m *meter) take(now, step float64, load detect.Load) (d draw) {
 	gap, before := now-m.EnergyAt, m.Counter
+	m.ReadAt = now
+	m.noteLevels(load)
 	if step > 0 {
 		if load.Energy == nil && load.Watts == nil {
-			return 0, 0 // The counter at the next sample can bridge this one.
+			return d // The counter at the next sample can bridge this one.
 		}
 		m.Watts, m.Step = load.Watts, step
 	}
 	m.EnergyAt, m.Counter = now, load.Energy
-	if isOlder(load.Energy, before) {
-		m.Counter = before
-		return 0, gap
+	if m.Watts != nil {
+		d.seconds = secondsCoveredBySample(gap, m.Step)
+		d.joules = *m.Watts * d.seconds
 	}
-	if joules, known := counted(before, load.Energy, gap); known {
-		return joules, gap
+	d.bySensor = d.joules
+	if before == nil || load.Energy == nil {
+		return d
 	}
-	if m.Watts == nil {
-		return 0, 0
+	if isEarlier(*load.Energy, *before, m.mostJoules(0)) {
+		m.Counter, d.joules, d.seconds = before, 0, gap
+		return d
 	}
-	seconds = credit(gap, m.Step)
-	return *m.Watts * seconds, seconds
+	joules, known := m.counted(*before, *load.Energy, gap)
+	if known {
+		d.joules, d.seconds = joules, gap
+	}
+	d.afterReset = load.Energy.Count < before.Count && !load.Energy.Is32Bits
+	return d
 }
 
-// mostJoules is more than any GPU can use in some seconds, with a margin for a reading that is late.
-func mostJoules(seconds float64) float64 { return 3000 * (seconds + 10) }
-
-// isOlder reports whether a count was read before another, as when a prolog and the daemon read at once.
-func isOlder(c, than *detect.Counter) bool {
-	return c != nil && than != nil && c.Count < than.Count && c.Count > than.Count/2 &&
-		float64(than.Count-c.Count)/c.PerJoule < mostJoules(0)
+// mostJoules is more than the GPU can use in some seconds, with a margin for a reading that is late.
+func (m *meter) mostJoules(seconds float64) float64 {
+	const anyGPU = 3000 // watts
+	if m.LimitWatts > 0 {
+		return min(2*m.LimitWatts, anyGPU) * (seconds + 10)
+	}
+	return anyGPU * (seconds + 10)
 }
 
-// counted returns the joules between two readings of a counter that may have wrapped or been reset.
-func counted(before, now *detect.Counter, gap float64) (joules float64, known bool) {
+// counted returns the joules between two readings of a counter that may have wrapped, jumped or been reset.
+func (m *meter) counted(before, now detect.Counter, gap float64) (joules float64, known bool) {
 	switch {
-	case before == nil || now == nil, before.Count == 0 && now.Count == 0: // Some cards always report 0.
+	case before.Count == 0 && now.Count == 0: // Some cards always report 0.
 		return 0, false
 	case now.LongestGap > 0 && gap > now.LongestGap:
 		return 0, false
-	case before.Count > 0 && now.Count >= before.Count:
-		return float64(now.Count-before.Count) / now.PerJoule, true
 	}
-	for _, largest := range []uint64{math.MaxUint32, math.MaxUint64} {
-		if wrapped := (now.Count - before.Count) & largest; before.Count <= largest && now.Count <= largest && wrapped < largest/4 {
-			joules = float64(wrapped) / now.PerJoule
-			if joules <= mostJoules(gap) {
-				return joules, true
-			}
-		}
+	most := m.mostJoules(gap) * now.PerUnit
+	if count, known := rise(before, now, most); known || now.Count >= before.Count {
+		return count / now.PerUnit, known
 	}
-	joules = float64(now.Count) / now.PerJoule // It has started again from 0.
-	return joules, joules <= mostJoules(gap)
+	return float64(now.Count) / now.PerUnit, float64(now.Count) <= most // It has started again from 0.
 }
 
-// awake returns the seconds since the last reading in which the GPU was awake.
-func (m *meter) awake(now float64, load detect.Load) (seconds float64, known bool) {
-	before := m.Slept
-	m.Slept = load.Slept
-	if before == nil || load.Slept == nil || *load.Slept < *before {
-		return 0, false
+// spinningBelow returns the power that is little more than idle, and the idle power itself.
+// A GPU that waits in a loop draws about a tenth of the way from there to its limit.
+func (m *meter) spinningBelow() (watts, idle float64, known bool) {
+	switch {
+	case m.LimitWatts > 0 && m.IdleWatts > 0:
+		idle = min(m.IdleWatts, 0.3*m.LimitWatts) // The sensor may still show the last job.
+	case m.LimitWatts > 0:
+		idle = 0.2 * m.LimitWatts
+	default:
+		return 1.4 * m.IdleWatts, m.IdleWatts, m.IdleWatts > 0
 	}
-	return now - m.ReadAt - (*load.Slept - *before), true
+	return idle + 0.12*(m.LimitWatts-idle), idle, true
 }

@@ -2,23 +2,23 @@ package usage
 
 import (
 	"context"
+	"math/rand/v2"
+	"slices"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/hardware/detect"
 	"github.com/gresgen/gresgen/internal/hardware/kmsg"
+	"github.com/gresgen/gresgen/internal/hardware/process"
+	"github.com/gresgen/gresgen/internal/node/jobs"
 )
 
 // Reading is one look at some GPUs.
 type Reading struct {
-	Time time.Time
-	// Uptime is in seconds. Unlike Time, it is never set back.
-	Uptime float64
-	GPUs   []gres.GPU
+	jobs.Moment
+	GPUs []gres.GPU
 	detect.Loads
-	// Step is the seconds between samples. It is 0 for a reading at a job's start or end, which shows nothing of the job's work.
+	// Step is the seconds since the last sample. It is 0 for a reading at a job's start or end, whose glimpses show nothing of its work.
 	Step float64
 	// Log is nil if the kernel's log could not be read.
 	Log *Log
@@ -30,45 +30,73 @@ type Log struct {
 	Next   uint64
 }
 
-// Sensor takes readings.
+// Sensor takes the readings of the prolog, the epilog, the daemon and the wrapper.
 type Sensor struct {
 	Machine   detect.Machine
 	Options   detect.Options
 	KernelLog string
+	// Processes finds the profilers. The daemon also finds the jobs' steps with it.
+	Processes process.Scanner
 
 	log kmsg.Log
 }
 
-// Read reads some GPUs within a time limit. A detection that has just been made, or nil, spares asking NVML again.
-func (s *Sensor) Read(ctx context.Context, limit time.Duration, gpus []gres.GPU, recent *detect.Result) Reading {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	r := Reading{GPUs: gpus}
-	if events, err := s.log.Read(ctx, s.KernelLog); err == nil { // Most users may not read it.
-		r.Log = &Log{events, s.log.Next}
-	}
-	r.Loads = detect.ReadLoads(ctx, s.Machine, s.Options, gpus, recent)
-	var uptime unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime) // Linux has had this clock since 2.6.39.
-	r.Time, r.Uptime = time.Now(), time.Duration(uptime.Nano()).Seconds()
+// ReadAtEdge is the reading at a job's start or end, to which a GPU that does not answer may add only some time.
+// A detection that has just been made, or nil, spares asking NVML again.
+func (s *Sensor) ReadAtEdge(ctx context.Context, limit time.Duration, gpus []gres.GPU, recent *detect.Result) Reading {
+	return s.read(ctx, limit, detect.LoadRequest{GPUs: gpus, Depth: detect.Full, Recent: recent})
+}
+
+// Sample is a reading while jobs run. step is the time since the last.
+func (s *Sensor) Sample(ctx context.Context, gpus []gres.GPU, step time.Duration) Reading {
+	r := s.read(ctx, 10*time.Second, detect.LoadRequest{GPUs: gpus, Depth: detect.Sample})
+	r.Step = step.Seconds()
 	return r
 }
 
-// Close lets go of the kernel's log.
-func (s *Sensor) Close() { s.log.Close() }
+// profilers are the programs that use NVIDIA's performance monitors, by the first 15 letters of their names, as the kernel has them.
+var profilers = []string{"nv-hostengine", "dcgm-exporter", "ncu", "nv-nsight-cu-cl", "nsys", "nsight-sys", "nvprof"}
 
-// NextStep returns the time to the next sample. It spares GPUs that each reading starts and stops.
-func (r Reading) NextStep(interval time.Duration) time.Duration {
-	if r.Costly {
-		return 6 * interval
+func (s *Sensor) read(ctx context.Context, limit time.Duration, request detect.LoadRequest) Reading {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	r := Reading{GPUs: request.GPUs}
+	if events, err := s.log.Read(ctx, s.KernelLog); err == nil { // Most users may not read it.
+		r.Log = &Log{events, s.log.Next}
 	}
-	return interval
+	if request.Recent == nil && r.hasNVIDIA() {
+		isProfiler := func(p process.Info) bool { return slices.Contains(profilers, p.Name) }
+		request.BesideProfiler = slices.ContainsFunc(s.Processes.Scan(), isProfiler)
+	}
+	r.Loads = detect.ReadLoads(ctx, s.Machine, s.Options, request)
+	r.Moment = jobs.Now()
+	return r
 }
 
-// credit returns how much of a gap between two readings one sample may stand for. Of a long gap, as when the daemon was away,
-// the rest stays unknown.
-func credit(gap, step float64) float64 {
-	if gap > 2*step+1 {
+func (r Reading) hasNVIDIA() bool {
+	return slices.ContainsFunc(r.GPUs, func(g gres.GPU) bool { return g.Vendor == gres.NVIDIA })
+}
+
+// Close lets go of the kernel's log, and of NVML.
+func (s *Sensor) Close() {
+	s.log.Close()
+	s.Machine.Rest()
+}
+
+// NextStep returns the time to the next sample. It is irregular, so that glimpses cannot fall in step with a job's own rhythm.
+func (r Reading) NextStep(interval time.Duration) time.Duration {
+	const ring = 10 * time.Second // NVML's ring holds a little more.
+	longest := interval * 3 / 2
+	if r.hasNVIDIA() {
+		longest = min(longest, max(interval, ring))
+	}
+	return interval/2 + rand.N(longest-interval/2+1)
+}
+
+// secondsCoveredBySample returns how much of a gap between two readings one glimpse may stand for.
+// Of a long gap, as when the daemon was away, the rest stays unknown.
+func secondsCoveredBySample(gap, step float64) float64 {
+	if gap > 3*step+1 {
 		return step
 	}
 	return max(gap, 0)

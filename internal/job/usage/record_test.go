@@ -1,7 +1,6 @@
 package usage
 
 import (
-	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -13,7 +12,7 @@ func part(node string, state State, began, start, end time.Duration) Record {
 	r := Record{Node: node, Job: Job{ID: "7", State: state, Start: noon.Add(start * time.Minute), End: noon.Add(end * time.Minute),
 		GPUs: []GPU{{Node: node, Seconds: 60}}}}
 	if began >= 0 {
-		r.Began = noon.Add(began * time.Minute)
+		r.SlurmStart = noon.Add(began * time.Minute)
 	}
 	return r
 }
@@ -21,6 +20,10 @@ func part(node string, state State, began, start, end time.Duration) Record {
 func TestJoin(t *testing.T) {
 	others := part("c2", Finished, 0, 0, 5)
 	others.UID = 9
+	here, there := part("c1", Finished, 0, 0, 5), part("c2", Finished, 0, 0, 5)
+	here.Cluster, there.Cluster = "a", "b"
+	pair := part("c1", Finished, 0, 0, 5)
+	pair.NodeList = "c[1-2]"
 	for _, c := range []struct {
 		name    string
 		records []Record
@@ -35,7 +38,9 @@ func TestJoin(t *testing.T) {
 		{"no controller, same time", []Record{part("c1", Finished, -1, 0, 5), part("c2", Finished, 0, 1, 5)}, "finished c1 c2"},
 		{"no controller, the id returns", []Record{part("c2", Finished, -1, 60, 65), part("c1", Finished, -1, 0, 5)},
 			"finished c2; finished c1"},
-		{"another user's", []Record{part("c1", Finished, 0, 0, 5), others}, "finished c2; finished c1"},
+		{"requeued to another node", []Record{pair, part("c3", Finished, -1, 6, 7)}, "finished c3; finished c1"},
+		{"another cluster's", []Record{here, there}, "finished c1; finished c2"},
+		{"another user's", []Record{part("c1", Finished, 0, 0, 5), others}, "finished c1; finished c2"},
 	} {
 		var got []string
 		for _, j := range Join(c.records) {
@@ -48,7 +53,11 @@ func TestJoin(t *testing.T) {
 			}
 			got = append(got, text)
 		}
-		if strings.Join(got, "; ") != c.want {
+		var listing Listing
+		for _, r := range c.records {
+			listing.Add(r)
+		}
+		if strings.Join(got, "; ") != c.want || len(listing.Rows()) != len(got) {
 			t.Errorf("%s: %q, want %s", c.name, got, c.want)
 		}
 	}
@@ -67,49 +76,27 @@ func TestNoFaultNeedsEveryNodesLog(t *testing.T) {
 	}
 }
 
-func TestMatches(t *testing.T) {
+func TestAJobStandsStillOnlyIfAllItsGPUsDo(t *testing.T) {
 	for _, c := range []struct {
-		alias, id string
-		want      bool
+		name  string
+		nodes int
+		gpus  [2]GPU
+		want  string
 	}{
-		{"", "12", true}, {"", "1", false}, {"7_2", "7_2", true}, {"7_2", "7", true}, {"7_2", "12", true}, {"7_21", "7_2", false},
-		{"70_2", "7", false}, {"7+1", "7", true}, {"7+1", "7+0", false},
+		{"both idle", 2, [2]GPU{{IdleFor: 50}, {IdleFor: 30}}, "30 0 []"},
+		{"one works", 2, [2]GPU{{IdleFor: 50}, {}}, "0 0 []"},
+		{"one waits for another that has crashed", 2, [2]GPU{{IdleFor: 50}, {SpinningFor: 40}}, "0 40 []"},
+		{"a node is missing", 3, [2]GPU{{IdleFor: 50}, {IdleFor: 30}}, "0 0 [c3]"},
 	} {
-		if got := (Job{ID: "12", Alias: c.alias}).Matches(c.id); got != c.want {
-			t.Errorf("job 12 as %q, asked for as %s: %t", c.alias, c.id, got)
+		records := []Record{part("c1", Running, 0, 0, 5), part("c2", Running, 0, 0, 5)}
+		for i := range records {
+			c.gpus[i].Node = records[i].Node
+			records[i].GPUs, records[i].Faults = c.gpus[i:i+1], []Fault{}
+			records[i].Nodes, records[i].NodeList = c.nodes, fmt.Sprintf("c[1-%d]", c.nodes)
 		}
-	}
-}
-
-func TestGroups(t *testing.T) {
-	job := func(user, account, node string, start, end time.Duration, busy, joules *float64) Record {
-		r := part(node, Finished, -1, 60*start, 60*end)
-		r.User, r.Account, r.Total = user, account, Total{GPUSeconds: r.End.Sub(r.Start).Seconds(), Busy: busy, Joules: joules}
-		if busy != nil {
-			r.Total.MeasuredSeconds = r.Total.GPUSeconds
-		}
-		return r
-	}
-	records := []Record{
-		job("u1", "a", "c1", 0, 4, pointer(1.0), pointer(400.0)), job("u2", "a", "c2", -2, 2, pointer(0.25), pointer(100.0)),
-		job("u3", "b", "c2", 0, 9, nil, nil), job("u4", "c", "c3", -9, -1, pointer(0.0), nil),
-	}
-	for by, want := range map[By]string{
-		ByUser:    "u2 2 2 1.5 0.25 50; u3 9 0 null null null; u1 4 4 0 1 400",
-		ByAccount: "a 6 6 1.5 0.75 450; b 9 0 null null null",
-		ByNode:    "c2 11 2 1.5 0.25 50; c1 4 4 0 1 400",
-	} {
-		groups := Groups{By: by, Since: noon}
-		for _, r := range records {
-			groups.Add(r)
-		}
-		var got []string
-		for _, g := range groups.WorstFirst() {
-			figures, _ := json.Marshal([]*float64{&g.GPUHours, &g.MeasuredHours, g.IdleHours, g.Busy, g.Joules})
-			got = append(got, g.Name+" "+strings.ReplaceAll(strings.Trim(string(figures), "[]"), ",", " "))
-		}
-		if strings.Join(got, "; ") != want {
-			t.Errorf("by %s: %q, want %s", by, got, want)
+		j := Join(records)[0]
+		if got := fmt.Sprint(j.IdleFor, j.SpinningFor, j.NodesWithoutRecords()); got != c.want || (j.Faults == nil) != (c.nodes == 3) {
+			t.Errorf("%s: %s with the faults %#v, want %s", c.name, got, j.Faults, c.want)
 		}
 	}
 }

@@ -21,6 +21,7 @@ type Verifier struct {
 	// GresConf is the file that slurmd read; "" is the one beside slurm.conf.
 	GresConf string
 	Dir      stored.Dir
+	Runtime  Runtime
 	jobenv.Task
 }
 
@@ -46,11 +47,14 @@ func (v Verifier) Run(ctx context.Context) (inspect.View, Result, error) {
 		return view, Result{}, inspect.InputError{Err: err}
 	}
 	t := Task{Env: v.Env, Node: view.Node, Layout: view.Layout, Confined: view.Partial,
-		Published: cmp.Or(published, &gres.Node{}), Listed: records}
+		Published: cmp.Or(published, &gres.Node{}), Listed: records, Runtime: v.Runtime}
 	t.CPUs, _ = v.Processes.Affinity(process.Self) // Without the CPUs, the cores are not checked.
 	t.Rank, err = v.Rank()
 	if err != nil {
 		t.Rank = jobenv.Rank{Count: 1} // The GPUs can be verified all the same.
+	}
+	if v.Options.Source == detect.Kernel {
+		t.Runtime.Start = nil
 	}
 	result, err := Job(t)
 	if err != nil {

@@ -24,6 +24,13 @@ type Result struct {
 	Visible   []gres.GPU     `json:"visible"`
 	Placement Placement      `json:"placement"`
 	Findings  []gres.Finding `json:"findings"`
+	// Predicted is set if Visible comes from the environment's variables, because a runtime could not be asked.
+	Predicted bool `json:"predicted"`
+	// Notes say that there is no runtime to ask. That is nothing wrong with the job, so Findings stays empty.
+	Notes []gres.Finding `json:"notes"`
+	// Libraries are the paths of the runtimes that were asked.
+	Libraries []string `json:"libraries"`
+	Copies    []Copy   `json:"copies"`
 }
 
 // Task is a process in a job.
@@ -39,7 +46,8 @@ type Task struct {
 	// Published is the node as the hook saw it. It has no GPUs if there is no hook.
 	Published *gres.Node
 	// Listed is gres.conf's GPUs in Slurm's order.
-	Listed []slurmconf.Record
+	Listed  []slurmconf.Record
+	Runtime Runtime
 
 	devices listed.GPUs
 }
@@ -56,7 +64,8 @@ func Job(t Task) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	r := Result{Given: []gres.GPU{}, Visible: []gres.GPU{}, Findings: []gres.Finding{}}
+	r := Result{Given: []gres.GPU{}, Visible: []gres.GPU{}, Findings: []gres.Finding{},
+		Notes: []gres.Finding{}, Libraries: []string{}, Copies: []Copy{}}
 	for _, index := range indexes {
 		if index >= len(records) {
 			message := fmt.Sprintf("the job was given GPU %d, but gres.conf lists only %s", index, wording.Count(len(records), "GPU"))
@@ -75,13 +84,18 @@ func Job(t Task) (Result, error) {
 			devices = append(devices, env.Visible(all, vendor)...)
 		}
 	}
-	r.Visible = append(r.Visible, jobenv.Distinct(devices)...)
+	predicted := jobenv.Distinct(devices)
 	// It is correct for a rank to see only its share of the job's GPUs.
-	hasShare := t.hasShare(t.indexesOf(r.Given), t.indexesOf(r.Visible))
-	if !hasShare || t.Rank.Count < 2*len(r.Given) { // Otherwise ranks divide a card's tiles.
-		r.checkTiles(env, devices, hasShare || isBound(env))
+	hasShare := t.hasShare(t.indexesOf(r.Given), t.indexesOf(predicted))
+	narrowed, expected := hasShare || isBound(env), r.Given
+	if narrowed && len(predicted) > 0 {
+		expected = predicted
 	}
-	r.compare(hasShare || isBound(env))
+	r.askRuntimes(t, predicted)
+	if !hasShare || t.Rank.Count < 2*len(r.Given) { // Otherwise ranks divide a card's tiles.
+		r.checkTiles(env, devices, narrowed)
+	}
+	r.compare(expected)
 	if len(indexes) == 0 {
 		r.fail(codes.JobNoGPUs, "", "the job was given no GPU", "ask for some, as in `srun --gpus=2 gresgen verify`")
 	}
@@ -94,19 +108,25 @@ func (r *Result) fail(code, device, message, remedy string) {
 	r.Findings = append(r.Findings, gres.Finding{Severity: gres.Error, Code: code, Device: device, Message: message, Remedy: remedy})
 }
 
-func (r *Result) compare(narrowed bool) {
+// compare holds Visible against the job's GPUs, and against those that the rank should see.
+func (r *Result) compare(expected []gres.GPU) {
 	const remedy = "run `gresgen check` on the node, and make sure that the job does not set *_VISIBLE_DEVICES itself"
 	for _, g := range r.Visible {
 		if jobenv.Count(r.Given, g) == 0 {
-			r.fail(codes.JobGPUForeign, g.PCI, "the runtime will use "+wording.List(g.Files)+", which the job was not given", remedy)
+			message := "the runtime will use " + cmp.Or(wording.List(g.Files), "a GPU") + ", which the job was not given"
+			r.fail(codes.JobGPUForeign, g.PCI, message, remedy)
 		}
 	}
-	if narrowed && len(r.Visible) > 0 {
-		return
-	}
+	seesMIG := slices.ContainsFunc(r.Visible, func(g gres.GPU) bool { return g.MIG != nil })
 	for _, g := range r.Given {
-		if jobenv.Count(r.Visible, g) == 0 {
-			r.fail(codes.JobGPUUnusable, g.PCI, "the job was given "+wording.List(g.Files)+", which the runtime will not use", remedy)
+		message := "the job was given " + wording.List(g.Files) + ", which the runtime will not use"
+		switch {
+		case jobenv.Count(expected, g) == 0 || jobenv.Count(r.Visible, g) > 0:
+		case seesMIG && !r.Predicted:
+			r.fail(codes.JobGPUUnusable, g.PCI, message+", since CUDA shows a process only one MIG instance",
+				"start a rank for each instance, and "+execRemedy)
+		default:
+			r.fail(codes.JobGPUUnusable, g.PCI, message, remedy)
 		}
 	}
 }

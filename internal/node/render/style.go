@@ -11,6 +11,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/hardware/detect"
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
@@ -90,5 +91,5 @@ func FileName(g gres.GPU) string {
 	if len(g.Files) == 0 {
 		return ""
 	}
-	return path.Base(g.Files[len(g.Files)-1])
+	return path.Base(detect.OwnFile(g))
 }

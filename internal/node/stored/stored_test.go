@@ -4,7 +4,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -89,31 +88,6 @@ func TestWhichLastResultCounts(t *testing.T) {
 		}
 		if got := nodes.LastGood(); (got != nil) != c.counts || c.counts && got.Fragment != "the fragment" {
 			t.Errorf("%s: got %+v", name, got)
-		}
-	}
-}
-
-func TestWhichNotesANewJobReplaces(t *testing.T) {
-	for name, c := range map[string]struct {
-		next Job
-		want []string
-	}{
-		"on another GPU":         {Job{ID: "8", GPUs: []string{"c"}}, []string{"7", "8"}},
-		"on the same GPU":        {Job{ID: "8", GPUs: []string{"b", "c"}}, []string{"8"}},
-		"on a shared GPU":        {Job{ID: "8", GPUs: []string{"b"}, Shared: true}, []string{"7", "8"}},
-		"with a path for its id": {Job{ID: "../8", GPUs: []string{"b"}}, []string{"7"}},
-	} {
-		dir := Dir(t.TempDir())
-		if err := dir.NoteJob(Job{ID: "7", GPUs: []string{"a", "b"}}); err != nil {
-			t.Fatal(err)
-		}
-		err := dir.NoteJob(c.next)
-		var got []string
-		for _, job := range new(JobCache).Read(dir) {
-			got = append(got, job.ID)
-		}
-		if !slices.Equal(got, c.want) || (err == nil) != slices.Contains(got, c.next.ID) {
-			t.Errorf("%s: got %q, %v; want %q", name, got, err, c.want)
 		}
 	}
 }

@@ -2,7 +2,6 @@ package jobenv
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/gresgen/gresgen/internal/hardware/process"
 )
@@ -21,15 +20,4 @@ func (t Task) Launch(rank Rank) string {
 		return err == nil && outer.Launcher != rank.Launcher
 	})
 	return fmt.Sprintf("%d.%d-%d.%d", t.Number("SLURM_JOB_ID"), t.Number("SLURM_STEP_ID"), launcher.PID, launcher.Started)
-}
-
-// WithSteps returns the jobs that have a step on this machine. A step's daemon has a title such as "slurmstepd: [7.batch]".
-func WithSteps(processes process.Table) (ids []string) {
-	for _, p := range processes.Roots(stepDaemon) {
-		if _, rest, found := strings.Cut(processes.CommandLine(p.PID), "["); found {
-			id, _, _ := strings.Cut(rest, ".")
-			ids = append(ids, id)
-		}
-	}
-	return ids
 }

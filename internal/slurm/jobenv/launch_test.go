@@ -1,9 +1,6 @@
 package jobenv_test
 
 import (
-	"fmt"
-	"os"
-	"slices"
 	"testing"
 
 	"github.com/gresgen/gresgen/internal/hardware/process"
@@ -31,20 +28,5 @@ func TestLaunch(t *testing.T) {
 		if got := self.Launch(own); got != c.want {
 			t.Errorf("below process %d: %s, want %s", c.parent, got, c.want)
 		}
-	}
-}
-
-func TestWithSteps(t *testing.T) {
-	tree := sim.Build(t, sim.Fixtures["cpu-only"]())
-	for i, title := range []string{"slurmstepd: [7.batch]", "slurmstepd: [12.0 stepmgr]", "/usr/sbin/slurmstepd\x00infinity"} {
-		tree.Process(10+i, "slurmstepd", 1, "")
-		tree.Put(fmt.Sprint("/proc/", 10+i, "/cmdline"), title)
-	}
-	want := []string{"7", "12"}
-	if os.Geteuid() != 0 { // A user's process of that name does not count.
-		want = nil
-	}
-	if got := jobenv.WithSteps(process.Table{Root: tree.Root}); !slices.Equal(got, want) {
-		t.Errorf("%q, want %q", got, want)
 	}
 }

@@ -2,6 +2,7 @@ package jobenv
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 )
@@ -96,3 +97,12 @@ func number(text string) int {
 
 // Number returns a variable's value, or -1 if it is not a whole number.
 func (env Env) Number(name string) int { return number(env.Get(name)) }
+
+// UID returns the id of the job's user, or -1. Some directories give ids up to 2^32 - 2.
+func (env Env) UID() int {
+	uid, err := strconv.ParseUint(env.Get("SLURM_JOB_UID"), 10, 32)
+	if err != nil || uid == math.MaxUint32 {
+		return -1
+	}
+	return int(uid)
+}

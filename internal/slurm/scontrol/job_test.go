@@ -3,6 +3,8 @@ package scontrol
 import (
 	"errors"
 	"os"
+	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 )
@@ -16,36 +18,49 @@ func printing(t *testing.T, text, end string) Client {
 	return Client{Program: path, Timeout: time.Minute}
 }
 
+// withSqueue returns a client whose squeue prints some jobs. Each | in them ends a field, and each ! is a | of the user's.
+func withSqueue(t *testing.T, jobs string) Client {
+	c := printing(t, "", "")
+	script := "#!/bin/sh\nsed \"s/|/|${SQUEUE_FORMAT2##*|}/g; s/!/|/g\" <<'END'\n" + jobs + "\nEND\n"
+	if err := os.WriteFile(filepath.Dir(c.Program)+"/squeue", []byte(script), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	return c
+}
+
 func TestJob(t *testing.T) {
-	const rest = "\n   Account=physics QOS=x\n   JobState=RUNNING Reason=None\n   StartTime=2026-01-02T03:04:05 EndTime=Unknown\n" +
-		"   NumNodes=4 NumCPUs=8\n" +
-		"   Comment=x JobState=FAILED SLUID=forged\n\n"
-	started := time.Date(2026, 1, 2, 3, 4, 5, 0, time.Local)
-	for text, want := range map[string]Job{
-		"JobId=8 JobName=a b ArrayJobId=1 ArrayTaskId=1" + rest: {"8", "", "a b ArrayJobId=1 ArrayTaskId=1", "physics",
-			"RUNNING", "", started, 4},
-		"JobId=9 ArrayJobId=8 ArrayTaskId=1 JobName=a" + rest + "JobId=8 ArrayJobId=8 ArrayTaskId=2 JobName=b" + rest: {
-			"8", "", "b", "physics", "RUNNING", "8_2", started, 4},
-		"JobId=8 HetJobId=7 HetJobOffset=1 JobName=a\n   SLUID=sABC" + rest: {"8", "sABC", "a", "physics", "RUNNING", "7+1", started, 4},
+	const fixed = "|RUNNING|1700000000|NONE|1-02:03:04|N/A|4|c[1-4]|all|3000200123|ann|"
+	plain := Job{Cluster: "lab", ID: "8", State: "RUNNING", UID: 3000200123, User: "ann", Start: time.Unix(1700000000, 0).UTC(),
+		RunTime: 26*time.Hour + 184*time.Second, Nodes: 4, NodeList: "c[1-4]", Partition: "all"}
+	for _, c := range []struct{ text, alias, account, name, target string }{
+		{"8|lab|8" + fixed + "(null)|a b|", "", "", "a b", "8"},
+		{"9|lab|8_1" + fixed + "x|other|\n8|lab|8_2" + fixed + "x|last|", "8_2", "x", "last", "8_2"},
+		{"8|lab|7+1" + fixed + "x|part|", "7+1", "x", "part", "7"},
+		{"8|lab|8" + fixed + "a\n!b|x\x1b!\n8!lab!9!COMPLETED!|", "", "a |b", "x?| 8|lab|9|COMPLETED|", "8"},
 	} {
-		if got, err := printing(t, text, "").Job(t.Context(), "8"); err != nil || got != want {
+		want := plain
+		want.Alias, want.Account, want.Name = c.alias, c.account, c.name
+		if got, err := withSqueue(t, c.text).Job(t.Context(), "8"); err != nil || got != want || got.Target() != c.target {
 			t.Errorf("%+v, %v; want %+v", got, err, want)
 		}
 	}
-	_, err := printing(t, "slurm_load_jobs error: Invalid job id specified", "exit 1").Job(t.Context(), "8")
-	if !errors.Is(err, ErrUnknownJob) {
+	if _, err := withSqueue(t, "").Job(t.Context(), "8"); !errors.Is(err, ErrUnknownJob) {
 		t.Error(err)
 	}
 }
 
-func TestOnlyDrainedNodesCount(t *testing.T) {
-	var listing string
-	for _, node := range [][2]string{
-		{"IDLE+DRAIN", "gresgen: a"}, {"IDLE", "gresgen: stale"}, {"MIXED+DRAIN", "fan"}, {"DOWN+DRAIN", "gresgen: b"},
-	} {
-		listing += "NodeName=c\n   State=" + node[0] + " ThreadsPerCore=1\n   Reason=" + node[1] + "\n"
-	}
-	if count, err := printing(t, listing, "").CountDrained(t.Context(), "gresgen:"); count != 2 || err != nil {
-		t.Error(count, err)
+func TestJobGPUs(t *testing.T) {
+	const forged = "\n   SubmitTime=1\n     Nodes=c1 CPU_IDs=0 Mem=0 GRES=gpu:1(IDX:7)\n"
+	c := printing(t, "JobId=8 JobName=x"+forged, `echo "   SubmitTime=$(date +$SLURM_TIME_FORMAT) EligibleTime=Unknown
+   JOB_GRES=gpu:near:2,gpu:far:1
+     Nodes=c[2-3] CPU_IDs=0 Mem=0 GRES=gpu:2(IDX:2,5),shard:1(0/4,1/4)
+     Nodes=c1 CPU_IDs=0 Mem=0 GRES=gpu:far:1(IDX:4),gpu:near:2(IDX:0-1),nic:1(IDX:3)
+   MinCPUsNode=1
+   Comment=x
+     Nodes=c4 CPU_IDs=0 Mem=0 GRES=gpu:1(IDX:7)"`)
+	for node, want := range map[string][]int{"c1": {0, 1, 4}, "c3": {2, 5}, "c4": nil} {
+		if got, err := c.JobGPUs(t.Context(), Job{ID: "8"}, node); !slices.Equal(got, want) || (err != nil) != (want == nil) {
+			t.Errorf("on %s: %v, %v; want %v", node, got, err, want)
+		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/slurmconf"
@@ -12,9 +13,12 @@ import (
 
 // Node is a record of `scontrol show node`.
 type Node struct {
-	Name       string
-	State      []string // such as IDLE and DRAIN
-	Reason     string
+	Name   string
+	State  []string // such as IDLE and DRAIN
+	Reason string
+	// ReasonTime is when the reason was last set or added to, or zero.
+	ReasonTime time.Time
+	Comment    string
 	Geometry   gres.Geometry
 	RealMemory int
 	Gres       []gres.Resource
@@ -56,7 +60,7 @@ func (n Node) GivenReason() (given string, added []string) {
 // Busy reports whether jobs are running.
 func (n Node) Busy() bool { return n.busyCPUs > 0 || n.Is("ALLOCATED", "MIXED", "COMPLETING") }
 
-var signature = regexp.MustCompile(` \[[^\[\]@]*@[^\[\]]*\]$`)
+var signature = regexp.MustCompile(` \[[^\[\]]*@([^\[\]@]*)\]$`)
 
 // parseLine takes the first value of each key, so that free text further down cannot pose as one.
 func (n *Node) parseLine(line string) {
@@ -65,6 +69,11 @@ func (n *Node) parseLine(line string) {
 	switch {
 	case key == "Reason" && n.Reason == "":
 		n.Reason = signature.ReplaceAllString(value, "")
+		if match := signature.FindStringSubmatch(value); match != nil {
+			n.ReasonTime, _ = time.Parse("2006-01-02T15:04:05", match[1]) // It stays zero if it is in another form.
+		}
+	case key == "Comment" && n.Comment == "":
+		n.Comment = value
 	case n.State != nil || slices.Contains([]string{"OS", "AvailableFeatures", "ActiveFeatures"}, key):
 	case key == "Gres":
 		n.Gres, n.err = slurmconf.ParseResources(value)

@@ -3,6 +3,7 @@ package scontrol
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -31,6 +32,7 @@ func parse(output string) Node {
 
 func TestParseNode(t *testing.T) {
 	want := Node{Name: "c1", State: []string{"MIXED", "DRAIN", "INVALID_REG"}, Reason: "fan [2] State=IDLE", RealMemory: 1000, busyCPUs: 2,
+		ReasonTime: time.Date(2026, 1, 2, 9, 1, 45, 0, time.UTC), Comment: "see",
 		Geometry: gres.Geometry{CPUs: 128, Sockets: 2, CoresPerSocket: 64, ThreadsPerCore: 1},
 		Gres:     []gres.Resource{{Name: "gpu", Type: "MI250", Count: 8}, {Name: "shard", Type: "MI250", Count: 32}}}
 	if diff := cmp.Diff(want, parse(record), cmp.AllowUnexported(Node{})); diff != "" {
@@ -64,5 +66,14 @@ func TestGivenReason(t *testing.T) {
 		if got, _ := (Node{Reason: reason}).GivenReason(); got != want {
 			t.Errorf("%s: %q, want %q", reason, got, want)
 		}
+	}
+}
+
+func TestList(t *testing.T) {
+	const others = "NodeName=c2\n   Gres=shard:2,gpu:1\n   State=IDLE\n   Comment=fan was loud\n\n" +
+		"NodeName=c3\n   Gres=(null)\n   State=IDLE\n"
+	got, err := printing(t, record+others, `[ "$TZ" = UTC0 ]`).List(t.Context(), "fan", nil)
+	if err != nil || got.GPUNodes != 2 || len(got.Nodes) != 2 || !got.Nodes[0].Is("DRAIN") || got.Nodes[1].Comment != "fan was loud" {
+		t.Errorf("%+v, %v", got, err)
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -34,6 +36,9 @@ type Client struct {
 	ConfText string
 	// Timeout bounds each call; scontrol itself takes 10 s to give up on a controller.
 	Timeout time.Duration
+
+	// variables are added to the environment.
+	variables []string
 }
 
 const (
@@ -52,6 +57,7 @@ func (c Client) run(ctx context.Context, visit func(line string), args ...string
 			cmd.Env = append(cmd.Env, name+"="+value)
 		}
 	}
+	cmd.Env = append(slices.DeleteFunc(cmd.Env, changesAnswer), c.variables...)
 	if c.ConfText != "" {
 		conf, err := memoryFile("slurm.conf", c.ConfText)
 		if err != nil {
@@ -92,13 +98,18 @@ func (c Client) run(ctx context.Context, visit func(line string), args ...string
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:
-		return errors.New("scontrol: no answer from the controller in time")
+		return errors.New(filepath.Base(c.Program) + ": no answer from the controller in time")
 	case strings.Contains(said, "DNS SRV lookup failed"):
 		return fmt.Errorf("%w: no slurm.conf, and no controller in DNS", ErrNoSlurm)
 	case strings.HasPrefix(last, "Node ") && strings.HasSuffix(last, " not found"):
 		return ErrUnknownNode
 	}
-	return fmt.Errorf("scontrol %s: %.200s (%w)", args[0], wording.Printable(said), err)
+	return fmt.Errorf("%s %s: %.200s (%w)", filepath.Base(c.Program), args[0], wording.Printable(said), err)
+}
+
+// changesAnswer reports whether a variable makes squeue or scancel filter or format differently.
+func changesAnswer(variable string) bool {
+	return strings.HasPrefix(variable, "SQUEUE_") || strings.HasPrefix(variable, "SCANCEL_")
 }
 
 func memoryFile(name, content string) (*os.File, error) {
@@ -116,7 +127,7 @@ func memoryFile(name, content string) (*os.File, error) {
 // Node returns the controller's record of one node.
 func (c Client) Node(ctx context.Context, name string) (Node, error) {
 	var n Node
-	if err := c.run(ctx, n.parseLine, "show", "node", name); err != nil {
+	if err := c.inUTC().run(ctx, n.parseLine, "show", "node", name); err != nil {
 		return Node{}, err
 	}
 	if n.Name == "" || n.State == nil {
@@ -168,20 +179,50 @@ func (c Client) Version(ctx context.Context) (string, error) {
 	return version, err
 }
 
-// CountDrained counts the drained nodes whose reason starts with prefix. sinfo would miss those in no partition.
-func (c Client) CountDrained(ctx context.Context, prefix string) (int, error) {
-	count, drained := 0, false
-	err := c.run(ctx, func(line string) {
-		line = strings.TrimSpace(line)
-		if strings.HasPrefix(line, "State=") {
-			var n Node
-			n.parseLine(line)
-			drained = n.Is("DRAIN")
-		} else if drained && strings.HasPrefix(line, "Reason="+prefix) {
-			count++
+// Listing is a few of the cluster's nodes.
+type Listing struct {
+	// GPUNodes counts all the nodes that have GPUs, listed or not.
+	GPUNodes int
+	// Nodes have only their name, state, reason and comment.
+	Nodes []Node
+}
+
+// List returns the nodes whose reason or comment starts with prefix. It looks at those that are named, or else at all.
+// sinfo would miss those in no partition.
+func (c Client) List(ctx context.Context, prefix string, names []string) (Listing, error) {
+	var listing Listing
+	var n Node
+	keep := func() {
+		if strings.HasPrefix(n.Reason, prefix) || strings.HasPrefix(n.Comment, prefix) {
+			listing.Nodes = append(listing.Nodes, n)
 		}
-	}, "--all", "show", "node")
-	return count, err
+	}
+	args := []string{"--all", "show", "node"}
+	if names != nil {
+		args = append(args, strings.Join(names, ","))
+	}
+	err := c.inUTC().run(ctx, func(line string) {
+		if strings.HasPrefix(line, "NodeName=") { // Every other line is indented.
+			keep()
+			n = Node{}
+		}
+		switch key, value, _ := strings.Cut(strings.TrimSpace(line), "="); key {
+		case "NodeName", "State", "Reason", "Comment":
+			n.parseLine(line)
+		case "Gres":
+			if strings.HasPrefix(value, "gpu") || strings.Contains(value, ",gpu") {
+				listing.GPUNodes++
+			}
+		}
+	}, args...)
+	keep()
+	return listing, err
+}
+
+// inUTC is for answers with a time, which scontrol prints without its zone.
+func (c Client) inUTC() Client {
+	c.variables = append(slices.Clip(c.variables), "TZ=UTC0")
+	return c
 }
 
 // Drain overwrites any earlier reason, so read the node first.
@@ -189,9 +230,17 @@ func (c Client) Drain(ctx context.Context, name, reason string) error {
 	return c.run(ctx, func(string) {}, "update", "nodename="+name, "state=drain", "reason="+reason)
 }
 
-// Resume clears both a drain and DOWN.
-func (c Client) Resume(ctx context.Context, name string) error {
-	return c.run(ctx, func(string) {}, "update", "nodename="+name, "state=resume")
+// Resume clears both a drain and DOWN. A comment other than "" replaces the node's.
+func (c Client) Resume(ctx context.Context, name, comment string) error {
+	return c.putBack(ctx, name, "resume", comment)
+}
+
+func (c Client) putBack(ctx context.Context, name, state, comment string) error {
+	args := []string{"update", "nodename=" + name, "state=" + state}
+	if comment != "" {
+		args = append(args, "comment="+comment)
+	}
+	return c.run(ctx, func(string) {}, args...)
 }
 
 // Reboot asks for a reboot once the node's jobs have ended. The node keeps its drain and its reason.
@@ -202,7 +251,7 @@ func (c Client) Reboot(ctx context.Context, name string) error {
 	return c.run(ctx, func(string) {}, "reboot", name)
 }
 
-// Undrain clears the drain, and leaves DOWN as it is.
-func (c Client) Undrain(ctx context.Context, name string) error {
-	return c.run(ctx, func(string) {}, "update", "nodename="+name, "state=undrain")
+// Undrain is like Resume, but leaves DOWN as it is.
+func (c Client) Undrain(ctx context.Context, name, comment string) error {
+	return c.putBack(ctx, name, "undrain", comment)
 }

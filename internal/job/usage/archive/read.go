@@ -1,11 +1,13 @@
 package archive
 
 import (
-	"bufio"
-	"bytes"
-	"encoding/json"
+	"cmp"
 	"errors"
 	"fmt"
+	"hash/maphash"
+	"io"
+	"io/fs"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,220 +19,248 @@ import (
 	"github.com/gresgen/gresgen/internal/job/usage"
 )
 
-// Reader finds one user's records or, for root, everyone's.
+// Reader finds the site's records or, for a user who may not read those, the user's own.
 type Reader struct {
 	Dir Dir
-	UID int
 	Now time.Time
-	// Warn is told of each file or line that is passed over.
-	Warn func(error)
+
+	// OwnOnly is set once a search has been only in the user's own records.
+	OwnOnly bool
+	// Damage names each file of which a search had to leave something out.
+	Damage []string
+	// Oldest is the day of the oldest record that a search has come across, or "".
+	Oldest string
 
 	buffer []byte
 }
 
-// Find returns every run of the jobs with some ids, the latest first.
-func (r *Reader) Find(ids []string) ([]usage.Job, error) {
-	uids, err := r.readable()
-	var records []usage.Record
-	for _, uid := range uids {
-		records = append(records, r.find(uid, ids, time.Time{})...)
-	}
-	return usage.Join(records), err
-}
-
-func (r *Reader) find(uid int, ids []string, since time.Time) (records []usage.Record) {
-	var needles [][]byte
-	for _, id := range ids {
-		needles = append(needles, []byte(`"id":"`+id+`"`), []byte(`"alias":"`+id))
-	}
-	mayMatch := func(head []byte) bool {
-		return slices.ContainsFunc(needles, func(needle []byte) bool { return bytes.Contains(head, needle) })
-	}
-	r.each(uid, since, mayMatch, whole, func(record usage.Record) {
-		if slices.ContainsFunc(ids, record.Matches) {
-			records = append(records, record)
+// Records visits each selected record once, in no fixed order.
+func (r *Reader) Records(q Query, visit func(usage.Record)) error {
+	q.SkipTypes = true
+	return r.search(q, func(e entry) error {
+		record, err := e.record()
+		if err != nil {
+			return err
 		}
+		if record.State == usage.Running && !record.StaleAfter.IsZero() && r.Now.After(record.StaleAfter) {
+			record.State, record.IncompleteBecause = usage.Incomplete, record.Node+" has stopped reporting"
+		}
+		if !q.OnlyRunning || record.State == usage.Running {
+			visit(record)
+		}
+		return nil
 	})
-	return records
 }
 
-// Latest returns the last jobs of the reader's own.
-func (r *Reader) Latest(count int) ([]usage.Job, error) {
-	if _, err := r.readable(); err != nil {
-		return nil, err
+// Summaries is a quicker Records.
+func (r *Reader) Summaries(q Query, visit func(usage.Summary)) error {
+	return r.search(q, func(e entry) error {
+		visit(e.Summary)
+		return nil
+	})
+}
+
+// search is one pass over the folder.
+type search struct {
+	*Reader
+	Query
+	visit func(entry) error
+
+	// running holds the records that may have been replaced by a final one, and seen the final ones so far.
+	running map[uint64]entry
+	seen    map[uint64]struct{}
+	seed    maphash.Seed
+	// hasOld is set if there are records of 0.3, which name no cluster.
+	hasOld bool
+}
+
+// run is what all copies of a record have in common, apart from the cluster.
+type run struct {
+	node, id, cluster string
+	uid               int
+	opened            int64
+}
+
+func (s *search) key(e entry, cluster string) uint64 {
+	return maphash.Comparable(s.seed, run{e.Node, e.ID, cluster, e.UID, e.Opened.UnixMilli()})
+}
+
+// A run that ends is first added to the final records, and then taken out of the running ones. In this order it is never missed.
+func (r *Reader) search(q Query, visit func(entry) error) error {
+	s := &search{Reader: r, Query: q, visit: visit, running: map[uint64]entry{}, seen: map[uint64]struct{}{}, seed: maphash.MakeSeed()}
+	info, err := os.Stat(string(r.Dir))
+	if err != nil {
+		return err
 	}
-	var ids []string
-	var since time.Time
-	running, days := r.files(r.UID)
-	slices.Reverse(days)
-	for _, f := range slices.Concat(running, days) {
-		var heads []usage.Record
-		r.scan(f, nil, headOnly, func(head usage.Record) { heads = append(heads, head) })
-		for _, head := range slices.Backward(heads) {
-			if len(ids) < count && !slices.Contains(ids, head.ID) {
-				ids = append(ids, head.ID)
-				if since.IsZero() || head.Start.Before(since) {
-					since = head.Start
-				}
+	records, isSites, err := r.open(ownerOf(info), q.OnlyOwn)
+	if err != nil {
+		return err
+	}
+	r.OwnOnly = r.OwnOnly || !isSites
+	oldUsers := r.Dir.oldUsers(isSites && !q.OnlyOwn)
+	s.hasOld = len(oldUsers) > 0
+	for _, uid := range oldUsers {
+		s.readOldRunning(uid)
+	}
+	if records.root != nil {
+		defer records.close()
+		if err := s.readFolder(records); err != nil {
+			return err
+		}
+	}
+	for _, uid := range oldUsers {
+		s.readOldDays(uid)
+	}
+	for _, e := range s.running {
+		_ = visit(e) // It was decoded when it was read.
+	}
+	return nil
+}
+
+// open returns the site's folder if this user may read it, or else the user's own. Its root is nil if there is none yet.
+func (r *Reader) open(owner account, ownOnly bool) (f folder, isSites bool, err error) {
+	f.account = account{os.Geteuid(), os.Getegid()}
+	isOwner := f.uid == 0 || f.uid == owner.uid
+	if f.uid == 0 {
+		f.account, ownOnly = owner, false
+	}
+	open := func(path string, uid int) error {
+		return f.do(func() error {
+			info, err := os.Lstat(path)
+			if err == nil && (!info.IsDir() || ownerOf(info).uid != uid || othersCanWrite(info)) {
+				return fmt.Errorf("%s is not a folder that only user %d can write to, so its records are not believed", path, uid)
 			}
-		}
-		if len(ids) == count {
-			break
+			f.root, err = os.OpenRoot(path)
+			return err
+		})
+	}
+	if !ownOnly {
+		err = open(filepath.Join(string(r.Dir), siteName), owner.uid)
+		isMissing := errors.Is(err, fs.ErrNotExist)
+		if isMissing && isOwner {
+			return f, true, nil
+		} else if isOwner || !isMissing && !errors.Is(err, fs.ErrPermission) {
+			return f, true, withSquashHint(err)
 		}
 	}
-	records := slices.DeleteFunc(r.find(r.UID, ids, since), func(record usage.Record) bool { return !slices.Contains(ids, record.ID) })
-	jobs := usage.Join(records)
-	return jobs[:min(len(jobs), count)], nil
+	err = open(filepath.Join(string(r.Dir), usersName, strconv.Itoa(f.uid), ownName), f.uid)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	return f, false, err
 }
 
-// Sum adds all records to groups.
-func (r *Reader) Sum(groups *usage.Groups) error {
-	uids, err := r.readable()
-	for _, uid := range uids {
-		r.each(uid, groups.Since, nil, headOnly, groups.Add)
+func (s *search) readFolder(f folder) error {
+	entries, err := f.list()
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		name := entry.Name()
+		e, isRecords := parseName(name)
+		switch {
+		case isRecords:
+			s.Oldest = min(cmp.Or(s.Oldest, e.opened), e.opened)
+		case strings.HasPrefix(name, runningPrefix):
+			node, _ := url.QueryUnescape(name[strings.LastIndex(name, ",")+1:]) // A name that is not ours is no node's.
+			if s.Nodes != nil && !s.Nodes.Contains(node) {
+				continue
+			}
+			// A file that NFS calls stale has been replaced, and the second try opens the new one.
+			if isGone(s.readFile(f, name, parseLine, s.takeRunning)) {
+				_ = s.readFile(f, name, parseLine, s.takeRunning)
+			}
+		case !isHidden(name) && name != keepName:
+			s.damage(f.path(name) + " is no file of records, and is left out")
+		}
+	}
+	return eachFile(f, s.mayMatchFile, func(name string) error { return s.readFile(f, name, parseLine, s.takeFinal) })
+}
+
+// mayMatchFile also lets a search for running jobs find the final records that have replaced some.
+func (s *search) mayMatchFile(e extent) bool {
+	if !s.OnlyRunning {
+		return s.mayMatch(e)
+	}
+	for _, running := range s.running {
+		if id, _ := usage.BaseID(running.ID); e.lowID <= id && id <= e.highID && e.ended >= dayOf(running.End) {
+			return true
+		}
+	}
+	return false
+}
+
+// errSkip is for a line that a quick look has ruled out.
+var errSkip = errors.New("not selected")
+
+// readFile names any damage, and returns an error only if the file is gone.
+func (s *search) readFile(f folder, name string, parse func([]byte) (entry, error), take func(entry) error) error {
+	if s.buffer == nil {
+		s.buffer = make([]byte, maxLineBytes)
+	}
+	separator := ": "
+	err := f.read(name, func(file io.Reader, size int64) error {
+		const mostBytes = 1 << 30
+		if size > mostBytes {
+			return errors.New("larger than the limit of 1 GiB, and left out")
+		} else if size == 0 {
+			return errors.New("is empty")
+		}
+		separator = ":"
+		decoded, _ := fileio.Decode(file)
+		return eachLine(decoded, s.buffer, func(line []byte) error {
+			e, err := parse(line)
+			if errors.Is(err, errSkip) || err == nil && s.OnlyOwn && e.UID != os.Geteuid() {
+				return nil
+			} else if err != nil {
+				return err
+			}
+			return take(e)
+		})
+	})
+	if err != nil && !isGone(err) {
+		s.damage(f.path(name) + separator + err.Error())
+		return nil
 	}
 	return err
 }
 
-// readable returns the users whose records the reader may see.
-func (r *Reader) readable() ([]int, error) {
-	if r.UID == 0 {
-		return r.Dir.users()
-	}
-	_, err := os.Stat(string(r.Dir))
-	return []int{r.UID}, err
-}
-
-func (d Dir) users() (uids []int, err error) {
-	entries, err := os.ReadDir(string(d))
-	for _, entry := range entries {
-		if uid, err := strconv.Atoi(entry.Name()); err == nil && strconv.Itoa(uid) == entry.Name() {
-			uids = append(uids, uid)
-		}
-	}
-	return uids, err
-}
-
-// each visits a user's records, from the day of since on.
-func (r *Reader) each(uid int, since time.Time, wanted func(head []byte) bool, extent extent, visit func(usage.Record)) {
-	type key struct {
-		node, id string
-		start    int64
-	}
-	keyOf := func(record usage.Record) key { return key{record.Node, record.ID, record.Start.UnixMilli()} }
-	// A job that ends is first added to its day, and then taken out of the running ones. In this order it is never missed.
-	running, _ := r.files(uid)
-	open := map[key]usage.Record{}
-	for _, f := range running {
-		r.scan(f, wanted, extent, func(record usage.Record) { open[keyOf(record)] = record })
-	}
-	_, days := r.files(uid)
-	for _, f := range days {
-		if filepath.Base(f.path) >= day(since) {
-			r.scan(f, wanted, extent, func(record usage.Record) {
-				delete(open, keyOf(record))
-				visit(record)
-			})
-		}
-	}
-	for _, record := range open {
-		if !record.Due.IsZero() && r.Now.After(record.Due) {
-			record.State, record.IncompleteBecause = usage.Incomplete, record.Node+" has stopped reporting"
-		}
-		visit(record)
+func (r *Reader) damage(text string) {
+	if !slices.Contains(r.Damage, text) {
+		r.Damage = append(r.Damage, text)
 	}
 }
 
-type file struct {
-	path string
-	uid  int
+func (s *search) takeRunning(e entry) error {
+	s.Oldest = min(cmp.Or(s.Oldest, dayOf(e.Start)), dayOf(e.Start))
+	if !s.Matches(e.Summary) {
+		return nil
+	}
+	_, err := e.record()
+	if err == nil {
+		e.whole = slices.Clone(e.whole)
+		delete(s.running, s.key(e, "")) // 0.3 may have stored it before an upgrade.
+		s.running[s.key(e, e.Cluster)] = e
+	}
+	return err
 }
 
-// files lists a user's files: those of running jobs, and those of the days in rising order.
-func (r *Reader) files(uid int) (running, days []file) {
-	list := func(dir string, isRecord func(name string) bool) (files []file, trusted bool) {
-		info, err := os.Lstat(dir)
-		if err == nil && (!info.IsDir() || othersCanWrite(info) || r.UID == 0 && !isOurs(info)) {
-			err = fmt.Errorf("%s is not a folder that only root can write to, and is ignored", dir)
-		}
-		var entries []os.DirEntry
-		if err == nil {
-			entries, err = os.ReadDir(dir)
-		}
-		r.warn(err)
-		for _, entry := range entries {
-			if entry.Type().IsRegular() && isRecord(entry.Name()) {
-				files = append(files, file{filepath.Join(dir, entry.Name()), uid})
-			}
-		}
-		return files, err == nil
+func (s *search) takeFinal(e entry) error {
+	key, oldKey := s.key(e, e.Cluster), uint64(0)
+	if s.hasOld {
+		oldKey = s.key(e, "")
 	}
-	days, trusted := list(r.Dir.user(uid), isDay)
-	if trusted {
-		running, _ = list(filepath.Join(r.Dir.user(uid), runningName), func(name string) bool { return !strings.HasPrefix(name, ".") })
+	delete(s.running, key)
+	delete(s.running, oldKey)
+	if !s.Matches(e.Summary) || s.OnlyRunning {
+		return nil
 	}
-	return running, days
-}
-
-func (r *Reader) warn(err error) {
-	if ignoreMissing(err) != nil {
-		r.Warn(err)
+	if _, isSeen := s.seen[key]; isSeen {
+		return nil
 	}
-}
-
-// extent is how much of a record to decode. The head is all but its GPUs and faults.
-type extent bool
-
-const whole, headOnly extent = true, false
-
-// scan visits the records in a file. wanted, which may be nil, saves decoding most of them.
-func (r *Reader) scan(from file, wanted func(head []byte) bool, extent extent, visit func(usage.Record)) {
-	f, err := open(from.path, os.O_RDONLY)
-	if err != nil {
-		r.warn(err)
-		return
+	err := s.visit(e)
+	if err == nil {
+		s.seen[key], s.seen[oldKey] = struct{}{}, struct{}{}
 	}
-	defer f.Close()
-	if r.buffer == nil {
-		r.buffer = make([]byte, maxLineBytes)
-	}
-	decoded, _ := fileio.Decode(f)
-	lines := bufio.NewScanner(decoded)
-	lines.Buffer(r.buffer, maxLineBytes)
-	number, warned := 1, false
-	for ; lines.Scan(); number++ {
-		text := bytes.TrimSpace(lines.Bytes())
-		head, _, hasGPUs := bytes.Cut(text, []byte(`,"gpus":`))
-		if len(text) == 0 || wanted != nil && !wanted(head) {
-			continue
-		}
-		if extent == headOnly && hasGPUs && bytes.HasSuffix(text, []byte("}")) {
-			text = append(head, '}') //nolint:gocritic // It overwrites the rest of the line on purpose.
-		}
-		record, err := decode(text, from.uid)
-		if err == nil {
-			visit(record)
-		} else if !warned {
-			r.Warn(fmt.Errorf("%s:%d: %w", from.path, number, err))
-			warned = true
-		}
-	}
-	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		r.Warn(fmt.Errorf("%s:%d: longer than the limit of 1 MiB; the rest of the file is ignored", from.path, number))
-	} else {
-		r.warn(lines.Err())
-	}
-}
-
-func decode(text []byte, uid int) (usage.Record, error) {
-	var l line
-	switch err := json.Unmarshal(text, &l); {
-	case l.Format == format && l.Version > version:
-		return l.Record, fmt.Errorf("a record of version %d needs a later gresgen", l.Version)
-	case err != nil:
-		return l.Record, fmt.Errorf("a damaged record is ignored: %w", err)
-	case l.Format != format || l.UID != uid:
-		return l.Record, errors.New("a line that is no record of this user is ignored")
-	}
-	return l.Record, nil
+	return err
 }

@@ -1,109 +1,115 @@
 package archive
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"syscall"
-
-	"golang.org/x/sys/unix"
 )
-
-func owner(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Uid) }
-
-func isOurs(info fs.FileInfo) bool { return owner(info) == 0 || owner(info) == os.Geteuid() }
 
 func othersCanWrite(info fs.FileInfo) bool { return info.Mode()&0o022 != 0 }
 
-// resolve follows a path from the root, makes the folders that are missing, and fails where a user could redirect it.
-// It follows only root's own links.
-func resolve(path string, linksLeft int) (string, error) {
-	if path == "/" {
-		return path, nil
+// Resolve returns the folder's path without links. It fails if anyone but root and the folder's owner could redirect that.
+func (d Dir) Resolve() (string, error) {
+	path, _, err := d.resolve()
+	return path, err
+}
+
+func (d Dir) resolve() (string, account, error) {
+	const mostLinks, firstUserID = 16, 1000
+	path, err := filepath.Abs(string(d))
+	var steps []step
+	if err == nil {
+		steps, err = walk(path, mostLinks)
 	}
-	parent, err := resolve(filepath.Dir(path), linksLeft)
 	if err != nil {
-		return "", err
+		return "", account{}, err
 	}
-	path = filepath.Join(parent, filepath.Base(path))
-	info, err := lstatOrMake(path)
-	switch {
-	case err != nil:
-		return "", err
-	case info.Mode()&fs.ModeSymlink != 0 && linksLeft > 0:
-		target, err := os.Readlink(path)
+	last := steps[len(steps)-1]
+	owner := ownerOf(last.info)
+	for _, s := range steps {
+		switch uid := ownerOf(s.info).uid; {
+		case uid != 0 && uid != owner.uid:
+			return "", owner, fmt.Errorf("%s belongs to user %d, who could replace the records; give it to root", s.path, uid)
+		case !s.info.IsDir() || !othersCanWrite(s.info):
+		case s.info.Mode()&fs.ModeSticky == 0: // In a sticky folder, users cannot move the files of others.
+			return "", owner, fmt.Errorf("others can write to %s; run `chmod go-w` on it", s.path)
+		case owner.uid >= firstUserID && owner.uid != os.Geteuid() && s.path == filepath.Dir(last.path):
+			return "", owner, fmt.Errorf("%s belongs to user %d, and anyone could have made it; give it to Slurm's account",
+				last.path, owner.uid)
+		}
+	}
+	return last.path, owner, nil
+}
+
+// step is a folder or a link on the way to a folder.
+type step struct {
+	path string
+	info fs.FileInfo
+}
+
+// walk returns all steps from the root to a folder, which is the last.
+func walk(path string, linksLeft int) (steps []step, err error) {
+	if path != "/" {
+		steps, err = walk(filepath.Dir(path), linksLeft)
 		if err != nil {
-			return "", err
+			return nil, err
 		}
-		if !filepath.IsAbs(target) {
-			target = filepath.Join(parent, target)
-		}
-		return resolve(filepath.Clean(target), linksLeft-1)
-	case !info.IsDir():
-		return "", fmt.Errorf("%s is no folder", path)
-	case othersCanWrite(info) && info.Mode()&fs.ModeSticky == 0: // In a sticky folder, users cannot move root's files.
-		return "", fmt.Errorf("others can write to %s; run `chmod go-w` on it", path)
+		path = filepath.Join(steps[len(steps)-1].path, filepath.Base(path))
 	}
-	return path, nil
-}
-
-// ownFolder makes sure of a folder that is no link, and in which nobody else can put a file.
-func ownFolder(path string) error {
-	info, err := lstatOrMake(path)
-	if err == nil && (!info.IsDir() || othersCanWrite(info)) {
-		return fmt.Errorf("%s is not a folder that only root can write to; remove it", path)
-	}
-	return err
-}
-
-// lstatOrMake describes a file of root's. If there is none, it makes a folder that all can read.
-func lstatOrMake(path string) (fs.FileInfo, error) {
 	info, err := os.Lstat(path)
-	isNew := errors.Is(err, fs.ErrNotExist)
-	if isNew {
-		err = os.Mkdir(path, 0o755)
-		isNew = err == nil
-		if isNew {
-			err = os.Chmod(path, 0o755) // whatever the umask
-		}
-		if err == nil || errors.Is(err, fs.ErrExist) { // Another node may have been quicker.
-			info, err = os.Lstat(path)
-		}
-	}
 	switch {
-	case errors.Is(err, fs.ErrPermission):
-		return nil, fmt.Errorf("%w; if the file system squashes root, export it with no_root_squash", err)
 	case err != nil:
 		return nil, err
-	case !isOurs(info):
-		if isNew {
-			_ = os.Remove(path) // It is of no use to anyone.
-		}
-		return nil, fmt.Errorf("%s belongs to user %d; make it root's, and on NFS export it with no_root_squash", path, owner(info))
+	case info.IsDir():
+		return append(steps, step{path, info}), nil
+	case info.Mode()&fs.ModeSymlink == 0 || linksLeft == 0:
+		return nil, fmt.Errorf("%s is no folder", path)
 	}
-	return info, nil
+	target, err := os.Readlink(path)
+	if err != nil {
+		return nil, err
+	}
+	if !filepath.IsAbs(target) {
+		target = filepath.Join(filepath.Dir(path), target)
+	}
+	further, err := walk(filepath.Clean(target), linksLeft-1)
+	return append(append(steps, step{path, info}), further...), err
 }
 
-// grant lets one user read a new file. An ACL leaves the file root's; a file system without them has to give it away.
-func grant(f *os.File, uid int) error {
-	if uid == os.Geteuid() {
-		return nil
+// Make makes the folder, and those above it that are missing, where only this account and root can write.
+func (d Dir) Make() error {
+	path, err := filepath.Abs(string(d))
+	if _, statErr := os.Lstat(path); err != nil || !errors.Is(statErr, fs.ErrNotExist) {
+		return err
 	}
-	const aclVersion, fileOwner, namedUser, group, mask, others, none = 2, 0x01, 0x02, 0x04, 0x10, 0x20, ^uint32(0)
-	acl, err := binary.Append(binary.LittleEndian.AppendUint32(nil, aclVersion), binary.LittleEndian, []struct {
-		Tag, Permissions uint16
-		ID               uint32
-	}{{fileOwner, 6, none}, {namedUser, 4, uint32(uid)}, {group, 0, none}, {mask, 4, none}, {others, 0, none}})
-	if err == nil && unix.Fsetxattr(int(f.Fd()), "system.posix_acl_access", acl, 0) == nil {
-		return nil
+	parent := Dir(filepath.Dir(path))
+	if err := parent.Make(); err != nil {
+		return err
 	}
-	return errors.Join(f.Chmod(0o400), f.Chown(uid, -1))
+	_, owner, err := parent.resolve()
+	if err == nil && owner.uid != 0 && owner.uid != os.Geteuid() {
+		err = fmt.Errorf("%s is not there, and %s belongs to user %d; make the folder", path, parent, owner.uid)
+	}
+	if err != nil {
+		return err
+	}
+	if err := os.Mkdir(path, 0o755); errors.Is(err, fs.ErrExist) { // Another node has been quicker.
+		return nil
+	} else if err != nil {
+		return withSquashHint(err)
+	}
+	if info, err := os.Lstat(path); err == nil && ownerOf(info).uid != os.Geteuid() {
+		_ = os.Remove(path) // All squashed roots and many services would own it.
+		return withSquashHint(fmt.Errorf("cannot make %s: %w", path, fs.ErrPermission))
+	}
+	return os.Chmod(path, 0o755) // whatever the umask
 }
 
-// open opens a plain file, and neither follows a link nor waits for a pipe.
-func open(path string, flags int) (*os.File, error) {
-	return os.OpenFile(path, flags|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0o600)
+func withSquashHint(err error) error {
+	if errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf("%w; where the server squashes root, the folder must belong to another account, such as Slurm's", err)
+	}
+	return err
 }

@@ -1,174 +1,287 @@
 package record
 
 import (
-	"context"
+	"cmp"
+	"encoding/json"
+	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
+	"os/exec"
+	"runtime"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/gresgen/gresgen/gres"
+	"github.com/gresgen/gresgen/internal/fileio"
+	"github.com/gresgen/gresgen/internal/hardware/process"
 	"github.com/gresgen/gresgen/internal/job/usage"
 	"github.com/gresgen/gresgen/internal/job/usage/archive"
+	"github.com/gresgen/gresgen/internal/node/jobs"
 	"github.com/gresgen/gresgen/internal/node/stored"
-	"github.com/gresgen/gresgen/internal/slurm/jobenv"
+	"github.com/gresgen/gresgen/internal/ranges"
 	"github.com/gresgen/gresgen/internal/slurm/scontrol"
 	"github.com/gresgen/gresgen/tests/sim"
 )
 
+func init() { runtime.LockOSThread() } // strace counts the calls of each thread apart.
+
 func TestMain(m *testing.M) {
 	if len(os.Args) > 1 && os.Args[1] == ChildCommand {
-		if err := Child(os.Args[2:]); err != nil {
-			fmt.Fprintln(os.Stderr, err)
-			os.Exit(1)
-		}
+		_ = Child(os.Args[2:]) // The tests look at what it has stored.
 		return
 	}
-	os.Exit(m.Run())
+	m.Run()
 }
 
-// node records jobs on the first GPU of a simulated node.
+// node has no controller, so that a job is settled as soon as its epilog has ended.
 type node struct {
-	Config
-	*sim.Tree
-	t *testing.T
+	*Recorder
+	t    *testing.T
+	name string
 }
 
-func newNode(t *testing.T) node {
-	tree := sim.Build(t, sim.Fixtures["mi210"]())
-	n := node{Config{Node: "c1", RunDir: stored.Dir(tree.Root + "/run"), Archive: archive.Dir(tree.Root + "/usage"),
-		Interval: 10 * time.Millisecond, Keep: time.Hour,
-		Controller: scontrol.Client{Program: tree.Root + "/scontrol", Timeout: time.Minute}}, tree, t}
-	n.Put("/scontrol", "#!/bin/sh\nexec cat $0.$(echo \"$*\" | tr -dc 0-9)")
-	n.must(os.Chmod(n.Controller.Program, 0o755))
-	return n
+func newNode(t *testing.T, name, share string) node {
+	dir := sim.TempDir(t)
+	if err := os.WriteFile(dir+"/squeue", []byte("#!/bin/sh\necho Invalid job id; exit 1"), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	return node{New(Config{
+		RunDir: stored.Dir(dir + "/run"), StateDir: dir + "/state", Archive: archive.Dir(share),
+		Interval: time.Second, Keep: 24 * time.Hour,
+		Controller: scontrol.Client{Program: dir + "/scontrol", Timeout: time.Minute}, Processes: process.Table{Root: dir},
+	}), t, name}
 }
 
-func (n node) must(err error) {
+func (n node) must(errs ...error) {
 	n.t.Helper()
+	if err := errors.Join(errs...); err != nil {
+		n.t.Error(err)
+	}
+}
+
+func (n node) job(id int) (jobs.Job, usage.Reading) {
+	gpus := []gres.GPU{{PCI: fmt.Sprint(id), Files: []string{fmt.Sprint("gpu", id)}}}
+	return jobs.Job{Cluster: "lab", ID: fmt.Sprint(id), Node: n.name, UID: os.Geteuid(), GPUs: gpus},
+		usage.Reading{Moment: jobs.Now(), GPUs: gpus}
+}
+
+func (n node) prolog(id int) {
+	job, reading := n.job(id)
+	n.must(New(n.Config).Begin(n.t.Context(), job, reading))
+}
+
+func (n node) epilog(id int) {
+	seen, reading := n.job(id)
+	r := New(n.Config)
+	job, err := r.End(n.t.Context(), seen, reading, 0)
+	n.must(err, r.Checked(n.t.Context(), job.Key(), nil))
+}
+
+func (n node) store() error { return New(n.Config).Store(n.t.Context()) }
+
+func (n node) reboot() { n.must(os.RemoveAll(string(n.RunDir))) }
+
+func (n node) stored() string {
+	var found []string
+	reader := archive.Reader{Dir: n.Archive}
+	err := reader.Records(archive.Query{}, func(r usage.Record) { found = append(found, r.ID+" "+string(r.State)) })
+	slices.Sort(found)
+	if err != nil && !errors.Is(err, os.ErrNotExist) || reader.Damage != nil {
+		n.t.Error(err, reader.Damage)
+	}
+	return strings.Join(found, ", ")
+}
+
+func (n node) expect(when, want string) {
+	n.t.Helper()
+	if got := n.stored(); got != want {
+		n.t.Errorf("%s: %q, want %q", when, got, want)
+	}
+}
+
+func TestRecordsWaitAcrossAReboot(t *testing.T) {
+	share := sim.TempDir(t) + "/usage"
+	n := newNode(t, "c1", share)
+	n.prolog(1)
+	n.prolog(2)
+	n.must(n.store())
+	n.expect("after the prologs", "1 running, 2 running")
+
+	n.must(os.Rename(share, share+".away"))
+	n.epilog(1)
+	sim.Match(t, fmt.Sprint(n.store()), "probably not mounted")
+	sim.Match(t, fmt.Sprint(n.Backlog()), "{1 0 ", "holds back 1 record of jobs", "not mounted")
+	n.reboot()
+	sim.Match(t, fmt.Sprint(n.Backlog()), "{1 0 ", "since the boot")
+
+	n.must(os.Rename(share+".away", share), n.store())
+	n.expect("once the folder is back", "1 finished, 2 incomplete")
+	sim.Match(t, fmt.Sprint(n.Backlog()), "{0 0 []}")
+}
+
+func TestAStatelessNodeCountsNoRunTwice(t *testing.T) {
+	n := newNode(t, "c1", sim.TempDir(t)+"/usage")
+	n.prolog(1)
+	n.must(n.store())
+	path := string(n.Archive) + "/site/running,lab,c1"
+	running, err := os.ReadFile(path)
+	n.epilog(1)
+	n.must(err, n.store(), os.WriteFile(path, running, 0o644), os.RemoveAll(n.StateDir)) // It dies before it has removed that file.
+	n.reboot()
+	n.prolog(2)
+	n.must(n.store())
+	n.expect("after its next job's prolog", "1 finished, 2 running")
+}
+
+func TestAJobThatEndsDuringAStoreIsKept(t *testing.T) {
+	n := newNode(t, "c1", sim.TempDir(t)+"/usage")
+	n.prolog(1)
+	n.prolog(2)
+	n.must(n.store())
+	n.epilog(1)
+	release, err := fileio.Lock(t.Context(), string(n.ledger.Dir)+"/storing", 0)
+	n.must(err)
+	var stores sync.WaitGroup
+	stores.Go(func() { n.must(n.store()) })
+	for registry := (&jobs.Registry{Jobs: make([]*jobs.Job, 2)}); len(registry.Jobs) == 2; time.Sleep(time.Millisecond) {
+		registry, _ = n.registry.Read()
+	}
+	n.epilog(2)
+	release()
+	stores.Wait()
+	n.must(n.store())
+	n.expect("in the end", "1 finished, 2 finished")
+}
+
+// storeUnder runs a store in a process of its own, and has strace spoil one of its calls, or all from that on.
+func (n node) storeUnder(random *rand.Rand) {
+	calls := []string{"openat", "write", "fsync", "renameat", "renameat2", "unlinkat", "mkdirat", "fchmod", "flock", "getdents64"}
+	call := calls[random.IntN(len(calls))]
+	when := 1 + random.IntN(map[string]int{"openat": 90, "getdents64": 20}[call]+10)
+	fault := fmt.Sprintf("%s:signal=KILL:when=%d", call, when)
+	if random.IntN(3) == 0 {
+		call = []string{"write", "fsync", "mkdirat", "renameat"}[random.IntN(4)]
+		fault = fmt.Sprintf("%s:error=ENOSPC:when=%d%s", call, 1+random.IntN(10), []string{"", "+"}[random.IntN(2)])
+	}
+	config, _ := json.Marshal(n.Config)
+	_ = exec.Command("strace", "-o", "/dev/null", "-e", "trace="+call, "-e", "inject="+fault, os.Args[0], ChildCommand, string(config),
+		"").Run()
+}
+
+// STORES=0-99 plays more seeds.
+func TestEachJobIsCountedOnceWhateverHappens(t *testing.T) {
+	sim.Need(t, "strace")
+	if exec.Command("strace", "-o", "/dev/null", "true").Run() != nil {
+		t.Skip("needs ptrace")
+	}
+	seeds, err := ranges.Parse(cmp.Or(os.Getenv("STORES"), "0-2"))
 	if err != nil {
-		n.t.Fatal(err)
+		t.Fatal(err)
+	}
+	for _, seed := range seeds {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			playStores(t, uint64(seed))
+		})
 	}
 }
 
-func (n node) sensor() *usage.Sensor {
-	return &usage.Sensor{Machine: n.Machine(), KernelLog: n.Root + "/dev/kmsg"}
-}
-
-func (n node) open(id string, shared bool) {
-	time.Sleep(time.Millisecond) // A job's start has no finer unit, and tells its runs apart.
-	env := jobenv.NoVariables.With(map[string]string{"SLURM_JOB_UID": fmt.Sprint(os.Geteuid())})
-	gpus := []gres.GPU{{Vendor: gres.AMD, PCI: sim.Address(0), Files: []string{"/dev/dri/renderD128"}}}
-	n.must(n.Open(n.t.Context(), n.sensor(), env, stored.Job{ID: id, Shared: shared}, gpus, nil))
-}
-
-func (n node) close(id string) (wasOpen bool) {
-	wasOpen, err := n.Close(n.t.Context(), n.sensor(), id, nil)
-	n.must(err)
-	return wasOpen
-}
-
-func (n node) expect(ids, want string) {
-	n.t.Helper()
-	n.must(n.StartStoring().Await(sim.Patience))
-	jobs, err := (&archive.Reader{Dir: n.Archive, UID: os.Geteuid(), Warn: n.must}).Find(strings.Fields(ids))
-	n.must(err)
-	var got []string
-	for _, j := range jobs {
-		got = append(got, strings.TrimSpace(fmt.Sprint(j.ID, " ", j.State, " ", j.Account)))
-	}
-	if strings.Join(got, "; ") != want {
-		n.t.Errorf("%q, want %s", got, want)
-	}
-}
-
-func TestPrologAndEpilog(t *testing.T) {
-	n := newNode(t)
-	if n.close("1") {
-		t.Error("a job without a prolog has a record")
-	}
-	n.open("1", true)
-	n.open("2", true)
-	n.Put("/scontrol.1", "JobId=1 JobName=a\n   Account=physics\n   JobState=RUNNING")
-	n.expect("1 2", "2 running; 1 running physics")
-	if got := n.WithAccounts([]stored.Job{{ID: "1"}, {ID: "2"}}); got[0].Account != "physics" || got[1].Account != "" {
-		t.Errorf("the accounts of %+v", got)
-	}
-	n.close("1")
-	n.open("3", false) // Job 2 must have left the GPU.
-	n.expect("1 2 3", "3 running; 2 incomplete; 1 finished physics")
-	n.open("3", false) // It was requeued.
-	n.close("3")
-	n.expect("3", "3 finished; 3 incomplete")
-}
-
-func TestRecordsWaitForTheFolder(t *testing.T) {
-	n := newNode(t)
-	n.Put("/usage", "a file")
-	n.open("1", false)
-	n.close("1")
-	sim.Match(t, fmt.Sprint(n.StartStoring().Await(sim.Patience)), "usage is no folder")
-
-	ctx, stop := context.WithCancel(t.Context())
-	var told []string
-	n.Watch(ctx, n.sensor(), func(err error) {
-		told = append(told, fmt.Sprint(err))
-		if err == nil {
-			stop()
-		} else {
-			n.Remove("/usage")
-		}
-	})
-	stop()
-	sim.Match(t, strings.Join(told, "|"), "is no folder|<nil>")
-	n.expect("1", "1 finished")
-}
-
-func TestSample(t *testing.T) {
-	n := newNode(t)
-	expect := func(want sampled) {
-		t.Helper()
-		want.next = n.Interval
-		if got, err := n.sample(t.Context(), n.sensor(), n.Interval); err != nil || got != want {
-			t.Errorf("%+v, %v; want %+v", got, err, want)
+func playStores(t *testing.T, seed uint64) {
+	const nodeCount, jobsEach = 3, 12
+	top := sim.TempDir(t)
+	share := top + "/usage"
+	// The share is a link, so that it can be changed at once for an empty mount point.
+	mount := func(name string) {
+		err := errors.Join(os.MkdirAll(top+"/"+name, 0o755), os.Symlink(name, share+".new"), os.Rename(share+".new", share))
+		if err != nil {
+			t.Error(err)
 		}
 	}
-	expect(sampled{})
-	n.open("1", false)
-	expect(sampled{hasJobs: true, isFirst: true})
-	expect(sampled{hasJobs: true})
-	l, err := n.ledger().Read()
-	n.must(err)
-	if *l.Open[0].Figures().GPUs[0].Busy != 0.25 {
-		t.Errorf("%+v", l.Open[0].Figures())
+	mount("server")
+	var nodes []node
+	var want []string
+	var all sync.WaitGroup
+	var mounting sync.Mutex
+	for i := range nodeCount {
+		n := newNode(t, fmt.Sprint("c", i), share)
+		n.prolog(100 * (i + 1))
+		n.must(n.store())
+		nodes = append(nodes, n)
+		for j := range jobsEach + 1 {
+			want = append(want, fmt.Sprint(100*(i+1)+j, " finished"))
+		}
+	}
+	for i, n := range nodes {
+		all.Go(func() {
+			var stores sync.WaitGroup
+			random, first := rand.New(rand.NewPCG(seed, uint64(i))), 100*(i+1)
+			for id := first + 1; id <= first+jobsEach; id++ {
+				own := rand.New(rand.NewPCG(random.Uint64(), 0))
+				stores.Go(func() { n.storeUnder(own) })
+				time.Sleep(time.Duration(random.IntN(60)) * time.Millisecond)
+				n.prolog(id)
+				n.epilog(id - 1)
+				if random.IntN(2) == 0 {
+					stores.Wait()
+				}
+				_ = os.Remove(top + "/server/site/.tidied") // Each store also merges files.
+				if random.IntN(6) == 0 {
+					mounting.Lock()
+					mount([]string{"server", "server", "empty"}[random.IntN(3)])
+					mounting.Unlock()
+				}
+			}
+			n.epilog(first + jobsEach)
+			stores.Wait()
+		})
+	}
+	all.Wait()
+	mount("server")
+	for _, n := range nodes {
+		for try := 0; try < 600 && (n.store() != nil || n.hasJobs()); try++ {
+			time.Sleep(100 * time.Millisecond)
+		}
+		sim.Match(t, fmt.Sprint(n.Backlog()), "{0 0 []}")
+	}
+	nodes[0].expect("in the end", strings.Join(want, ", "))
+	if left, _ := os.ReadDir(top + "/empty"); len(left) > 0 {
+		t.Errorf("the mount point has %v", left)
 	}
 }
 
-func TestTheControllersAnswer(t *testing.T) {
-	var never time.Time
-	start := time.Date(2026, 3, 14, 12, 0, 0, 0, time.UTC)
-	later := start.Add(time.Hour)
-	for _, c := range []struct {
-		name      string
-		state     usage.State
-		began     time.Time
-		job       scontrol.Job
-		wantBegan time.Time
-		wantEnded bool
-	}{
-		{"runs", usage.Running, never, scontrol.Job{ID: "7", State: "RUNNING", Started: start}, start, false},
-		{"its epilog runs", usage.Running, start, scontrol.Job{ID: "7", State: "COMPLETING", Started: start}, start, false},
-		{"has ended", usage.Running, start, scontrol.Job{ID: "7", State: "FAILED", Started: start}, start, true},
-		{"waits again", usage.Running, never, scontrol.Job{ID: "7", State: "PENDING", Started: later}, never, true},
-		{"runs again elsewhere", usage.Running, start, scontrol.Job{ID: "7", State: "RUNNING", Started: later}, start, true},
-		{"is forgotten", usage.Running, start, scontrol.Job{}, start, true},
-		{"was never known", usage.Running, never, scontrol.Job{}, never, false},
-		{"is closed, and runs again", usage.Finished, never, scontrol.Job{ID: "7", State: "RUNNING", Started: start}, never, false},
+func (n node) hasJobs() bool {
+	registry, err := n.registry.Read()
+	return err != nil || len(registry.Jobs) > 0
+}
+
+func TestAGPUThatRunsHotJobAfterJob(t *testing.T) {
+	// Each job gives the first two GPUs' shares of time at the heat limit. An idle GPU is -, and an unknown share ?.
+	for jobsShares, want := range map[string]int{
+		"3,0 3,0 3,0": 1, "3,0 3,0": 0, "3,0 3,0 0,0 3,0": 0, "3,0 -,0 3,0 ?,0 3,0": 1, "3,3 3,3 3,3": 0, "3,0 3,0 3,0 0,0": 0,
 	} {
-		e := &usage.Entry{Record: usage.Record{Began: c.began, Job: usage.Job{ID: "7", State: c.state, Start: start}}}
-		if ended := (answer{e, c.job}).apply(e); ended != c.wantEnded || !e.Began.Equal(c.wantBegan) {
-			t.Errorf("a job that %s: ended is %t, and it began at %v", c.name, ended, e.Began)
+		h := heat{GPUs: map[string]hotGPU{}}
+		for run, shares := range strings.Fields(jobsShares) {
+			var gpus []usage.GPU
+			for i, digit := range strings.Split(shares, ",") {
+				busy, share := 1.0, map[string]float64{"3": 0.3}[digit]
+				g := usage.GPU{PCI: fmt.Sprint(i), Busy: &busy, HeatLimited: &share}
+				switch digit {
+				case "-":
+					busy = 0
+				case "?":
+					g.HeatLimited = nil
+				}
+				gpus = append(gpus, g)
+			}
+			h.take(fmt.Sprint(run), gpus)
+			h.take(fmt.Sprint(run), gpus) // A store may be tried again.
+		}
+		if got := h.findings([]string{"0", "1", "2"}); len(got) != want {
+			t.Errorf("after %s: %v", jobsShares, got)
 		}
 	}
 }

@@ -14,6 +14,7 @@ import (
 // Describe returns the record of the job that a command runs in, without figures. Outside a job, it has no id.
 func Describe(env jobenv.Env, node, program string) usage.Record {
 	job := usage.Job{
+		Cluster: env.Get("SLURM_CLUSTER_NAME"), Partition: env.Get("SLURM_JOB_PARTITION"),
 		ID: env.Get("SLURM_JOB_ID"), Step: env.Get("SLURM_STEP_ID"), UID: os.Getuid(),
 		User:    cmp.Or(env.Get("SLURM_JOB_USER"), env.Get("USER"), strconv.Itoa(os.Getuid())),
 		Account: env.Get("SLURM_JOB_ACCOUNT"), Name: cmp.Or(env.Get("SLURM_JOB_NAME"), filepath.Base(program)),
@@ -30,15 +31,21 @@ func Describe(env jobenv.Env, node, program string) usage.Record {
 
 // Covers returns what is to be said of the figures of a job's GPU. all is the node's GPUs, or nil if some may be hidden.
 // A job cannot tell who else is on a physical GPU, so it counts the energy only of one that it has whole.
-func Covers(env jobenv.Env, own, all []gres.GPU) func(gres.GPU) []usage.Cover {
-	return func(g gres.GPU) []usage.Cover {
+func Covers(env jobenv.Env, own, all []gres.GPU) func(gres.GPU) []usage.Caveat {
+	return func(g gres.GPU) []usage.Caveat {
 		isPart := g.MIG != nil || g.Mode() != "SPX"
 		switch {
-		case env.Number("SLURM_SHARDS_ON_NODE") > 0 || env.Has("SLURM_JOB_ID") && env.Has("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"):
-			return []usage.Cover{usage.Shared, usage.NotOwnEnergy}
+		case env.Number("SLURM_SHARDS_ON_NODE") > 0 || hasSlurmsMPS(env):
+			return []usage.Caveat{usage.Shared, usage.NotOwnEnergy}
 		case isPart && len(gres.At(own, g.PCI)) != len(gres.At(all, g.PCI)):
-			return []usage.Cover{usage.NotOwnEnergy}
+			return []usage.Caveat{usage.NotOwnEnergy}
 		}
 		return nil
 	}
+}
+
+// hasSlurmsMPS reports whether Slurm has given the job a share of a GPU through MPS. Users set the same variable for an MPS of their
+// own, but only a job with whole GPUs is told their number.
+func hasSlurmsMPS(env jobenv.Env) bool {
+	return env.Has("SLURM_JOB_ID") && env.Has("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE") && env.Number("SLURM_GPUS_ON_NODE") < 1
 }

@@ -1,6 +1,7 @@
 package wrap
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,7 +24,7 @@ type Ranks interface {
 	// Claim returns those of a rank's GPUs that it has to read, because no other rank does.
 	Claim(gpus []gres.GPU) []gres.GPU
 	Update(ctx context.Context, change func(*usage.Ledger)) error
-	// Leave is a rank's last Update.
+	// Leave is a rank's last Update. With an error, change has still been called for a report.
 	Leave(ctx context.Context, change func(l *usage.Ledger, isLast bool)) error
 }
 
@@ -51,6 +52,10 @@ type together struct {
 	count int
 	// held has the function that releases each lock, by its file's name.
 	held map[string]func()
+	// lastSeen is the ledger as this rank last had it, for a report without the others.
+	lastSeen *usage.Ledger
+	// apartBecause is why this rank could not start a ledger with the others, or nil.
+	apartBecause error
 }
 
 // lateWait is how long the last rank waits for one that has not even started.
@@ -69,7 +74,7 @@ func Join(parent, launch string, rank jobenv.Rank) (Ranks, error) {
 	if err != nil || !info.IsDir() || info.Mode()&0o077 != 0 || int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() {
 		return nil, fmt.Errorf("%s is not this user's own folder", dir)
 	}
-	t := &together{usage.LedgerDir(dir), rank.Count, map[string]func(){}}
+	t := &together{LedgerDir: usage.LedgerDir(dir), count: rank.Count, held: map[string]func(){}}
 	return t, t.lock(fmt.Sprintf("rank.%d.%d", rank.Index, os.Getpid()), time.Second)
 }
 
@@ -88,17 +93,56 @@ func (t *together) lock(name string, wait time.Duration) error {
 func (t *together) Claim(gpus []gres.GPU) []gres.GPU {
 	return slices.DeleteFunc(slices.Clone(gpus), func(g gres.GPU) bool {
 		name := "gpu." + render.FileName(g)
-		return t.held[name] == nil && t.lock(name, 0) != nil
+		return t.apartBecause == nil && t.held[name] == nil && t.lock(name, 0) != nil
 	})
 }
 
+// Update never fails to start a ledger. A rank that cannot do so with the others keeps one of its own, and reports for itself.
+func (t *together) Update(ctx context.Context, change func(*usage.Ledger)) error {
+	if t.apartBecause != nil {
+		change(t.lastSeen)
+		return nil
+	}
+	var seen *usage.Ledger
+	err := t.LedgerDir.Update(ctx, func(l *usage.Ledger) {
+		change(l)
+		seen = l
+	})
+	if err != nil && t.lastSeen == nil {
+		t.release()
+		t.apartBecause, t.lastSeen = err, &usage.Ledger{}
+		return t.Update(ctx, change)
+	}
+	t.lastSeen = cmp.Or(seen, t.lastSeen)
+	return err
+}
+
+func (t *together) release() {
+	for _, release := range t.held {
+		release()
+	}
+}
+
+// Leave makes this rank the last if it cannot reach the others: a report too many is better than none.
 func (t *together) Leave(ctx context.Context, change func(*usage.Ledger, bool)) error {
+	err := t.apartBecause
+	if err == nil {
+		err = t.leaveTogether(ctx, change)
+	}
+	if err == nil {
+		return nil
+	}
+	t.release()
+	change(cmp.Or(t.lastSeen, &usage.Ledger{}), true)
+	return fmt.Errorf("this rank reports for itself, as it has lost touch with the others: %w", err)
+}
+
+func (t *together) leaveTogether(ctx context.Context, change func(*usage.Ledger, bool)) error {
+	hasWaited := false
 	for deadline := time.Now().Add(lateWait); ; time.Sleep(50 * time.Millisecond) {
 		var isLast, waits bool
-		err := t.Update(ctx, func(l *usage.Ledger) {
-			for _, release := range t.held {
-				release()
-			}
+		err := t.LedgerDir.Update(ctx, func(l *usage.Ledger) {
+			t.release()
 			joined, living := t.census(ctx)
 			waits = living == 0 && joined < t.count && time.Now().Before(deadline)
 			isLast = living == 0 && !waits
@@ -108,11 +152,12 @@ func (t *together) Leave(ctx context.Context, change func(*usage.Ledger, bool)) 
 		case isLast:
 			_ = os.RemoveAll(string(t.LedgerDir)) // A rank that still waits may be writing there, and tries too.
 			return nil
-		case errors.Is(err, fs.ErrNotExist): // A later rank has come, and has made the report.
+		case hasWaited && errors.Is(err, fs.ErrNotExist): // A later rank has come, and has made the report.
 			return nil
 		case !waits:
 			return err
 		}
+		hasWaited = true
 	}
 }
 
