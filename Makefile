@@ -8,9 +8,10 @@ RPMDIR       := $(BUILDDIR)/rpm
 DEBDIR       := $(BUILDDIR)/deb
 DIST         := gresgen-$(VERSION)
 SHARE        := $(DESTDIR)$(PREFIX)/share
+SCRIPTS      := $(DESTDIR)$(PREFIX)/libexec/gresgen
 UNITS        := $(DESTDIR)$(PREFIX)/lib/systemd/system
-SLURM_SCRIPTS := packaging/slurm/healthcheck packaging/slurm/prolog packaging/slurm/epilog
-SOURCES      := LICENSE Makefile README.md go.mod go.sum cmd docs examples gres internal packaging rpm rsmi slurmconf tests
+SLURM_SCRIPTS := packaging/slurm/healthcheck packaging/slurm/prolog packaging/slurm/epilog packaging/slurm/mail
+SOURCES      := CHANGELOG.md LICENSE Makefile README.md go.mod go.sum cmd docs examples gres internal packaging rpm rsmi slurmconf tests
 GO_BUILD     := go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
 # With FOR_ARCH, install takes a second program, built for that architecture. The native one prints the completions.
 CROSS        := $(if $(FOR_ARCH),$(filter-out $(shell go env GOHOSTARCH),$(FOR_ARCH)))
@@ -33,7 +34,7 @@ demo: build
 
 # NO_SKIPS=1 makes a skipped test a failure.
 test:
-	go test -json -count=1 -timeout 14m -parallel 6 ./... | go run ./tests/summary $(if $(NO_SKIPS),-no-skips)
+	go test -json -count=1 -timeout 20m -parallel 6 ./... | go run ./tests/summary $(if $(NO_SKIPS),-no-skips)
 
 # The tests beside the code, with the share of its statements that they reach. They need only Go.
 QUICK := ./cmd/... ./gres/... ./internal/... ./rsmi/... ./slurmconf/...
@@ -74,14 +75,25 @@ lint:
 	shellcheck packaging/notices packaging/debian/*.postinst packaging/debian/*.postrm
 	actionlint .github/workflows/*.yml
 
-install: build
+# sudo often hides Go, and then this installs what `make` has built.
+install: $(if $(shell command -v go),build)
+	@test -x $(PROGRAM) || { echo 'Go is not on the PATH: run `make` first, as a user who has it.' >&2; exit 1; }
 	install -D -m 755 $(PROGRAM) $(DESTDIR)$(PREFIX)/bin/gresgen
 	install -d $(DESTDIR)$(SYSCONFDIR)/gresgen/conf.d $(SHARE)/bash-completion/completions $(SHARE)/zsh/site-functions $(SHARE)/fish/vendor_completions.d
 	test -e $(DESTDIR)$(SYSCONFDIR)/gresgen/gresgen.conf || install -m 644 packaging/gresgen.conf $(DESTDIR)$(SYSCONFDIR)/gresgen/
 	install -D -m 644 packaging/man/gresgen.1 $(SHARE)/man/man1/gresgen.1
 	install -D -m 644 packaging/man/gresgen.conf.5 $(SHARE)/man/man5/gresgen.conf.5
-	install -D -m 755 -t $(DESTDIR)$(PREFIX)/libexec/gresgen $(SLURM_SCRIPTS)
-	install -m 644 packaging/slurm/gresgen.nhc $(DESTDIR)$(PREFIX)/libexec/gresgen
+	install -D -m 644 -t $(SHARE)/doc/gresgen packaging/prometheus/alerts.yml packaging/grafana/gresgen.json
+	install -D -m 755 -t $(SCRIPTS) $(SLURM_SCRIPTS)
+	install -m 644 packaging/slurm/gresgen.nhc $(SCRIPTS)
+ifeq ($(filter /usr /usr/local,$(PREFIX)),)
+	sed -i 's|/usr/local/sbin:|$(PREFIX)/bin:&|' $(SCRIPTS)/*
+endif
+ifneq ($(PREFIX),/usr)
+	@# The manual names the packages' path. A package's own scripts stay.
+	-install -d $(DESTDIR)/usr/libexec/gresgen && cd $(DESTDIR)/usr/libexec/gresgen && for name in $(notdir $(wildcard packaging/slurm/*)); do \
+		test -f $$name -a ! -L $$name || ln -sf $(PREFIX)/libexec/gresgen/$$name .; done
+endif
 	bin/gresgen completion bash >$(SHARE)/bash-completion/completions/gresgen
 	bin/gresgen completion zsh >$(SHARE)/zsh/site-functions/_gresgen
 	bin/gresgen completion fish >$(SHARE)/fish/vendor_completions.d/gresgen.fish

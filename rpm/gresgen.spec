@@ -20,7 +20,7 @@
 %global units %{_prefix}/lib/systemd/system
 
 Name:           %{pname}%{?PROJ_DELIM}
-Version:        0.3.0
+Version:        0.4.0
 Release:        %{build_number}%{?dist}
 Summary:        Find a node's GPUs and keep Slurm right about them
 Group:          %{PROJ_NAME}/rms
@@ -84,6 +84,8 @@ packaging/notices >NOTICES
 %install
 export GOFLAGS=-mod=vendor GOPROXY=off GOTOOLCHAIN=local
 make install install-systemd VERSION=%{version} FOR_ARCH=%{goarch} DESTDIR=%{buildroot} PREFIX=%{_prefix}
+# These come with the other documents, in a folder that has the package's name.
+rm -r %{buildroot}%{_datadir}/doc/gresgen
 %ifarch x86_64
 install -D -m 644 rpm/gresgen-rocm.repo %{buildroot}%{_sysconfdir}/yum.repos.d/gresgen-rocm.repo
 %endif
@@ -124,7 +126,7 @@ fi
 
 %files
 %license LICENSE NOTICES
-%doc README.md docs examples/verify.sbatch packaging/prometheus/alerts.yml packaging/grafana/gresgen.json
+%doc README.md CHANGELOG.md docs examples/verify.sbatch packaging/prometheus/alerts.yml packaging/grafana/gresgen.json
 %{_bindir}/gresgen
 %{_prefix}/libexec/gresgen
 %dir %{_sysconfdir}/gresgen

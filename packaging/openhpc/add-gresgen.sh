@@ -16,7 +16,7 @@ USAGE
 	exit 2
 }
 
-chroot='' image='' amd=1 amd_repo=0 suffix=-ohpc slurm_dir=/etc/slurm
+chroot='' image='' amd=1 amd_repo=0 suffix=-ohpc slurm_dir=/etc/slurm settings=/etc/gresgen/conf.d/ohpc.conf
 while (($#)); do
 	[[ $1 == --nvidia || $1 == --amd-repo ]] || (($# > 1)) || usage
 	case $1 in
@@ -39,13 +39,14 @@ refuse() {
 [[ -f $slurm_dir/slurm.conf ]] || refuse "$slurm_dir/slurm.conf is missing; set Slurm up first"
 [[ $(uname -m) == x86_64 ]] || amd=0
 ((amd || !amd_repo)) || refuse "--amd-repo is for AMD nodes on x86_64"
+root=$chroot
 if [[ -n $image ]]; then
 	command -v wwctl >/dev/null || refuse "--image needs Warewulf 4's wwctl"
 	noun=image in_image=(exec --build=false "$image" --)
 	# Before 4.6, an image is a container, and is rebuilt after each command. wwctl then
 	# parses that command twice, and would drop dnf's -y without a second --.
 	wwctl image --help >/dev/null 2>&1 || noun=container in_image=(exec "$image" -- --)
-	wwctl "$noun" show "$image" >/dev/null || refuse "Warewulf has no $noun $image"
+	root=$(wwctl "$noun" show "$image") || refuse "Warewulf has no $noun $image"
 fi
 
 install_in_image() {
@@ -82,6 +83,15 @@ fi
 
 if ! grep -Eqis '^\s*Include\s+/run/gresgen/gres\.conf' "$slurm_dir/gres.conf"; then
 	add_line "$slurm_dir/gres.conf" 'Include /run/gresgen/gres.conf'
+	# A site that has had gresgen before keeps its own choice about draining.
+	if [[ -d /etc/gresgen/conf.d ]]; then
+		install -d -o slurm /home/gresgen
+		printf '%s\n' 'usage_dir = /home/gresgen' 'drain = yes' 'undrain = yes' >"$settings"
+	fi
+fi
+if [[ -f $settings && -n $root && -d $root/etc/gresgen/conf.d ]]; then
+	[[ -e $root$settings ]] || install -m 644 "$settings" "$root$settings"
+	systemctl --root="$root" enable gresgen
 fi
 if ! grep -Eqi '^\s*GresTypes\s*=' "$slurm_dir/slurm.conf"; then
 	add_line "$slurm_dir/slurm.conf" 'GresTypes=gpu'
@@ -97,7 +107,8 @@ fi
 
 cat <<NEXT
 Boot the nodes. Then collect 'gresgen detect --format json' from them, and give it to
-'gresgen merge --format patch --slurm-conf $slurm_dir/slurm.conf', whose patch adds each node's Gres=.
+'gresgen merge --format patch --scripts --slurm-conf $slurm_dir/slurm.conf', whose patch adds each
+node's Gres=, the prolog and the epilog. Restart Slurm; 'gresgen doctor' on a node then shows what is on.
 NEXT
 if grep -Eqi '^([^#]*\s)?Name="?gpu\b' "$slurm_dir/gres.conf"; then
 	cat <<NEXT

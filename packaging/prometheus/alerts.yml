@@ -18,6 +18,24 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} has a GPU fault and still takes jobs ({{ $labels.action }})"
+      - alert: GPUNodeBarred
+        expr: gresgen_node_phase_start_timestamp_seconds{phase="barred"}
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is barred, because {{ $labels.why }}. To do: {{ $labels.next }}"
+      - alert: GPUNodeStaysOut
+        # A node that waits for a person fires after an hour, and one that waits for anything else, such as its jobs, after three days.
+        expr: >-
+          time() - gresgen_node_phase_start_timestamp_seconds{phase!="barred"} > 3600 and on (instance) gresgen_node_needs_person == 1
+          or time() - gresgen_node_phase_start_timestamp_seconds{phase!="barred"} > 3 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is still in the phase {{ $labels.phase }}, after {{ $labels.why }}. Next: {{ $labels.next }}"
+      - alert: GPUFleetStopped
+        expr: count(gresgen_finding{cause="fleet-stopped"} == 1)
+        labels: {severity: critical}
+        annotations:
+          summary: "Many nodes failed within an hour, so gresgen has stopped acting. {{ $value }} wait for a person: see `gresgen health` on one"
       - alert: GPUUncorrectableErrors
         expr: sum by (instance, pci) (increase(gresgen_gpu_ecc_errors_total{kind="uncorrectable"}[1h])) > 0
         labels: {severity: warning}
@@ -37,7 +55,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }}: gresgen's metrics have vanished"
       - alert: NetworkPortFailed
-        expr: gresgen_finding{cause=~"port-down|port-slow"} == 1
+        expr: gresgen_finding{cause=~"port-down|port-slow|port-flapping"} == 1
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -61,22 +79,36 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }}: gresgen cannot read the kernel's log"
+      - alert: GPURecordsHeldBack
+        expr: gresgen_records_waiting > 0 or increase(gresgen_records_dropped_total[1d]) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot store its jobs' records, or has dropped some"
+      # In the next two, any GPU that works or is not measured spares its job. So does a node whose metrics are old or have vanished.
+      # If one Prometheus watches several clusters, add the label that tells them apart wherever job_id stands.
       - alert: JobLeavesGPUIdle
-        # A job is spared by any GPU, on any node, that is not known to be idle: its reading is at least 1%,
-        # is absent or is out of date, or its node's metrics have vanished. If one Prometheus watches
-        # several clusters, add the label that tells them apart wherever job_id stands.
         expr: |-
-          max by (job_id, user, account) (gresgen_job_info and on (instance, job_id) gresgen_gpu_job_info)
+          max by (job_id, user, account) (gresgen_job_info)
+          and on (job_id) min by (job_id) (gresgen_gpu_job_idle_for_seconds) >= 7200
           unless on (job_id) (
-            gresgen_gpu_job_info unless on (instance, pci) (
-              gresgen_gpu_utilization_ratio and max_over_time(gresgen_gpu_utilization_ratio[5m]) < 0.01
-              unless on (instance) time() - gresgen_last_pass_timestamp_seconds > 600
-            )
-            or last_over_time(gresgen_gpu_job_info[1d]) unless on (instance) gresgen_gpu_utilization_ratio
+            last_over_time(gresgen_gpu_job_info[1d]) unless on (instance) time() - gresgen_last_pass_timestamp_seconds < 600
           )
-        for: 2h
         labels: {severity: info}
         annotations:
           summary: >-
             Job {{ $labels.job_id }} of {{ $labels.user }}{{ with $labels.account }} (account {{ . }}){{ end }}
             has left all its GPUs idle for two hours
+      - alert: JobSpins
+        expr: |-
+          max by (job_id, user, account) (gresgen_job_info)
+          and on (job_id) max by (job_id) (gresgen_gpu_job_spinning_for_seconds) >= 3600
+          and on (job_id) min by (job_id) (gresgen_gpu_job_spinning_for_seconds + gresgen_gpu_job_idle_for_seconds) >= 3600
+          unless on (job_id) (
+            last_over_time(gresgen_gpu_job_info[1d]) unless on (instance) time() - gresgen_last_pass_timestamp_seconds < 600
+          )
+        labels: {severity: info}
+        annotations:
+          summary: >-
+            Job {{ $labels.job_id }} of {{ $labels.user }}{{ with $labels.account }} (account {{ . }}){{ end }}
+            has probably hung: for an hour its GPUs have been busy at about idle power

@@ -2,6 +2,35 @@ rule_files: [alerts.yml]
 tests:
   - interval: 1m
     input_series:
+      - {series: 'gresgen_node_phase_start_timestamp_seconds{instance="c1",phase="barred",why="a",next="b"}', values: 0x90}
+      - {series: 'gresgen_node_phase_start_timestamp_seconds{instance="c2",phase="drained",why="a",next="b"}', values: 0x90}
+      - {series: 'gresgen_node_phase_start_timestamp_seconds{instance="c3",phase="rebooting",why="a",next="b"}', values: 0x90}
+      - {series: 'gresgen_node_needs_person{instance="c1"}', values: 1x90}
+      - {series: 'gresgen_node_needs_person{instance="c2"}', values: 1x90}
+      - {series: 'gresgen_node_needs_person{instance="c3"}', values: 0x90}
+      - {series: 'gresgen_finding{instance="c2",cause="fleet-stopped",severity="warning"}', values: _x10 1x80}
+      - {series: 'gresgen_finding{instance="c4",cause="fleet-stopped",severity="warning"}', values: _x10 1x80}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: GPUFleetStopped}
+      - {eval_time: 50m, alertname: GPUNodeStaysOut}
+      - eval_time: 5m
+        alertname: GPUNodeBarred
+        exp_alerts:
+          - exp_labels: {instance: c1, phase: barred, why: a, next: b, severity: warning}
+            exp_annotations: {summary: "c1 is barred, because a. To do: b"}
+      - eval_time: 70m
+        alertname: GPUNodeStaysOut
+        exp_alerts:
+          - exp_labels: {instance: c2, phase: drained, why: a, next: b, severity: warning}
+            exp_annotations: {summary: "c2 is still in the phase drained, after a. Next: b"}
+      - eval_time: 20m
+        alertname: GPUFleetStopped
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "Many nodes failed within an hour, so gresgen has stopped acting. 2 wait for a person: see `gresgen health` on one"
+  - interval: 1m
+    input_series:
       - {series: 'gresgen_gpus_expected{instance="c1"}', values: 8x30}
       - {series: 'gresgen_gpus_present{instance="c1"}', values: 8x9 7x20}
       - {series: 'gresgen_node_healthy{instance="c1"}', values: 1x9 0x20}
@@ -88,135 +117,116 @@ tests:
   - name: an idle job on two nodes fires once, until it ends
     interval: 1m
     input_series:
-      - {series: 'gresgen_gpu_utilization_ratio{instance="c1",pci="a"}', values: 0x300}
-      - {series: 'gresgen_gpu_utilization_ratio{instance="c1",pci="b"}', values: 0.009x300}
-      - {series: 'gresgen_gpu_utilization_ratio{instance="c1",pci="c"}', values: 1x300}
-      - {series: 'gresgen_gpu_utilization_ratio{instance="c2",pci="a"}', values: 0x300}
+      - {series: 'gresgen_last_pass_timestamp_seconds{instance="c1"}', values: 0+60x300}
+      - {series: 'gresgen_last_pass_timestamp_seconds{instance="c2"}', values: 0+60x300}
       - {series: 'gresgen_job_info{instance="c1",job_id="7",user="ann",account="lab"}', values: 1x130 stale}
-      - {series: 'gresgen_gpu_job_info{instance="c1",pci="a",index="0",job_id="7"}', values: 1x130 stale}
-      - {series: 'gresgen_gpu_job_info{instance="c1",pci="b",index="1",job_id="7"}', values: 1x130 stale}
+      - {series: 'gresgen_gpu_job_info{instance="c1",index="0",job_id="7"}', values: 1x130 stale}
+      - {series: 'gresgen_gpu_job_idle_for_seconds{instance="c1",index="0",job_id="7"}', values: 0+60x130 stale}
       - {series: 'gresgen_job_info{instance="c2",job_id="7",user="ann",account="lab"}', values: 1x130 stale}
-      - {series: 'gresgen_gpu_job_info{instance="c2",pci="a",index="0",job_id="7"}', values: 1x130 stale}
+      - {series: 'gresgen_gpu_job_info{instance="c2",index="0",job_id="7"}', values: 1x130 stale}
+      - {series: 'gresgen_gpu_job_idle_for_seconds{instance="c2",index="0",job_id="7"}', values: 0+60x130 stale}
     alert_rule_test:
       - {eval_time: 119m, alertname: JobLeavesGPUIdle}
       - eval_time: 121m
         alertname: JobLeavesGPUIdle
         exp_alerts:
           - exp_labels: {job_id: "7", user: ann, account: lab, severity: info}
-            exp_annotations: {summary: Job 7 of ann (account lab) has left all its GPUs idle for two hours}
+            exp_annotations: {summary: "Job 7 of ann (account lab) has left all its GPUs idle for two hours"}
       - {eval_time: 132m, alertname: JobLeavesGPUIdle}
-  - name: a young job on a GPU that has long been idle
+  - name: a gap in the metrics does not start the two hours again
     interval: 1m
     input_series:
-      - {series: 'gresgen_gpu_utilization_ratio{instance="c1",pci="a"}', values: 0x300}
-      - {series: 'gresgen_job_info{instance="c1",job_id="7",user="ann",account="lab"}', values: _x150 1x150}
-      - {series: 'gresgen_gpu_job_info{instance="c1",pci="a",index="0",job_id="7"}', values: _x150 1x150}
+      - {series: 'gresgen_last_pass_timestamp_seconds{instance="c1"}', values: 0+60x59 stale _x30 5460+60x200}
+      - {series: 'gresgen_job_info{instance="c1",job_id="7",user="ann",account="lab"}', values: 1x59 stale _x30 1x200}
+      - {series: 'gresgen_gpu_job_info{instance="c1",index="0",job_id="7"}', values: 1x59 stale _x30 1x200}
+      - {series: 'gresgen_gpu_job_idle_for_seconds{instance="c1",index="0",job_id="7"}', values: 0+60x59 stale _x30 5460+60x200}
     alert_rule_test:
-      - {eval_time: 151m, alertname: JobLeavesGPUIdle}
-      - {eval_time: 269m, alertname: JobLeavesGPUIdle}
-      - eval_time: 271m
+      - eval_time: 121m
         alertname: JobLeavesGPUIdle
         exp_alerts:
           - exp_labels: {job_id: "7", user: ann, account: lab, severity: info}
-            exp_annotations: {summary: Job 7 of ann (account lab) has left all its GPUs idle for two hours}
-  - name: a moment of work starts the two hours again
+            exp_annotations: {summary: "Job 7 of ann (account lab) has left all its GPUs idle for two hours"}
+  - name: a job that works, or is not measured, on another GPU
     interval: 1m
     input_series:
-      - {series: 'gresgen_gpu_utilization_ratio{instance="c1",pci="a"}', values: 0x59 0.01 0x240}
+      - {series: 'gresgen_last_pass_timestamp_seconds{instance="c1"}', values: 0+60x300}
       - {series: 'gresgen_job_info{instance="c1",job_id="7",user="ann",account="lab"}', values: 1x300}
-      - {series: 'gresgen_gpu_job_info{instance="c1",pci="a",index="0",job_id="7"}', values: 1x300}
+      - {series: 'gresgen_gpu_job_info{instance="c1",index="0",job_id="7"}', values: 1x300}
+      - {series: 'gresgen_gpu_job_idle_for_seconds{instance="c1",index="0",job_id="7"}', values: 0+60x300}
+      - {series: 'gresgen_gpu_job_info{instance="c1",index="1",job_id="7"}', values: 1x300}
+      - {series: 'gresgen_gpu_job_idle_for_seconds{instance="c1",index="1",job_id="7"}', values: 0x300}
     alert_rule_test:
-      - {eval_time: 121m, alertname: JobLeavesGPUIdle}
-      - {eval_time: 179m, alertname: JobLeavesGPUIdle}
-      - eval_time: 186m
-        alertname: JobLeavesGPUIdle
-        exp_alerts:
-          - exp_labels: {job_id: "7", user: ann, account: lab, severity: info}
-            exp_annotations: {summary: Job 7 of ann (account lab) has left all its GPUs idle for two hours}
-  - name: a job that is busy on another GPU or another node
-    interval: 1m
-    input_series:
-      - {series: 'gresgen_gpu_utilization_ratio{instance="c1",pci="a"}', values: 0x300}
-      - {series: 'gresgen_gpu_utilization_ratio{instance="c1",pci="b"}', values: 0.5x300}
-      - {series: 'gresgen_gpu_utilization_ratio{instance="c2",pci="a"}', values: 0x300}
-      - {series: 'gresgen_gpu_utilization_ratio{instance="c3",pci="a"}', values: 0.5x300}
-      - {series: 'gresgen_job_info{instance="c1",job_id="7",user="ann",account="lab"}', values: 1x300}
-      - {series: 'gresgen_gpu_job_info{instance="c1",pci="a",index="0",job_id="7"}', values: 1x300}
-      - {series: 'gresgen_gpu_job_info{instance="c1",pci="b",index="1",job_id="7"}', values: 1x300}
-      - {series: 'gresgen_job_info{instance="c2",job_id="8",user="ann",account="lab"}', values: 1x300}
-      - {series: 'gresgen_gpu_job_info{instance="c2",pci="a",index="0",job_id="8"}', values: 1x300}
-      - {series: 'gresgen_job_info{instance="c3",job_id="8",user="ann",account="lab"}', values: 1x300}
-      - {series: 'gresgen_gpu_job_info{instance="c3",pci="a",index="0",job_id="8"}', values: 1x300}
-    alert_rule_test:
-      - {eval_time: 121m, alertname: JobLeavesGPUIdle}
       - {eval_time: 300m, alertname: JobLeavesGPUIdle}
-  - name: a GPU without a reading, or whose reading has gone
+  - name: a stopped daemon has left its text file, and the node of another job has vanished
     interval: 1m
     input_series:
-      - {series: 'gresgen_gpu_utilization_ratio{instance="c1",pci="a"}', values: 0x300}
-      - {series: 'gresgen_gpu_utilization_ratio{instance="c2",pci="a"}', values: 0x118 stale}
-      - {series: 'gresgen_gpu_utilization_ratio{instance="c2",pci="b"}', values: 0x300}
-      - {series: 'gresgen_job_info{instance="c1",job_id="7",user="ann",account="lab"}', values: 1x300}
-      - {series: 'gresgen_gpu_job_info{instance="c1",pci="a",index="0",job_id="7"}', values: 1x300}
-      - {series: 'gresgen_gpu_job_info{instance="c1",pci="b",index="1",job_id="7"}', values: 1x300}
-      - {series: 'gresgen_job_info{instance="c2",job_id="8",user="ann",account="lab"}', values: 1x300}
-      - {series: 'gresgen_gpu_job_info{instance="c2",pci="a",index="0",job_id="8"}', values: 1x300}
-    alert_rule_test:
-      - {eval_time: 121m, alertname: JobLeavesGPUIdle}
-      - {eval_time: 300m, alertname: JobLeavesGPUIdle}
-  - name: a reading that a stopped daemon has left in its text file
-    interval: 1m
-    input_series:
-      - {series: 'gresgen_gpu_utilization_ratio{instance="c1",pci="a"}', values: 0x300}
       - {series: 'gresgen_last_pass_timestamp_seconds{instance="c1"}', values: 0+60x30 1800x270}
+      - {series: 'gresgen_last_pass_timestamp_seconds{instance="c2"}', values: 0+60x300}
+      - {series: 'gresgen_last_pass_timestamp_seconds{instance="c3"}', values: 0+60x10 stale}
       - {series: 'gresgen_job_info{instance="c1",job_id="7",user="ann",account="lab"}', values: 1x300}
-      - {series: 'gresgen_gpu_job_info{instance="c1",pci="a",index="0",job_id="7"}', values: 1x300}
-    alert_rule_test:
-      - {eval_time: 121m, alertname: JobLeavesGPUIdle}
-      - {eval_time: 300m, alertname: JobLeavesGPUIdle}
-  - name: the metrics of the job's busy node have vanished
-    interval: 1m
-    input_series:
-      - {series: 'gresgen_gpu_utilization_ratio{instance="c1",pci="a"}', values: 0x300}
-      - {series: 'gresgen_gpu_utilization_ratio{instance="c2",pci="a"}', values: 1x10 stale}
-      - {series: 'gresgen_job_info{instance="c1",job_id="7",user="ann",account="lab"}', values: 1x300}
-      - {series: 'gresgen_gpu_job_info{instance="c1",pci="a",index="0",job_id="7"}', values: 1x300}
-      - {series: 'gresgen_job_info{instance="c2",job_id="7",user="ann",account="lab"}', values: 1x10 stale}
-      - {series: 'gresgen_gpu_job_info{instance="c2",pci="a",index="0",job_id="7"}', values: 1x10 stale}
+      - {series: 'gresgen_gpu_job_info{instance="c1",index="0",job_id="7"}', values: 1x300}
+      - {series: 'gresgen_gpu_job_idle_for_seconds{instance="c1",index="0",job_id="7"}', values: 9000x300}
+      - {series: 'gresgen_job_info{instance="c2",job_id="8",user="ann",account="lab"}', values: 1x300}
+      - {series: 'gresgen_gpu_job_info{instance="c2",index="0",job_id="8"}', values: 1x300}
+      - {series: 'gresgen_gpu_job_idle_for_seconds{instance="c2",index="0",job_id="8"}', values: 0+60x300}
+      - {series: 'gresgen_job_info{instance="c3",job_id="8",user="ann",account="lab"}', values: 1x10 stale}
+      - {series: 'gresgen_gpu_job_info{instance="c3",index="0",job_id="8"}', values: 1x10 stale}
+      - {series: 'gresgen_gpu_job_idle_for_seconds{instance="c3",index="0",job_id="8"}', values: 0x10 stale}
     alert_rule_test:
       - {eval_time: 150m, alertname: JobLeavesGPUIdle}
-      - {eval_time: 300m, alertname: JobLeavesGPUIdle}
   - name: a job that was requeued to another node
     interval: 1m
     input_series:
-      - {series: 'gresgen_gpu_utilization_ratio{instance="c1",pci="a"}', values: 1x300}
-      - {series: 'gresgen_gpu_utilization_ratio{instance="c2",pci="a"}', values: 0x300}
+      - {series: 'gresgen_last_pass_timestamp_seconds{instance="c1"}', values: 0+60x300}
       - {series: 'gresgen_last_pass_timestamp_seconds{instance="c2"}', values: 0+60x300}
       - {series: 'gresgen_job_info{instance="c1",job_id="7",user="ann",account="lab"}', values: 1x10 stale}
-      - {series: 'gresgen_gpu_job_info{instance="c1",pci="a",index="0",job_id="7"}', values: 1x10 stale}
+      - {series: 'gresgen_gpu_job_info{instance="c1",index="0",job_id="7"}', values: 1x10 stale}
+      - {series: 'gresgen_gpu_job_idle_for_seconds{instance="c1",index="0",job_id="7"}', values: 0x10 stale}
       - {series: 'gresgen_job_info{instance="c2",job_id="7",user="ann",account="lab"}', values: _x20 1x280}
-      - {series: 'gresgen_gpu_job_info{instance="c2",pci="a",index="0",job_id="7"}', values: _x20 1x280}
+      - {series: 'gresgen_gpu_job_info{instance="c2",index="0",job_id="7"}', values: _x20 1x280}
+      - {series: 'gresgen_gpu_job_idle_for_seconds{instance="c2",index="0",job_id="7"}', values: _x20 0+60x280}
     alert_rule_test:
       - {eval_time: 139m, alertname: JobLeavesGPUIdle}
       - eval_time: 141m
         alertname: JobLeavesGPUIdle
         exp_alerts:
           - exp_labels: {job_id: "7", user: ann, account: lab, severity: info}
-            exp_annotations: {summary: Job 7 of ann (account lab) has left all its GPUs idle for two hours}
-  - name: several jobs on one GPU, and several partitions at one address
+            exp_annotations: {summary: "Job 7 of ann (account lab) has left all its GPUs idle for two hours"}
+  - name: one GPU of a job spins while the other is idle, and one of another job while the other works
     interval: 1m
     input_series:
-      - {series: 'gresgen_gpu_utilization_ratio{instance="c1",pci="a"}', values: 0x300}
+      - {series: 'gresgen_last_pass_timestamp_seconds{instance="c1"}', values: 0+60x300}
       - {series: 'gresgen_job_info{instance="c1",job_id="7",user="ann",account="lab"}', values: 1x300}
-      - {series: 'gresgen_gpu_job_info{instance="c1",pci="a",index="0",job_id="7"}', values: 1x300}
-      - {series: 'gresgen_gpu_job_info{instance="c1",pci="a",index="1",job_id="7"}', values: 1x300}
-      - {series: 'gresgen_job_info{instance="c1",job_id="8",user="bob"}', values: 1x300}
-      - {series: 'gresgen_gpu_job_info{instance="c1",pci="a",index="0",job_id="8"}', values: 1x300}
+      - {series: 'gresgen_gpu_job_info{instance="c1",index="0",job_id="7"}', values: 1x300}
+      - {series: 'gresgen_gpu_job_idle_for_seconds{instance="c1",index="0",job_id="7"}', values: 0x300}
+      - {series: 'gresgen_gpu_job_spinning_for_seconds{instance="c1",index="0",job_id="7"}', values: 0+60x300}
+      - {series: 'gresgen_gpu_job_info{instance="c1",index="1",job_id="7"}', values: 1x300}
+      - {series: 'gresgen_gpu_job_idle_for_seconds{instance="c1",index="1",job_id="7"}', values: 0+60x300}
+      - {series: 'gresgen_gpu_job_spinning_for_seconds{instance="c1",index="1",job_id="7"}', values: 0x300}
+      - {series: 'gresgen_job_info{instance="c1",job_id="8",user="ann",account="lab"}', values: 1x300}
+      - {series: 'gresgen_gpu_job_info{instance="c1",index="2",job_id="8"}', values: 1x300}
+      - {series: 'gresgen_gpu_job_idle_for_seconds{instance="c1",index="2",job_id="8"}', values: 0x300}
+      - {series: 'gresgen_gpu_job_spinning_for_seconds{instance="c1",index="2",job_id="8"}', values: 0+60x300}
+      - {series: 'gresgen_gpu_job_info{instance="c1",index="3",job_id="8"}', values: 1x300}
+      - {series: 'gresgen_gpu_job_idle_for_seconds{instance="c1",index="3",job_id="8"}', values: 0x300}
+      - {series: 'gresgen_gpu_job_spinning_for_seconds{instance="c1",index="3",job_id="8"}', values: 0x300}
     alert_rule_test:
-      - eval_time: 121m
-        alertname: JobLeavesGPUIdle
+      - {eval_time: 59m, alertname: JobSpins}
+      - eval_time: 61m
+        alertname: JobSpins
         exp_alerts:
           - exp_labels: {job_id: "7", user: ann, account: lab, severity: info}
-            exp_annotations: {summary: Job 7 of ann (account lab) has left all its GPUs idle for two hours}
-          - exp_labels: {job_id: "8", user: bob, severity: info}
-            exp_annotations: {summary: Job 8 of bob has left all its GPUs idle for two hours}
+            exp_annotations: {summary: "Job 7 of ann (account lab) has probably hung: for an hour its GPUs have been busy at about idle power"}
+      - {eval_time: 300m, alertname: JobLeavesGPUIdle}
+  - name: records wait for half an hour
+    interval: 1m
+    input_series:
+      - {series: 'gresgen_records_waiting{instance="c1"}', values: 3x40 0x20}
+    alert_rule_test:
+      - {eval_time: 29m, alertname: GPURecordsHeldBack}
+      - eval_time: 31m
+        alertname: GPURecordsHeldBack
+        exp_alerts:
+          - exp_labels: {instance: c1, severity: warning}
+            exp_annotations: {summary: "c1 cannot store its jobs' records, or has dropped some"}
+      - {eval_time: 45m, alertname: GPURecordsHeldBack}
