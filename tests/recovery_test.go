@@ -312,8 +312,8 @@ func TestACommonCauseStopsTheFleet(t *testing.T) {
 	equal(t, "the drained nodes after accept", fmt.Sprint(drained()), "0")
 }
 
-func TestTheGPUTestDecidesWithoutADaemon(t *testing.T) {
-	t.Parallel()
+// readyForItsTest returns a drained node whose next pass runs the GPU test, and the script of its runtime.
+func readyForItsTest(t *testing.T) (*sim.Host, func(lines ...string)) {
 	n := sim.Fixtures["mi210"]()
 	h := sim.Boot(t, n)
 	h.Put(settings, "recheck = 0\ndrain = yes\nundrain = yes\nquiet_period = 0")
@@ -322,6 +322,21 @@ func TestTheGPUTestDecidesWithoutADaemon(t *testing.T) {
 	bringBack := h.Hide(sim.PCI(sim.Address(0), ""))
 	h.Expect(1, words("gresgen health"), "drained the node")
 	bringBack()
+	return h, script
+}
+
+func TestAHangIsFoundWithinHealthCheckProgramsTime(t *testing.T) {
+	t.Parallel()
+	h, script := readyForItsTest(t)
+	script("fault write 2 " + hang)
+	h.Must(repo + "/packaging/slurm/healthcheck")
+	h.Expect(0, words("scontrol show node c1"), "it failed its test")
+	h.Expect(0, words("gresgen health"), "phase: barred", sim.Address(2), "hung: hipMemcpy had not returned")
+}
+
+func TestTheGPUTestDecidesWithoutADaemon(t *testing.T) {
+	t.Parallel()
+	h, script := readyForItsTest(t)
 	script("fault read 2 " + wrongByte)
 	h.Expect(0, words("gresgen health"), "phase: barred", "the GPU test failed: "+sim.Address(2), "wrong bytes")
 	script("fault write 1 " + slow)

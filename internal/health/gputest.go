@@ -16,7 +16,7 @@ import (
 type Runtime interface {
 	IsInstalled(*gres.Node) bool
 	// Test returns findings, of which an error keeps the node out.
-	Test(context.Context, *gres.Node) []gres.Finding
+	Test(context.Context, *gres.Node, gpuruntime.Patience) []gres.Finding
 }
 
 type realRuntime struct{}
@@ -28,8 +28,8 @@ func (realRuntime) IsInstalled(n *gres.Node) bool {
 	return has(gres.NVIDIA) && len(dl.FindCUDA("").Found) > 0 || has(gres.AMD) && len(dl.FindHIP("").Found) > 0
 }
 
-func (realRuntime) Test(ctx context.Context, n *gres.Node) []gres.Finding {
-	return gpuruntime.TestNode(ctx, n)
+func (realRuntime) Test(ctx context.Context, n *gres.Node, patience gpuruntime.Patience) []gres.Finding {
+	return gpuruntime.TestNode(ctx, n, patience)
 }
 
 func (m *Monitor) runtime() Runtime {
@@ -56,14 +56,23 @@ func (m *Monitor) hasRuntime(n *gres.Node) bool {
 	}
 }
 
-func runGPUTest(ctx context.Context, runtime Runtime, n *gres.Node, rules Rules) (result testResult) {
+// patience is generous, as a false hang keeps a node out. Without persistence mode, eight GPUs take up to 30 s to start.
+func (m *Monitor) patience() gpuruntime.Patience {
+	if m.Interval > 0 {
+		return gpuruntime.Patience{Start: 2 * time.Minute, Copy: 2 * time.Minute}
+	}
+	// HealthCheckProgram's script ends a check after 50 s, and NHC's after 20. A hang has to show before that, or it goes unseen.
+	return gpuruntime.Patience{Start: 40 * time.Second, Copy: 12 * time.Second}
+}
+
+func runGPUTest(ctx context.Context, runtime Runtime, n *gres.Node, rules Rules, patience gpuruntime.Patience) (result testResult) {
 	// A limit that the site has chosen for a quick test of its own would make a slow start look like a hang.
 	if rules.ReturnTest == "" {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, rules.ReturnTestTimeout)
 		defer cancel()
 	}
-	findings := runtime.Test(ctx, n)
+	findings := runtime.Test(ctx, n, patience)
 	for _, f := range findings {
 		if f.Severity == gres.Warning {
 			f.Message = "the last GPU test found: " + f.Message

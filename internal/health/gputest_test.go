@@ -4,10 +4,12 @@ import (
 	"context"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
 	"github.com/gresgen/gresgen/internal/hardware/detect"
+	"github.com/gresgen/gresgen/internal/hardware/gpuruntime"
 	"github.com/gresgen/gresgen/internal/health/phase"
 	"github.com/gresgen/gresgen/tests/sim"
 )
@@ -16,12 +18,17 @@ type runtimeStandIn struct {
 	isInstalled bool
 	findings    []gres.Finding
 	runs        int
+	// copyTakes is how long its slowest call pretends to take.
+	copyTakes time.Duration
 }
 
 func (r *runtimeStandIn) IsInstalled(*gres.Node) bool { return r.isInstalled }
 
-func (r *runtimeStandIn) Test(context.Context, *gres.Node) []gres.Finding {
+func (r *runtimeStandIn) Test(_ context.Context, _ *gres.Node, patience gpuruntime.Patience) []gres.Finding {
 	r.runs++
+	if r.copyTakes > patience.Copy {
+		return []gres.Finding{{Severity: gres.Error, Code: codes.RuntimeFailed, Message: "it hung"}}
+	}
 	return r.findings
 }
 
@@ -43,6 +50,11 @@ func TestTheGPUTest(t *testing.T) {
 		"beside a job":    {func(r *rig, _ *runtimeStandIn) { r.slurm.set("MIXED") }, 0, phase.Quiet, "waits for the node's jobs"},
 		"no runtime":      {func(r *rig, s *runtimeStandIn) { r.slurm.set("MIXED"); s.isInstalled = false }, 0, phase.InService, ""},
 		"source = kernel": {func(r *rig, _ *runtimeStandIn) { r.Options.Source = detect.Kernel }, 0, phase.InService, ""},
+		"a slow copy":     {func(_ *rig, s *runtimeStandIn) { s.copyTakes = 5 * time.Second }, 1, phase.InService, "returned the node"},
+		"a hang, within NHC's time": {func(_ *rig, s *runtimeStandIn) { s.copyTakes = 15 * time.Second }, 1, phase.Barred,
+			"the GPU test failed: it hung"},
+		"a slow copy in the daemon": {func(r *rig, s *runtimeStandIn) { r.Interval, s.copyTakes = time.Second, time.Minute }, 1,
+			phase.InService, "returned the node"},
 		"before the site's": {func(r *rig, _ *runtimeStandIn) { r.ReturnTest = "/bin/false" }, 1, phase.Barred,
 			"return_test failed"},
 	} {

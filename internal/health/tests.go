@@ -53,14 +53,14 @@ func (a *actor) thisProcess() *runner {
 
 func (a *actor) startTest(ctx context.Context, test phase.Test) {
 	a.stopTest()
-	rules, node, runtime := a.Rules, a.seen.Node, a.runtime()
+	rules, node, runtime, patience := a.Rules, a.seen.Node, a.runtime(), a.patience()
 	ctx, cancel := context.WithCancel(ctx)
 	t := &runningTest{cancel: cancel, done: make(chan struct{})}
 	a.test = t
 	go func() {
 		defer close(t.done)
 		if test == phase.GPUTest {
-			t.result = runGPUTest(ctx, runtime, node, rules)
+			t.result = runGPUTest(ctx, runtime, node, rules, patience)
 		} else if err := runSiteTest(ctx, rules.ReturnTest, rules.ReturnTestTimeout); err != nil {
 			t.result.failure = err.Error()
 		}

@@ -21,7 +21,7 @@ func testRuntime() error {
 		return err
 	}
 	began := time.Now()
-	findings := gpuruntime.TestNode(ctx, result.Node)
+	findings := gpuruntime.TestNode(ctx, result.Node, gpuruntime.Patience{Start: time.Minute, Copy: time.Minute})
 	for _, f := range findings {
 		fmt.Println(f)
 	}

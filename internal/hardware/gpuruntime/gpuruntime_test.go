@@ -97,7 +97,7 @@ func TestWhatTheNodesTestTouches(t *testing.T) {
 }
 
 func TestIntelHasNoTest(t *testing.T) {
-	findings := gpuruntime.TestNode(t.Context(), &gres.Node{GPUs: []gres.GPU{whole(gres.Intel, 0)}})
+	findings := gpuruntime.TestNode(t.Context(), &gres.Node{GPUs: []gres.GPU{whole(gres.Intel, 0)}}, gpuruntime.Patience{})
 	sim.Match(t, fmt.Sprint(findings), "[info: gresgen cannot ask the runtime of Intel's GPUs [runtime-missing]]")
 }
 

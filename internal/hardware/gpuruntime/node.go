@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -19,23 +18,21 @@ import (
 	"github.com/gresgen/gresgen/internal/wording"
 )
 
-// nodePatience is generous, as a false hang keeps a node out. Without persistence mode, eight GPUs take up to 30 s to start.
-const nodePatience = 2 * time.Minute
-
 // TestNode copies to each GPU that Slurm gets, and between neighbours. No job may be running.
 //
 // A finding of severity error is the node's fault. Trouble that says nothing about the node is at most a warning.
 // If the context's deadline passes, the call that is running counts as hung.
-func TestNode(ctx context.Context, node *gres.Node) []gres.Finding {
+func TestNode(ctx context.Context, node *gres.Node, patience Patience) []gres.Finding {
 	noNewPrivileges, _ := unix.PrctlRetInt(unix.PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) // An old kernel has no such sandbox.
-	t := nodeTest{start: Start, env: os.Environ(), sandboxed: noNewPrivileges == 1,
+	t := nodeTest{start: Start, env: os.Environ(), patience: patience, sandboxed: noNewPrivileges == 1,
 		hasUVM: func() bool { return unix.Access("/dev/nvidia-uvm", unix.F_OK) == nil }}
 	return t.run(ctx, node)
 }
 
 type nodeTest struct {
-	start Starter
-	env   []string
+	start    Starter
+	env      []string
+	patience Patience
 	// sandboxed is set in the daemon's unit.
 	sandboxed bool
 	hasUVM    func() bool
@@ -115,7 +112,7 @@ func (b batch) environment(inherited []string, v vendors.Vendor) []string {
 
 // test reports whether it is worth trying the vendor's next batch.
 func (t *nodeTest) test(ctx context.Context, v vendors.Vendor, b batch) bool {
-	s, failure := t.start(ctx, Options{Vendor: gres.Vendor(v.Name), Env: b.environment(t.env, v), Patience: nodePatience})
+	s, failure := t.start(ctx, Options{Vendor: gres.Vendor(v.Name), Env: b.environment(t.env, v), Patience: t.patience})
 	if failure != nil {
 		finding := failure.StartFinding()
 		if failure.IsNoDevice() && len(b.gpus) == 1 {

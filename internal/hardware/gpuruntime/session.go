@@ -52,11 +52,16 @@ type Session interface {
 type Options struct {
 	Vendor gres.Vendor
 	// Env is the child's whole environment.
-	Env []string
-	// Patience is the time for each call of the library.
-	Patience time.Duration
+	Env      []string
+	Patience Patience
 	// AsProgram takes a library in LD_LIBRARY_PATH even if it fails, since a user's program would get no other.
 	AsProgram bool
+}
+
+// Patience is the time after which one call of the library counts as hung.
+type Patience struct {
+	// Start is for the calls that start the runtime, and Copy for all later ones.
+	Start, Copy time.Duration
 }
 
 // Starter is [Start], or a stand-in for it.
@@ -112,7 +117,7 @@ func startOne(ctx context.Context, o Options, path string) (*session, *Failure) 
 		return nil, &Failure{Vendor: o.Vendor, Library: path, Kind: Unloadable, Detail: "cannot start a child process: " + err.Error()}
 	}
 	s := &session{Options: o, path: path, child: child}
-	answer := s.await(ctx)
+	answer := s.await(ctx, o.Patience.Start)
 	if answer.Failure != nil {
 		s.Close()
 		return nil, answer.Failure
@@ -122,10 +127,10 @@ func startOne(ctx context.Context, o Options, path string) (*session, *Failure) 
 }
 
 // await returns the child's next answer. Each call that it announces gets the whole patience.
-func (s *session) await(ctx context.Context) reply {
+func (s *session) await(ctx context.Context, patience time.Duration) reply {
 	for call := ""; ; {
 		began := time.Now()
-		bounded, cancel := context.WithTimeout(ctx, s.Patience)
+		bounded, cancel := context.WithTimeout(ctx, patience)
 		r, err := s.child.Receive(bounded)
 		cancel()
 		var death *isolate.Death
@@ -155,13 +160,13 @@ func (s *session) Devices() []Device { return s.devices }
 
 func (s *session) Copy(ctx context.Context, gpu int) (Speed, *Failure) {
 	s.child.Send(request{GPU: gpu})
-	answer := s.await(ctx)
+	answer := s.await(ctx, s.Patience.Copy)
 	return answer.Speed, answer.Failure
 }
 
 func (s *session) CopyBetween(ctx context.Context, from, to int) *Failure {
 	s.child.Send(request{GPU: to, From: &from})
-	return s.await(ctx).Failure
+	return s.await(ctx, s.Patience.Copy).Failure
 }
 
 // Close waits a moment for the child's end, so that whatever comes next finds the GPUs free.

@@ -72,7 +72,8 @@ func (r *Result) askRuntime(ctx context.Context, t Task, vendor gres.Vendor, pre
 		r.report(gres.Finding{Severity: gres.Info, Code: codes.RuntimeMissing, Message: "source = kernel loads no library" + onlyPredicted})
 		return false
 	}
-	options := gpuruntime.Options{Vendor: vendor, Env: t.Runtime.Env, Patience: t.Runtime.Patience, AsProgram: true}
+	patience := gpuruntime.Patience{Start: t.Runtime.Patience, Copy: t.Runtime.Patience}
+	options := gpuruntime.Options{Vendor: vendor, Env: t.Runtime.Env, Patience: patience, AsProgram: true}
 	s, failure := t.Runtime.Start(ctx, options)
 	if failure != nil && failure.IsNoDevice() && len(predicted) == 0 { // The variables are at fault, and compare says so.
 		r.Libraries = append(r.Libraries, failure.Library)
