@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -49,9 +48,9 @@ func planScripts(today *version, members []*merge.Member, dir string, notes *not
 			release = m.Release
 		}
 	}
-	for _, key := range []string{"Prolog", "Epilog"} {
-		if ours := filepath.Join(dir, strings.ToLower(key)); needsScript(today, key, ours, release, notes) {
-			settings = append(settings, key+"="+ours)
+	for _, script := range []site.Script{site.Prolog, site.Epilog} {
+		if ours := filepath.Join(dir, script.Name); needsScript(today, script, ours, release, notes) {
+			settings = append(settings, script.Key+"="+ours)
 		}
 	}
 	notes.review(nil, "every node runs the scripts in "+dir+", those without GPUs too, "+
@@ -76,7 +75,8 @@ func planScripts(today *version, members []*merge.Member, dir string, notes *not
 }
 
 // needsScript reports whether our script is to get a line of its own. If it cannot have one, a note says what to do instead.
-func needsScript(today *version, key, ours string, release gres.Release, notes *notes) bool {
+func needsScript(today *version, script site.Script, ours string, release gres.Release, notes *notes) bool {
+	key := script.Key
 	var theirs []string
 	for _, l := range today.lines {
 		for _, p := range l.Pairs {
@@ -98,22 +98,22 @@ func needsScript(today *version, key, ours string, release gres.Release, notes *
 		if !filepath.IsAbs(value) { // A configless site keeps its scripts beside slurm.conf.
 			pattern = today.Config.Beside(value)
 		}
-		caller, wasRead := findCaller(pattern, ours)
-		allRead = allRead && wasRead
+		call := script.FindCall(pattern)
+		allRead = allRead && !call.HasUnread
 		switch {
 		case fileio.Same(pattern, ours):
-		case caller != "":
-			notes.review(nil, fmt.Sprintf("no %s is added, because %.200s already runs gresgen's", key, caller), "")
-		case !wasRead && strings.HasSuffix(value, "/libexec/gresgen/"+filepath.Base(ours)):
+		case call.Missing == pattern && strings.HasSuffix(value, "/libexec/gresgen/"+script.Name):
 			notes.review(nil, fmt.Sprintf("%s=%.200s is not on this machine, and Slurm drains a node that lacks it", key, value),
 				"if the nodes have gresgen where this machine has, write "+key+"="+ours)
+		case call.By != "" && call.Missing != pattern:
+			notes.review(nil, fmt.Sprintf("no %s is added, because %.200s already runs gresgen's", key, call.By), "")
 		default:
 			continue
 		}
 		return false
 	}
 	if release >= site.SeveralScriptsFrom {
-		notes.change(nil, fmt.Sprintf("gresgen's %s runs after yours", filepath.Base(ours)),
+		notes.change(nil, fmt.Sprintf("gresgen's %s runs after yours", script.Name),
 			"make sure that no slurmd is older than "+string(site.SeveralScriptsFrom)+", since it would run only gresgen's")
 		if !allRead {
 			notes.review(nil, fmt.Sprintf("your %s cannot be read here, so it may already run gresgen's", key),
@@ -131,28 +131,6 @@ func needsScript(today *version, key, ours string, release gres.Release, notes *
 	}
 	notes.skip(nil, fmt.Sprintf("%.200s, because %s", last, why), remedy)
 	return false
-}
-
-// findCaller returns the first of a pattern's files that runs our script or its command, and whether it could read them all.
-func findCaller(pattern, ours string) (caller string, wasRead bool) {
-	calls := regexp.MustCompile(`(?m)^[^#\n]*gresgen["'}]*[/ \t]+` + filepath.Base(ours) + `($|[^\w./-])`)
-	paths, _ := filepath.Glob(pattern) // A malformed pattern has no files.
-	wasRead = paths != nil
-	for _, path := range paths {
-		if filepath.Base(path)[0] == '.' && filepath.Base(pattern)[0] != '.' { // Slurm's glob leaves hidden files out.
-			continue
-		}
-		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() { // Opening a pipe would block.
-			wasRead = false
-			continue
-		}
-		script, err := fileio.Read(path, 1)
-		if fileio.Same(path, ours) || calls.MatchString(script.Text) {
-			return path, true
-		}
-		wasRead = wasRead && err == nil
-	}
-	return "", wasRead
 }
 
 // howToCall says how the site's script, or its pattern for several, comes to run ours last.

@@ -76,7 +76,7 @@ func TestScripts(t *testing.T) {
 	for name, text := range map[string]string{
 		"libexec/gresgen/prolog": "", "libexec/gresgen/epilog": "", "own": "# gresgen prolog\nrun-parts /etc/gresgen/prolog.d\n",
 		"calls": "true\n  /usr/libexec/gresgen/prolog || exit\n", "d/a.sh": "", "d/.old": "gresgen prolog",
-		"e/a": "", "e/b": "gresgen prolog",
+		"e/a": "", "e/b": "gresgen prolog", "parts": "run-parts " + dir + "/p.d", "p.d/a": "gresgen --config /a prolog",
 	} {
 		put(t, dir+"/"+name, text)
 	}
@@ -104,6 +104,7 @@ func TestScripts(t *testing.T) {
 		"one old node":      {[]gres.Release{"24.11", "24.11", "23.02", ""}, "Prolog=own\n" + rest, "", "Slurm 23.02 runs only one"},
 		"already called":    {from, "Prolog=calls\nProlog=own\n" + rest, "", "DIR/calls already runs gresgen's"},
 		"called by pattern": {before, "Prolog=DIR/e/*\n" + rest, "", "DIR/e/b already runs"},
+		"called by a part":  {from, "Prolog=parts\n" + rest, "", "DIR/parts already runs"},
 		"another prefix":    {from, "Prolog=/none/libexec/gresgen/prolog\n" + rest, "", "is not on this machine"},
 		"other flags": {from, "PROLOG\nEPILOG\nPrologFlags=Alloc\nprologflags=Serial,DeferBatch # why\n",
 			"PROLOG\nEPILOG\nPrologFlags=Alloc\nprologflags=Serial,DeferBatch,Alloc # why\n", "when they are allocated"},

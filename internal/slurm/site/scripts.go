@@ -1,14 +1,11 @@
 package site
 
 import (
-	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/gresgen/gresgen/gres"
-	"github.com/gresgen/gresgen/internal/fileio"
 )
 
 // Script is one of gresgen's scripts for Slurm.
@@ -52,81 +49,15 @@ func (s Settings) Use(script Script, release gres.Release) ScriptUse {
 		if !filepath.IsAbs(path) { // A configless site keeps its scripts beside slurm.conf.
 			path = filepath.Join(filepath.Dir(s.Path), path)
 		}
-		search := newScriptSearch(script)
-		search.visit(path, 0)
-		if script == HealthCheck && strings.HasPrefix(filepath.Base(path), "nhc") {
-			search.visit("/etc/nhc/*.conf", 0)
+		call := script.FindCall(path)
+		if script == HealthCheck && call.By == "" && strings.HasPrefix(filepath.Base(path), "nhc") {
+			call = script.FindCall("/etc/nhc/*.conf")
 		}
-		if search.missing != "" || search.found && !use.IsNamed() {
-			use = ScriptUse{setting, search.missing}
+		if call.Missing != "" || call.By != "" && !use.IsNamed() {
+			use = ScriptUse{setting, call.Missing}
 		}
 	}
 	return use
-}
-
-type scriptSearch struct {
-	Script
-	calls, paths *regexp.Regexp
-	files        int
-
-	found   bool
-	missing string
-}
-
-func newScriptSearch(script Script) *scriptSearch {
-	calls := `gresgen["'}]*(?:\s+--\S+(?:\s+/\S+)?)*\s+` + script.Command + `\b|gresgen/` + script.Name + `\b`
-	if script == HealthCheck {
-		calls += `|\bcheck_gresgen\b`
-	}
-	return &scriptSearch{Script: script, calls: regexp.MustCompile(calls), paths: regexp.MustCompile(`(?:^|[\s"'=(;])(/[\w./*+-]+)`)}
-}
-
-func (s *scriptSearch) isOurs(path string) bool {
-	return filepath.Base(path) == s.Name && strings.Contains(filepath.Dir(path), "gresgen")
-}
-
-// visit takes a file, a folder such as prolog.d, or a glob.
-func (s *scriptSearch) visit(pattern string, depth int) {
-	const maxDepth, maxFiles = 2, 200
-	if strings.HasSuffix(strings.TrimSuffix(pattern, "/"), ".d") {
-		pattern = filepath.Join(pattern, "*")
-	}
-	paths := []string{pattern}
-	if strings.ContainsAny(pattern, "*?[") {
-		paths, _ = filepath.Glob(pattern) // A malformed pattern has no files.
-	}
-	for _, path := range paths {
-		s.files++
-		if depth > maxDepth || s.files > maxFiles {
-			return
-		}
-		target, _ := os.Readlink(path) // It is "" for what is no link.
-		info, err := os.Stat(path)
-		isFile := err == nil && info.Mode().IsRegular() // Opening a pipe would block.
-		switch {
-		case s.isOurs(path) || s.isOurs(target):
-			s.found = true
-			if !isFile || info.Mode()&0o111 == 0 {
-				s.missing = path
-			}
-		case isFile && (depth == 0 || info.Mode()&0o111 != 0 || strings.HasSuffix(path, ".sh")):
-			s.read(path, depth)
-		}
-	}
-}
-
-func (s *scriptSearch) read(path string, depth int) {
-	file, err := fileio.Read(path, 1)
-	if err != nil || strings.ContainsRune(file.Text, 0) {
-		return
-	}
-	for line := range strings.Lines(file.Text) {
-		code, _, _ := strings.Cut(" "+strings.TrimSpace(line), " #")
-		s.found = s.found || s.calls.MatchString(code)
-		for _, match := range s.paths.FindAllStringSubmatch(code, -1) {
-			s.visit(match[1], depth+1)
-		}
-	}
 }
 
 // RunsPrologAtAllocation reports whether PrologFlags has Alloc, or a flag that implies it.

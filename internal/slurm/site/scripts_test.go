@@ -21,10 +21,11 @@ func TestUseOfAScript(t *testing.T) {
 		}
 	}
 	for name, text := range map[string]string{
-		"gresgen/prolog": "", "copy": "report=$(timeout 30 gresgen prolog 2>&1)", "flags": "gresgen --config /a prolog",
+		"gresgen/prolog": "gresgen prolog", "copy": "report=$(timeout 30 gresgen prolog 2>&1)", "flags": "gresgen --config /a prolog",
 		"own": "# gresgen prolog\ngresgen epilog # DIR/gresgen/prolog\nDIR/own", "calls": "  DIR/gresgen/prolog || exit",
 		"calls-copy": ". DIR/copy", "calls-none": "DIR/no/gresgen/prolog", "parts": "run-parts DIR/p.d", "p.d/a": "", "p.d/b": "DIR/copy",
-		"broken/a": "",
+		"broken/a": "", "libexec/gresgen/prolog": "", "hidden/.old": "gresgen prolog", "with-gresgen/prolog": "true",
+		"other-parts": "run-parts /etc/gresgen/prolog.d",
 	} {
 		put(name, text, 0o755)
 	}
@@ -42,6 +43,8 @@ func TestUseOfAScript(t *testing.T) {
 		{"Prolog=DIR/gresgen/prolog", "", "runs"}, {"Prolog=DIR/copy", "", "runs"}, {"Prolog=flags", "", "runs"},
 		{"Prolog=DIR/calls", "", "runs"}, {"Prolog=DIR/calls-copy", "", "runs"}, {"Prolog=DIR/parts", "", "runs"},
 		{"Prolog=DIR/p.d/*", "", "runs"}, {two, "24.05", "runs"}, {two, "23.11", "unused"},
+		{"Prolog=DIR/libexec/gresgen/prolog", "", "runs"}, {"Prolog=DIR/with-gresgen/prolog", "", "unused"},
+		{"Prolog=DIR/hidden/*", "", "unused"}, {"Prolog=DIR/other-parts", "", "unused"},
 		{"Prolog=/no/gresgen/prolog", "", "missing"}, {"Prolog=DIR/plain/gresgen/prolog", "", "missing"},
 		{"Prolog=DIR/calls-none", "", "missing"}, {"Prolog=DIR/broken/*", "", "missing"},
 		{"Prolog=DIR/copy\nProlog=/no/gresgen/prolog", "26.05", "missing"},
