@@ -48,13 +48,13 @@ func withValues(fixture string, values map[string]int) sim.Node {
 	return n
 }
 
-// measured runs jobs together until each has been measured for five seconds, and returns the first GPU of each.
-func (r recording) measured(requests ...string) (gpus []usage.GPU) {
+// measured runs jobs together until each has been measured for some seconds, and returns the first GPU of each.
+func (r recording) measured(seconds int, requests ...string) (gpus []usage.GPU) {
 	var ids []string
 	for _, request := range requests {
 		ids = append(ids, r.submit(request))
 	}
-	r.Must("sleep", "5")
+	r.Must("sleep", fmt.Sprint(seconds))
 	r.end(ids...)
 	for _, id := range ids {
 		gpus = append(gpus, r.jobs(id)[0].GPUs[0])
@@ -65,8 +65,8 @@ func (r recording) measured(requests ...string) (gpus []usage.GPU) {
 func TestUseFromNVMLsRing(t *testing.T) {
 	t.Parallel()
 	h := bootNVIDIA(t, withValues("a100", map[string]int{"period": 500, "busy": 40, "capped": 30}))
-	g := startRecording(t, h, "usage_interval = 1s").measured("--gpus=1")[0]
-	near(t, "use", g.Busy, 0.4, 3) // The job's ends fall anywhere in a period.
+	g := startRecording(t, h, "usage_interval = 1s").measured(15, "--gpus=1")[0]
+	near(t, "use", g.Busy, 0.4, 3) // The job's ends fall anywhere in a period, which can add 0.2 s of work.
 	near(t, "memory traffic", g.MemoryBandwidth, 0.2, 2)
 	near(t, "the time at the power limit", g.PowerLimited, 0.3, 5)
 	near(t, "the time at the heat limit", g.HeatLimited, 0, 0)
@@ -79,7 +79,7 @@ func TestEachMIGInstanceHasItsOwnUse(t *testing.T) {
 	t.Parallel()
 	h := bootNVIDIA(t, withValues("a100-mig", map[string]int{"gpm": 1}))
 	r := startRecording(t, h, "usage_interval = 400ms")
-	for i, g := range r.measured("--gres=gpu:a100:1", "--gres=gpu:a100_3g.20gb:1", "--gres=gpu:a100_1g.5gb:1") {
+	for i, g := range r.measured(5, "--gres=gpu:a100:1", "--gres=gpu:a100_3g.20gb:1", "--gres=gpu:a100_1g.5gb:1") {
 		if i > 0 {
 			near(t, "the use of "+g.Type, g.Busy, []float64{1: 0.61, 2: 0.69}[i], 0.1)
 		}
@@ -89,7 +89,7 @@ func TestEachMIGInstanceHasItsOwnUse(t *testing.T) {
 
 	h.Must("cp", "/bin/sleep", "/run/nv-hostengine")
 	h.Start("/run/dcgm.log", "/run/nv-hostengine", "600")
-	if g := r.measured("--gres=gpu:a100:1")[0]; g.Tensor != nil || g.Busy == nil {
+	if g := r.measured(5, "--gres=gpu:a100:1")[0]; g.Tensor != nil || g.Busy == nil {
 		t.Errorf("beside DCGM: %+v", g)
 	}
 }

@@ -54,7 +54,7 @@ static int fault(const char *function, struct gpu *gpu)
 		if (faults[i].what == CRASH)
 			*(volatile int *)0 = 0;
 		if (faults[i].what == SLOW)
-			return usleep(300000);
+			return sleep(1); /* On a busy machine, a healthy copy can take 0.1 s. */
 		return faults[i].what;
 	}
 	return 0;
