@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gresgen/gresgen/internal/hardware/isolate"
 	"github.com/gresgen/gresgen/internal/hardware/nvml"
 	"github.com/gresgen/gresgen/rsmi"
 )
@@ -33,10 +34,10 @@ func Child(args []string) error {
 		return errors.New(ChildCommand + " is for gresgen's own use")
 	}
 	runtime.LockOSThread()
-	encoder := json.NewEncoder(os.NewFile(3, "replies"))
+	parent := isolate.Connect[struct{}, progress]()
 	report := func(p progress) {
 		// If the parent is gone, do not start initialising, which cannot be interrupted safely.
-		if encoder.Encode(p) != nil && p.Stage == "initialising" {
+		if parent.Send(p) != nil && p.Stage == "initialising" {
 			os.Exit(1)
 		}
 	}
@@ -47,7 +48,7 @@ func Child(args []string) error {
 	} else {
 		result = askRSMI(args[1], args[2] == "true", report)
 	}
-	return encoder.Encode(progress{Result: &result})
+	return parent.Send(progress{Result: &result})
 }
 
 func askRSMI(path string, ownMounts bool, report func(progress)) Attempt {

@@ -73,7 +73,7 @@ func TestAsk(t *testing.T) {
 		{[]string{"answer", "exit"}, false, []string{"ok, 1 GPUs"}},
 		{[]string{"answer", "killed"}, true, []string{"ok", "crashed, 0 GPUs: SIGKILL while initialising"}},
 		{[]string{"exit", "segfault", "answer"}, false, []string{
-			"crashed, 0 GPUs: exit status 3 giving up while initialising", "crashed, 0 GPUs: SIGSEGV while initialising", "ok"}},
+			"crashed, 0 GPUs: exit status 3: giving up while initialising", "crashed, 0 GPUs: SIGSEGV while initialising", "ok"}},
 	} {
 		for _, library := range []Library{RSMI, NVML} {
 			attempts := new(Children).Ask(t.Context(), Request{Library: library, Path: install(t, library, c.copies...), Every: c.every})
