@@ -157,6 +157,23 @@ func TestAJobThatEndsDuringAStoreIsKept(t *testing.T) {
 	n.expect("in the end", "1 finished, 2 finished")
 }
 
+func TestAJobThatEndsAfterTheSpoolWasListedIsNotTakenForLost(t *testing.T) {
+	n := newNode(t, "c1", sim.TempDir(t)+"/usage")
+	n.prolog(1)
+	n.must(n.store())
+	s := sending{Recorder: n.Recorder, destination: n.spool().Destination(n.Archive)}
+	var err error
+	if s.store, err = n.spool().Open(&s.destination, n.Processes.Root); err != nil {
+		t.Fatal(err)
+	}
+	defer s.store.Close()
+	n.epilog(1)
+	n.must(n.askController(t.Context()), n.spoolEnded(t.Context()), s.sendOpen(nil))
+	n.expect("after the store that has missed its end", "1 running")
+	n.must(n.store())
+	n.expect("after the next", "1 finished")
+}
+
 // storeUnder runs a store in a process of its own, and has strace spoil one of its calls, or all from that on.
 func (n node) storeUnder(random *rand.Rand) {
 	calls := []string{"openat", "write", "fsync", "renameat", "renameat2", "unlinkat", "mkdirat", "fchmod", "flock", "getdents64"}
