@@ -50,6 +50,7 @@ type setUp struct {
 	conf                              site.Settings
 	prolog, epilog, healthCheck, mail site.ScriptUse
 	isNode, isController              bool
+	release                           gres.Release
 	// scriptDir is where this machine has the scripts.
 	scriptDir string
 
@@ -211,6 +212,8 @@ func (s *setUp) records() Part {
 		return Part{name, HalfOn, "without the daemon, nothing samples a job's GPUs", startDaemon}
 	case !s.conf.RunsPrologAtAllocation():
 		return Part{name, HalfOn, "the time before a job's first step on the node is not seen", "add Alloc to PrologFlags in slurm.conf"}
+	case s.conf.MaySkipProlog(s.release):
+		return Part{name, HalfOn, "with NoHold, this Slurm skips the prolog of an occasional job", "replace it by Alloc in PrologFlags"}
 	case !s.hasOwnUsageDir():
 		return Part{name, On, "they can be read only on this node", "set usage_dir to a folder that the login nodes share"}
 	}

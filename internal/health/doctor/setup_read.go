@@ -33,7 +33,7 @@ func (d Doctor) setUp(ctx context.Context, v inspect.View, byHand bool, fragment
 	s := &setUp{Rules: d.Health.Rules, Outputs: d.Outputs, fragment: fragment, byHand: byHand, hasRecord: recordErr == nil, conf: conf,
 		prolog: conf.Use(site.Prolog, release), epilog: conf.Use(site.Epilog, release),
 		healthCheck: conf.Use(site.HealthCheck, release), mail: conf.Use(site.Mail, release),
-		isController: conf.IsController(), scriptDir: scriptDir()}
+		isController: conf.IsController(), release: release, scriptDir: scriptDir()}
 	// A dynamic node has no line in slurm.conf.
 	s.isNode = len(v.Node.All()) > 0 || v.Site.Declared != nil && v.Site.Declared.Listed
 	if daemon, runs := d.Health.Daemon(ctx); runs {

@@ -48,6 +48,8 @@ func TestSetUp(t *testing.T) {
 		"ports without a record": {func(s *setUp) { s.DrainNetwork, s.hasRecord = true, false }, "draining half-on, warning no-effect"},
 		"no epilog":              {func(s *setUp) { s.epilog, s.mail = unused, unused }, "records half-on, mail off, warning no-effect"},
 		"no Alloc":               {func(s *setUp) { s.conf = conf("") }, "records half-on"},
+		"NoHold on 22.05":        {func(s *setUp) { s.conf, s.release = conf("PrologFlags=nohold"), "22.05" }, "records half-on"},
+		"NoHold on 24.11":        {func(s *setUp) { s.conf, s.release = conf("PrologFlags=nohold"), "24.11" }, ""},
 		"a missing prolog":       {func(s *setUp) { s.prolog = missing }, "records half-on, error script-missing"},
 		"on a login node":        {func(s *setUp) { s.prolog, s.isNode = missing, false }, ""},
 		"no mail script":         {func(s *setUp) { s.mail = missing }, ""},

@@ -65,6 +65,11 @@ func (s Settings) RunsPrologAtAllocation() bool {
 	return ImpliesAlloc(s.Get("prologflags").Value)
 }
 
+// MaySkipProlog reports whether Slurm starts an occasional job without its prolog. That was seen on 22.05, and not on 24.11.
+func (s Settings) MaySkipProlog(release gres.Release) bool {
+	return release != "" && release <= "22.05" && s.Get("prologflags").Has("NoHold")
+}
+
 // ImpliesAlloc goes by what holds in every release. DeferBatch implies it only in the latest.
 func ImpliesAlloc(prologFlags string) bool {
 	return slices.ContainsFunc(strings.Fields("Alloc Contain ForceRequeueOnFail NoHold RunInJob X11"), Setting{Value: prologFlags}.Has)
