@@ -28,12 +28,12 @@ func (c CPU) geometryWith(unit string) Geometry {
 // SocketOf returns all cores of the one socket that holds the given cores, or "" if there is none.
 // A whole socket is the only value of Cores that every Slurm release accepts and that still restricts placement.
 func (g Geometry) SocketOf(cores string) string {
-	list, err := ranges.Parse(cores)
-	if err != nil || len(list) == 0 || g.CoresPerSocket <= 0 {
+	lowest, highest, isValid := ranges.Bounds(cores)
+	if !isValid || g.CoresPerSocket <= 0 {
 		return ""
 	}
-	socket := list[0] / g.CoresPerSocket
-	if socket >= g.Sockets || list[len(list)-1]/g.CoresPerSocket != socket {
+	socket := lowest / g.CoresPerSocket
+	if socket >= g.Sockets || highest/g.CoresPerSocket != socket {
 		return ""
 	}
 	return ranges.Span(socket*g.CoresPerSocket, (socket+1)*g.CoresPerSocket-1)

@@ -90,9 +90,12 @@ func countsSlices(count int, gpus []GPU) bool {
 func (n *Node) assignTypes(d *Declared, p Policy) {
 	wanted := make([]string, len(n.GPUs))
 	wanting := map[string][]GPU{}
+	hasSlices := slices.ContainsFunc(n.GPUs, func(g GPU) bool { return g.variant() != "" })
 	for i, g := range n.GPUs {
 		wanted[i] = d.TypeOf(g)
-		wanting[wanted[i]] = append(wanting[wanted[i]], g)
+		if hasSlices { // Only slices are counted below, and a GPU is large to copy.
+			wanting[wanted[i]] = append(wanting[wanted[i]], g)
+		}
 	}
 	var sold, unmatched []*GPU
 	for i := range n.GPUs {

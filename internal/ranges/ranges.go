@@ -18,25 +18,46 @@ func Parse(list string) ([]int, error) {
 	}
 	var numbers []int
 	for part := range strings.SplitSeq(list, ",") {
-		from, to, isSpan := strings.Cut(part, "-")
-		if !isSpan {
-			to = from
+		first, last, err := parseSpan(part)
+		if err != nil {
+			return nil, err
 		}
-		first, err1 := strconv.ParseUint(from, 10, 16)
-		last, err2 := strconv.ParseUint(to, 10, 16)
-		if err1 != nil || err2 != nil || last < first {
-			return nil, fmt.Errorf("%.40q is not a number or a rising range within 0-%d", part, Max)
-		}
-		if len(numbers)+int(last-first) > Max {
+		if len(numbers)+last-first > Max {
 			return nil, fmt.Errorf("the list has more than %d numbers", Max+1)
 		}
-		numbers = slices.Grow(numbers, int(last-first)+1)
+		numbers = slices.Grow(numbers, last-first+1)
 		for n := first; n <= last; n++ {
-			numbers = append(numbers, int(n))
+			numbers = append(numbers, n)
 		}
 	}
 	slices.Sort(numbers)
 	return slices.Compact(numbers), nil
+}
+
+func parseSpan(part string) (first, last int, err error) {
+	fromText, toText, isSpan := strings.Cut(part, "-")
+	if !isSpan {
+		toText = fromText
+	}
+	from, err1 := strconv.ParseUint(fromText, 10, 16)
+	to, err2 := strconv.ParseUint(toText, 10, 16)
+	if err1 != nil || err2 != nil || to < from {
+		return 0, 0, fmt.Errorf("%.40q is not a number or a rising range within 0-%d", part, Max)
+	}
+	return int(from), int(to), nil
+}
+
+// Bounds returns a list's lowest and highest number, without the cost of expanding its ranges. It is false for an empty or a bad list.
+func Bounds(list string) (lowest, highest int, isValid bool) {
+	lowest = Max
+	for part := range strings.SplitSeq(list, ",") {
+		first, last, err := parseSpan(part)
+		if err != nil {
+			return 0, 0, false
+		}
+		lowest, highest = min(lowest, first), max(highest, last)
+	}
+	return lowest, highest, true
 }
 
 // Format writes sorted numbers as a list.

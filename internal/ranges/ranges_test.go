@@ -1,6 +1,7 @@
 package ranges
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 )
@@ -14,6 +15,14 @@ func TestParseAndFormat(t *testing.T) {
 	for _, list := range []string{"x", "3-1", "-1", "1,", "1-2-3", " 1", "65536", "0-65535,0"} {
 		if numbers, err := Parse(list); err == nil {
 			t.Errorf("%q gives %d numbers", list, len(numbers))
+		}
+	}
+}
+
+func TestBounds(t *testing.T) {
+	for list, want := range map[string]string{"7": "7 7 true", "64-95,2-31": "2 95 true", "": "0 0 false", "1,3-2": "0 0 false"} {
+		if got := fmt.Sprint(Bounds(list)); got != want {
+			t.Errorf("%q: got %s, want %s", list, got, want)
 		}
 	}
 }
