@@ -22,7 +22,8 @@ func runChild(ctx context.Context, library Library, path string, order nvml.Orde
 	last := progress{Stage: "starting"}
 	for last.Result == nil && err == nil {
 		var next progress
-		if next, err = c.Receive(ctx); err == nil {
+		next, err = c.Receive(ctx)
+		if err == nil {
 			last = next
 		}
 	}

@@ -162,11 +162,12 @@ func TestAJobThatEndsAfterTheSpoolWasListedIsNotTakenForLost(t *testing.T) {
 	n.prolog(1)
 	n.must(n.store())
 	s := sending{Recorder: n.Recorder, destination: n.spool().Destination(n.Archive)}
-	var err error
-	if s.store, err = n.spool().Open(&s.destination, n.Processes.Root); err != nil {
+	store, err := n.spool().Open(&s.destination, n.Processes.Root)
+	if err != nil {
 		t.Fatal(err)
 	}
-	defer s.store.Close()
+	defer store.Close()
+	s.store = store
 	n.epilog(1)
 	n.must(n.askController(t.Context()), n.spoolEnded(t.Context()), s.sendOpen(nil))
 	n.expect("after the store that has missed its end", "1 running")
