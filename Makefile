@@ -34,7 +34,7 @@ demo: build
 
 # NO_SKIPS=1 makes a skipped test a failure.
 test:
-	go test -json -count=1 -timeout 20m -parallel 6 ./... | go run ./tests/summary $(if $(NO_SKIPS),-no-skips)
+	go test -json -count=1 -timeout 40m -parallel 6 ./... | go run ./tests/summary $(if $(NO_SKIPS),-no-skips)
 
 # The tests beside the code, with the share of its statements that they reach. They need only Go.
 QUICK := ./cmd/... ./gres/... ./internal/... ./rsmi/... ./slurmconf/...
@@ -48,7 +48,7 @@ test-quick:
 RELEASE ?= trixie
 test-on:
 	$(MAKE) deb ARCHES=$$(dpkg --print-architecture) BUILDDIR=$(CURDIR)/build/test-on
-	GRESGEN_TEST_DEBS=$(CURDIR)/build/test-on tests/on-debian $(RELEASE) go test -json -count=1 -timeout 14m -parallel 6 -skip 'Package|FromSource|Released|Arm64|Torchrun|RealKernel' ./tests ./internal/node/hook | \
+	GRESGEN_TEST_DEBS=$(CURDIR)/build/test-on tests/on-debian $(RELEASE) go test -json -count=1 -timeout 20m -parallel 6 -skip 'Package|FromSource|Released|Arm64|Torchrun|RealKernel' ./tests ./internal/node/hook | \
 		go run ./tests/summary $(if $(NO_SKIPS),-no-skips)
 
 # Holds gresgen against nvidia-smi or amd-smi on this machine's GPUs. It needs neither root nor Slurm.

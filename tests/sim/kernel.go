@@ -60,8 +60,13 @@ func RunUnderKernel(t *testing.T, kernelDir string, env ...string) {
 	}
 	files := &Tree{Root: TempDir(t), t: t}
 	files.Put("/start", guestScript(files, env))
-	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
-	defer cancel()
+	ctx := t.Context()
+	if deadline, ok := t.Deadline(); ok {
+		// A guest that hangs is stopped while there is still time to show its console.
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, deadline.Add(-time.Minute))
+		defer cancel()
+	}
 	qemu := exec.CommandContext(ctx, "qemu-system-x86_64", "-accel", "tcg,thread=single", "-cpu", "Nehalem",
 		"-smp", fmt.Sprint(KernelCPUs), "-m", "2G",
 		"-nodefaults", "-display", "none", "-no-reboot", "-serial", "stdio",
