@@ -12,7 +12,7 @@ jobs:
   test:
     name: Lint and test
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 45
     # The tests make namespaces and cgroups, and expect Debian 12's Slurm and rocm-smi.
     container:
       image: debian:12
