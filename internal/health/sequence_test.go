@@ -127,7 +127,7 @@ func (w *world) toggle(name string) {
 		}
 		w.Put(sim.PCI(sim.Address(2), "ras/umc_err_count"), fmt.Sprintf("ue: %d\nce: 0", w.errors))
 	case "logged": // Only `accept` ends it.
-		w.Log("amdgpu " + sim.Address(3) + ": GPU Recovery phase.HasFailed: -5")
+		w.Log("amdgpu " + sim.Address(3) + ": GPU Recovery Failed: -5")
 		on, w.everLogged = true, true
 	case "port":
 		w.Put(sim.Port("mlx5_0", "state"), choose("1: DOWN", "4: ACTIVE"))
