@@ -44,12 +44,13 @@ type Sensor struct {
 // ReadAtEdge is the reading at a job's start or end, to which a GPU that does not answer may add only some time.
 // A detection that has just been made, or nil, spares asking NVML again.
 func (s *Sensor) ReadAtEdge(ctx context.Context, limit time.Duration, gpus []gres.GPU, recent *detect.Result) Reading {
-	return s.read(ctx, limit, detect.LoadRequest{GPUs: gpus, Depth: detect.Full, Recent: recent})
+	return s.read(ctx, limit, detect.LoadRequest{GPUs: gpus, Depth: detect.Full, Recent: recent}, nil)
 }
 
 // Sample is a reading while jobs run. step is the time since the last.
-func (s *Sensor) Sample(ctx context.Context, gpus []gres.GPU, step time.Duration) Reading {
-	r := s.read(ctx, 10*time.Second, detect.LoadRequest{GPUs: gpus, Depth: detect.Sample})
+// A list of the processes that has just been made, or nil, spares reading them again.
+func (s *Sensor) Sample(ctx context.Context, gpus []gres.GPU, step time.Duration, running []process.Info) Reading {
+	r := s.read(ctx, 10*time.Second, detect.LoadRequest{GPUs: gpus, Depth: detect.Sample}, running)
 	r.Step = step.Seconds()
 	return r
 }
@@ -57,7 +58,7 @@ func (s *Sensor) Sample(ctx context.Context, gpus []gres.GPU, step time.Duration
 // profilers are the programs that use NVIDIA's performance monitors, by the first 15 letters of their names, as the kernel has them.
 var profilers = []string{"nv-hostengine", "dcgm-exporter", "ncu", "nv-nsight-cu-cl", "nsys", "nsight-sys", "nvprof"}
 
-func (s *Sensor) read(ctx context.Context, limit time.Duration, request detect.LoadRequest) Reading {
+func (s *Sensor) read(ctx context.Context, limit time.Duration, request detect.LoadRequest, running []process.Info) Reading {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	r := Reading{GPUs: request.GPUs}
@@ -65,8 +66,11 @@ func (s *Sensor) read(ctx context.Context, limit time.Duration, request detect.L
 		r.Log = &Log{events, s.log.Next}
 	}
 	if request.Recent == nil && r.hasNVIDIA() {
+		if running == nil {
+			running = s.Processes.Scan()
+		}
 		isProfiler := func(p process.Info) bool { return slices.Contains(profilers, p.Name) }
-		request.BesideProfiler = slices.ContainsFunc(s.Processes.Scan(), isProfiler)
+		request.BesideProfiler = slices.ContainsFunc(running, isProfiler)
 	}
 	r.Loads = detect.ReadLoads(ctx, s.Machine, s.Options, request)
 	r.Moment = jobs.Now()

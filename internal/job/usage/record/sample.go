@@ -40,10 +40,11 @@ func (r *Recorder) Sample(ctx context.Context, sensor *usage.Sensor, step time.D
 		return s, err
 	}
 	looked := jobs.Now()
-	steps := jobenv.Steps(r.Processes, sensor.Processes.Scan())
+	running := sensor.Processes.Scan()
+	steps := jobenv.Steps(r.Processes, running)
 	held := heldGPUs(registry)
 	s.OfNVIDIA = filesOfNVIDIA(held)
-	reading := sensor.Sample(ctx, held, step)
+	reading := sensor.Sample(ctx, held, step, running)
 	if ctx.Err() != nil {
 		return s, nil
 	}

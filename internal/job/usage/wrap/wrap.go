@@ -66,7 +66,7 @@ func (m *Meter) sample(ctx context.Context, reading usage.Reading) {
 		case <-time.After(step):
 		}
 		if gpus := m.Ranks.Claim(m.GPUs); len(gpus) > 0 {
-			reading = m.Sensor.Sample(ctx, gpus, step)
+			reading = m.Sensor.Sample(ctx, gpus, step, nil)
 			_ = m.Ranks.Update(ctx, func(l *usage.Ledger) { l.Take(reading, theCommand) }) // The report says how much was measured.
 		}
 	}
