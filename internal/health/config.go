@@ -73,8 +73,8 @@ func (c Config) DrainedWithJobs(ctx context.Context, name string) bool {
 func (c Config) Draining(ctx context.Context) check.Draining {
 	s, _ := c.loadState() // A damaged state counts as not draining.
 	d := check.Draining{Drain: c.Drain || s.Draining, Undrain: c.Undrain}
-	if daemon, runs := c.Daemon(ctx); runs {
-		d.Drain, d.Undrain = d.Drain || daemon.Drain, d.Undrain || daemon.Undrain
+	if c.DaemonRuns(ctx) {
+		d.Drain, d.Undrain = d.Drain || s.Daemon.Drain, d.Undrain || s.Daemon.Undrain
 	}
 	return d
 }
