@@ -121,6 +121,7 @@ func BenchmarkUsageOfAnArray(b *testing.B) {
 	h, command := boot(b, "cpu-only"), "gresgen usage 7 --usage-dir "+dir
 	h.Expect(0, words(command), "100000 tasks")
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(medians(b, h, 1, command)[0].Milliseconds/1000, "s")
-	report(b, medians(b, h, 1, command)[0].PeakMiB, 100, "MiB")
+	t := medians(b, h, 1, command)[0]
+	b.ReportMetric(t.Milliseconds/1000, "s")
+	report(b, t.PeakMiB, 100, "MiB")
 }
