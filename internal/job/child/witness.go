@@ -1,9 +1,7 @@
 package child
 
 import (
-	"bytes"
 	"encoding/binary"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -14,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gresgen/gresgen/internal/hardware/process"
 )
 
 // WitnessCommand is the hidden first argument with which the program is a witness: an idle process that tells which signals it gets.
@@ -64,8 +64,8 @@ func wakeParent(commands <-chan int32) {
 }
 
 func isStopped(pid int) bool {
-	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)) // A process that is gone is not stopped.
-	return bytes.HasPrefix(stat[bytes.LastIndexByte(stat, ')')+1:], []byte(" T"))
+	info, _ := process.Table{}.Lookup(pid) // A process that is gone is not stopped.
+	return info.Stopped
 }
 
 // witness is the parent's side. One that could not start sees nothing, and then every signal is passed on.
