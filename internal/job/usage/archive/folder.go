@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gresgen/gresgen/internal/fileio"
 )
 
 // folder is an open folder, and the account that writes there. No link leads out of it.
@@ -152,7 +154,7 @@ func (f folder) write(name string, data []byte) error {
 // remove succeeds if the file is gone already.
 func (f folder) remove(name string) error {
 	err := f.do(func() error { return f.root.Remove(name) })
-	if isGone(err) {
+	if fileio.IsGone(err) {
 		return nil
 	}
 	return f.named(err)
@@ -165,8 +167,5 @@ func (f folder) stat(name string) (info fs.FileInfo, err error) {
 	})
 	return info, err
 }
-
-// isGone reports whether a file has been removed, here or on another NFS client.
-func isGone(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ESTALE) }
 
 func isHidden(name string) bool { return strings.HasPrefix(name, ".") }

@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/gresgen/gresgen/internal/fileio"
 	"github.com/gresgen/gresgen/internal/job/usage"
 )
 
@@ -91,7 +92,7 @@ func (s *search) readOld(uid int, sub string, wanted func(name string) bool, tak
 	if f.root != nil {
 		defer f.close()
 	}
-	if err != nil && !isGone(err) {
+	if err != nil && !fileio.IsGone(err) {
 		s.damage(err.Error())
 	}
 	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return cmp.Compare(b.Name(), a.Name()) })

@@ -167,7 +167,7 @@ func (s *search) readFolder(f folder) error {
 				continue
 			}
 			// A file that NFS calls stale has been replaced, and the second try opens the new one.
-			if isGone(s.readFile(f, name, parseLine, s.takeRunning)) {
+			if fileio.IsGone(s.readFile(f, name, parseLine, s.takeRunning)) {
 				_ = s.readFile(f, name, parseLine, s.takeRunning)
 			}
 		case !isHidden(name) && name != keepName:
@@ -218,7 +218,7 @@ func (s *search) readFile(f folder, name string, parse func([]byte) (entry, erro
 			return take(e)
 		})
 	})
-	if err != nil && !isGone(err) {
+	if err != nil && !fileio.IsGone(err) {
 		s.damage(f.path(name) + separator + err.Error())
 		return nil
 	}

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/gresgen/gresgen/internal/fileio"
 	"github.com/gresgen/gresgen/internal/job/usage"
 )
 
@@ -277,7 +278,7 @@ func eachFile(f folder, wanted func(extent) bool, visit func(name string) error)
 				continue
 			}
 			visited[entry.Name()], hasNews = true, true
-			if err := visit(entry.Name()); isGone(err) {
+			if err := visit(entry.Name()); fileio.IsGone(err) {
 				hasGone = true
 			} else if err != nil && !errors.Is(err, errNotPlain) && first == nil {
 				first = fmt.Errorf("%s: %w", f.path(entry.Name()), err)

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/gresgen/gresgen/internal/fileio"
 )
 
 const (
@@ -189,7 +191,7 @@ func merge(f folder, files []smallFile) (count, size int, err error) {
 	seen, seed := map[uint64]bool{}, maphash.MakeSeed()
 	for ; count < len(files) && size < 2*smallBytes; count++ {
 		data, err := f.content(files[count].name, smallBytes)
-		if isGone(err) || errors.Is(err, fs.ErrPermission) {
+		if fileio.IsGone(err) || errors.Is(err, fs.ErrPermission) {
 			continue
 		} else if err != nil {
 			return count, size, err

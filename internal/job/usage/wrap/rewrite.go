@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"syscall"
 	"time"
+
+	"github.com/gresgen/gresgen/internal/fileio"
 )
 
 // staleAfter is how long a lock may stay unchanged before it is taken for that of a killed job.
@@ -28,15 +30,12 @@ func rewrite(path string, content func() ([]byte, error)) (err error) {
 		}
 		err = commit(draft, path, content)
 		unlock(draft)
-		if !isGone(err) {
+		if !fileio.IsGone(err) {
 			break
 		}
 	}
 	return err
 }
-
-// isGone reports whether a file was removed, also by another client of NFS.
-func isGone(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESTALE) }
 
 func commit(draft, path string, content func() ([]byte, error)) error {
 	data, err := content()
@@ -97,7 +96,7 @@ func tryLock(dir string) (draft string, err error) {
 		return draft, nil
 	}
 	unlock(draft)
-	if err == nil || isGone(err) {
+	if err == nil || fileio.IsGone(err) {
 		return "", fs.ErrExist
 	}
 	return "", err
