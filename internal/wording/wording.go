@@ -4,6 +4,7 @@ package wording
 import (
 	"fmt"
 	"strings"
+	"time"
 	"unicode"
 )
 
@@ -56,3 +57,6 @@ func Tally(items []string) string {
 	}
 	return strings.Join(parts, ", ")
 }
+
+// Time writes a time to the minute.
+func Time(t time.Time) string { return t.UTC().Format("2006-01-02 15:04 UTC") }

@@ -27,7 +27,7 @@ func timeText(t time.Time) string {
 	if t.IsZero() {
 		return ""
 	}
-	return t.UTC().Format("2006-01-02 15:04 UTC")
+	return wording.Time(t)
 }
 
 func (h *Health) headline() string {

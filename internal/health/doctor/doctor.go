@@ -116,7 +116,7 @@ func (d Doctor) health(ctx context.Context, v inspect.View, r health.Report) Ste
 		}
 	}
 	if s := r.Status; s.Phase != phase.InService {
-		step.Summary += "; " + string(s.Phase) + " since " + phase.TimeText(s.Since)
+		step.Summary += "; " + string(s.Phase) + " since " + wording.Time(s.Since)
 		if s.Phase == phase.Barred {
 			step.report(gres.Error, codes.Barred, "only a person brings the node back, because "+s.Why, s.Next)
 		}

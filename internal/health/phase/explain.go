@@ -29,7 +29,7 @@ type Status struct {
 func (s Status) Text() string {
 	text := "phase: " + string(s.Phase)
 	if !s.Since.IsZero() {
-		text += " since " + TimeText(s.Since)
+		text += " since " + wording.Time(s.Since)
 	}
 	if s.Why != "" {
 		text += "\n  why: " + wording.Printable(s.Why)
@@ -44,9 +44,6 @@ func (s Status) Text() string {
 
 // Line is the status for a log.
 func (s Status) Line() string { return strings.ReplaceAll(strings.TrimSpace(s.Text()), "\n  ", "; ") }
-
-// TimeText writes a time to the minute.
-func TimeText(t time.Time) string { return t.UTC().Format("2006-01-02 15:04 UTC") }
 
 // Pass is a pass that has come to rest.
 type Pass struct {
@@ -129,7 +126,7 @@ func (p Pass) next() (text string, needsPerson bool) {
 	case RebootDone:
 		return "Slurm reboots the node once its jobs have ended, and it stays drained until that is done", false
 	case QuietPeriod:
-		return "if the node stays clean until " + TimeText(d.QuietSince.Add(p.Rules.QuietPeriod)) + ", gresgen " + p.testsText(), false
+		return "if the node stays clean until " + wording.Time(d.QuietSince.Add(p.Rules.QuietPeriod)) + ", gresgen " + p.testsText(), false
 	case PowerChange:
 		return "the node is " + p.slurmState() + ", and stays drained until that is done", false
 	case Registration:
