@@ -110,7 +110,7 @@ type LoadRequest struct {
 func ReadLoads(ctx context.Context, m Machine, o Options, request LoadRequest) Loads {
 	loads := Loads{ByAddress: map[string]Load{}}
 	var devices []nvml.Device
-	switch nvidia := ofVendor(request.GPUs, vendors.NVIDIA); {
+	switch nvidia := OfVendor(request.GPUs, vendors.NVIDIA); {
 	case request.Recent != nil:
 		devices = request.Recent.nvidia
 	case len(nvidia) > 0:
@@ -119,7 +119,7 @@ func ReadLoads(ctx context.Context, m Machine, o Options, request LoadRequest) L
 		m.Rest()
 	}
 	for _, v := range vendors.All {
-		own := ofVendor(request.GPUs, v)
+		own := OfVendor(request.GPUs, v)
 		if len(own) == 0 {
 			continue
 		}
@@ -141,7 +141,8 @@ func (m Machine) Rest() {
 	}
 }
 
-func ofVendor(gpus []gres.GPU, v vendors.Vendor) []gres.GPU {
+// OfVendor returns one vendor's GPUs.
+func OfVendor(gpus []gres.GPU, v vendors.Vendor) []gres.GPU {
 	return slices.DeleteFunc(slices.Clone(gpus), func(g gres.GPU) bool { return string(g.Vendor) != v.Name })
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/hardware/detect"
 	"github.com/gresgen/gresgen/internal/hardware/sysfs"
 	"github.com/gresgen/gresgen/internal/wording"
 )
@@ -66,7 +67,7 @@ func fileOf(g gres.GPU) string {
 	if len(g.Files) == 0 {
 		return g.PCI
 	}
-	return path.Base(g.Files[len(g.Files)-1])
+	return path.Base(detect.OwnFile(g))
 }
 
 // Timed is a GPU whose copy has worked.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/hardware/detect"
 	"github.com/gresgen/gresgen/internal/hardware/dl"
 	"github.com/gresgen/gresgen/internal/vendors"
 	"github.com/gresgen/gresgen/internal/wording"
@@ -70,8 +71,7 @@ type batch struct {
 // batchesOf hides from the runtime what Slurm does not get, since a broken or unsupported GPU can keep it from starting.
 // CUDA shows a process one MIG instance, and then no whole GPU. It also returns the GPUs that no variable can name.
 func batchesOf(node *gres.Node, v vendors.Vendor) (batches []batch, unnamed []string) {
-	isOther := func(g gres.GPU) bool { return string(g.Vendor) != v.Name }
-	gpus, all := slices.DeleteFunc(slices.Clone(node.GPUs), isOther), slices.DeleteFunc(node.All(), isOther)
+	gpus, all := detect.OfVendor(node.GPUs, v), detect.OfVendor(node.All(), v)
 	// CUDA may or may not count a GPU that is not usable.
 	needsUUIDs := v.Name == vendors.NVIDIA.Name &&
 		slices.ContainsFunc(all, func(g gres.GPU) bool { return g.MIG != nil || g.RuntimeIndex < 0 })

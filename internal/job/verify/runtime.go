@@ -9,6 +9,7 @@ import (
 
 	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/codes"
+	"github.com/gresgen/gresgen/internal/hardware/detect"
 	"github.com/gresgen/gresgen/internal/hardware/gpuruntime"
 	"github.com/gresgen/gresgen/internal/node/render"
 	"github.com/gresgen/gresgen/internal/slurm/jobenv"
@@ -48,9 +49,7 @@ func (r *Result) askRuntimes(t Task, predicted []gres.GPU) {
 		defer cancel()
 	}
 	for _, v := range vendors.All {
-		isOther := func(g gres.GPU) bool { return string(g.Vendor) != v.Name }
-		own := slices.DeleteFunc(slices.Clone(predicted), isOther)
-		isGiven := len(slices.DeleteFunc(slices.Clone(r.Given), isOther)) > 0
+		own, isGiven := detect.OfVendor(predicted, v), len(detect.OfVendor(r.Given, v)) > 0
 		if !isGiven || !r.askRuntime(ctx, t, gres.Vendor(v.Name), own) {
 			r.Visible = append(r.Visible, own...)
 			r.Predicted = r.Predicted || isGiven || len(r.Given) == 0
