@@ -75,7 +75,7 @@ func (s State) with(other State) State {
 func (j *Job) sumUp() {
 	sortGPUs(j.GPUs)
 	j.Total, j.IdleFor, j.SpinningFor = Sum(j.GPUs), 0, 0
-	if len(j.NodesWithRecords()) < j.Nodes { // Nothing is known of the others.
+	if j.LacksNodes() { // Nothing is known of the others.
 		if len(j.Faults) == 0 {
 			j.Faults = nil
 		}
@@ -101,6 +101,9 @@ func (j Job) NodesWithRecords() (nodes []string) {
 	}
 	return nodes
 }
+
+// LacksNodes reports whether some of Slurm's nodes for the job have not reported.
+func (j Job) LacksNodes() bool { return len(j.NodesWithRecords()) < j.Nodes }
 
 // NodesWithoutRecords returns those of Slurm's nodes for the job that have not reported, if their names are known.
 func (j Job) NodesWithoutRecords() []string {

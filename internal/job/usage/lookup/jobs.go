@@ -90,7 +90,7 @@ func (a *asking) named() error {
 		patience := a.Await
 		if len(a.answer.jobs)+len(f.arrays) == 0 {
 			patience = min(patience, firstRecord)
-		} else if !f.isAwaited && !slices.ContainsFunc(a.answer.jobs, lacksNodes) {
+		} else if !f.isAwaited && !slices.ContainsFunc(a.answer.jobs, usage.Job.LacksNodes) {
 			break
 		}
 		if time.Since(began)+pause > patience {
@@ -103,8 +103,6 @@ func (a *asking) named() error {
 	}
 	return nil
 }
-
-func lacksNodes(j usage.Job) bool { return len(j.NodesWithRecords()) < j.Nodes }
 
 func (a *asking) showJobs(f found) {
 	if !a.forPeople() {

@@ -123,7 +123,7 @@ var whoseFault = map[usage.Cause]string{
 // faults has a sentence for each kind, those of the hardware first.
 func faults(j usage.Job) (sentences []string) {
 	const mostKinds = 6
-	if j.Faults != nil && len(j.Faults) == 0 && j.State == usage.Finished && len(j.NodesWithRecords()) >= j.Nodes {
+	if j.Faults != nil && len(j.Faults) == 0 && j.State == usage.Finished && !j.LacksNodes() {
 		return []string{"The kernel logged no GPU fault during the job."}
 	}
 	var kinds []usage.Fault
