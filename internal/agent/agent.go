@@ -5,10 +5,8 @@ package agent
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
-	"github.com/gresgen/gresgen/gres"
 	"github.com/gresgen/gresgen/internal/config"
 	"github.com/gresgen/gresgen/internal/health"
 	"github.com/gresgen/gresgen/internal/job/usage"
@@ -78,8 +76,4 @@ func (s Script) describe(view *health.JobView) jobs.Job {
 		UID: s.UID(), User: s.Get("SLURM_JOB_USER"), GPUs: view.Given, Shared: view.Shared, MayHaveMore: view.Unsure,
 		Facts: jobs.Facts{Account: scontrol.UsersText(s.Get("SLURM_JOB_ACCOUNT")), Partition: s.Get("SLURM_JOB_PARTITION")},
 	}
-}
-
-func faultsOf(findings []gres.Finding) []gres.Finding {
-	return slices.DeleteFunc(slices.Clone(findings), func(f gres.Finding) bool { return f.Severity != gres.Error })
 }

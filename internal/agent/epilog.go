@@ -43,9 +43,10 @@ func (s Script) Epilog(ctx context.Context) (Outcome, error) {
 	}
 
 	leftovers, report, err := s.Monitor.CheckAfterJob(ctx, view, s.blame(job, view))
-	faults := faultsOf(report.Findings)
+	faults := health.ErrorsOf(report.Findings)
 	if job != nil {
-		own := slices.DeleteFunc(slices.Concat(faultsOf(leftovers), faults), func(f gres.Finding) bool { return !view.IsHitBy(f) })
+		all := slices.Concat(health.ErrorsOf(leftovers), faults)
+		own := slices.DeleteFunc(all, func(f gres.Finding) bool { return !view.IsHitBy(f) })
 		s.finishRecord(ctx, *job, own, storing)
 	}
 

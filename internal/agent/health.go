@@ -34,7 +34,7 @@ func Health(ctx context.Context, s *config.Settings, log Log) (health.Report, er
 // joinJobs tells the running jobs' records of a pass's faults, and adds to the pass what the records know.
 // The metrics of a GPU that a job holds then come from the same sample as the job's record.
 func joinJobs(ctx context.Context, recorder *record.Recorder, report *health.Report) metrics.Usage {
-	if faults := faultsOf(report.Findings); len(faults) > 0 && len(report.Jobs) > 0 {
+	if faults := health.ErrorsOf(report.Findings); len(faults) > 0 && len(report.Jobs) > 0 {
 		_ = recorder.NoteFaults(ctx, faults) // The next pass, or the epilog, finds them again.
 	}
 	backlog := recorder.Backlog()

@@ -52,7 +52,7 @@ func (m *Monitor) Accept(ctx context.Context, n *gres.Node) (Acceptance, error) 
 	e := a.evidence(&r, nil)
 	e.Unsure = e.Unsure || gres.HasError(o.Findings)
 	a.run(ctx, e, &r)
-	a.recordFaults(ctx, errorsOf(o.Findings), r.Jobs)
+	a.recordFaults(ctx, ErrorsOf(o.Findings), r.Jobs)
 	before := o.Findings
 	if err := m.Nodes.Accept(n); err != nil {
 		return Acceptance{}, err
@@ -60,7 +60,7 @@ func (m *Monitor) Accept(ctx context.Context, n *gres.Node) (Acceptance, error) 
 	o.Accepted, o.RecordErr = n, nil
 	o.Accept()
 	result := Acceptance{Forgiven: s.forgiven(before, o.Findings)}
-	for _, f := range errorsOf(o.Findings) {
+	for _, f := range ErrorsOf(o.Findings) {
 		result.Standing = append(result.Standing, f.Summary())
 	}
 	s.Life, s.TestWarnings, s.AcceptedAt = s.Life.Accept(), nil, time.Now()

@@ -24,7 +24,7 @@ func (m *Monitor) CheckAfterJob(ctx context.Context, v *JobView, blame signal.Bl
 		o, left, err = m.awaitRelease(ctx, o, v.Present(), &blame)
 	}
 	// A GPU that hangs fails the reads above, and then the kernel's log matters most.
-	r = m.checkAroundJob(ctx, o, errorsOf(left), blame)
+	r = m.checkAroundJob(ctx, o, ErrorsOf(left), blame)
 	return left, r, errors.Join(err, o.Err)
 }
 

@@ -80,7 +80,7 @@ func runGPUTest(ctx context.Context, runtime Runtime, n *gres.Node, rules Rules,
 			result.warnings = append(result.warnings, f)
 		}
 	}
-	if failures := errorsOf(findings); len(failures) > 0 {
+	if failures := ErrorsOf(findings); len(failures) > 0 {
 		first := failures[0]
 		result.failure, result.device = first.Summary()+labelled("; ", first.Remedy), first.Device
 		if len(failures) > 1 {

@@ -35,7 +35,7 @@ func (r *rig) afterJob(ctx context.Context, gpus string, blame signal.Blame) (Re
 	view := r.lookAtJob(ctx, gpus)
 	blame.ID, blame.Shared = "6", view.Shared
 	left, report, err := r.CheckAfterJob(ctx, view, blame)
-	report.Findings = slices.Concat(left, errorsOf(report.Findings))
+	report.Findings = slices.Concat(left, ErrorsOf(report.Findings))
 	return report, err
 }
 

@@ -133,7 +133,7 @@ func (m *Monitor) Examine(ctx context.Context) Report {
 	m.judge(ctx, o, s)
 	r := m.report(o)
 	a := &actor{Monitor: m, seen: o, state: s}
-	e := a.evidence(&r, errorsOf(r.Findings))
+	e := a.evidence(&r, ErrorsOf(r.Findings))
 	a.addTestNews(&e)
 	e.DaemonTests = s.Life.Phase != phase.InService && a.DaemonRuns(ctx)
 	a.run(ctx, e, &r)

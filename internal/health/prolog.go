@@ -30,7 +30,7 @@ func (m *Monitor) CheckBeforeJob(ctx context.Context, v *JobView) (Report, *gres
 		o = nil
 		return r
 	})
-	faults := errorsOf(r.Findings)
+	faults := ErrorsOf(r.Findings)
 	if len(faults) == 0 && !s.owesDrain() {
 		return r, nil
 	}

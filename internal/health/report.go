@@ -78,6 +78,7 @@ func (m *Monitor) readJobs() (found []jobs.Job) {
 	return found
 }
 
-func errorsOf(findings []gres.Finding) []gres.Finding {
+// ErrorsOf returns the findings that are faults.
+func ErrorsOf(findings []gres.Finding) []gres.Finding {
 	return slices.DeleteFunc(slices.Clone(findings), func(f gres.Finding) bool { return f.Severity != gres.Error })
 }
